@@ -1,0 +1,40 @@
+"""Tessera, a Kubernetes scheduler. The names below are its whole public Python API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scheduler.errors import InputError
+    from scheduler.framework.nodes import Nodes
+    from scheduler.framework.plugin import Incurable, node_filter, scorer
+    from scheduler.model.pod import Pod
+    from scheduler.questions.explain import Explanation, explain
+
+__all__ = [
+    "Explanation",
+    "Incurable",
+    "InputError",
+    "Nodes",
+    "Pod",
+    "explain",
+    "node_filter",
+    "scorer",
+]
+
+# Loaded on first use, so that `tessera --help` does not wait for NumPy.
+_MODULE_OF = {
+    "Explanation": "questions.explain",
+    "Incurable": "framework.plugin",
+    "InputError": "errors",
+    "Nodes": "framework.nodes",
+    "Pod": "model.pod",
+    "explain": "questions.explain",
+    "node_filter": "framework.plugin",
+    "scorer": "framework.plugin",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

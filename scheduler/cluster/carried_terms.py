@@ -1,0 +1,30 @@
+"""The affinity terms that running pods carry, and where: what they ask of incoming pods."""
+
+from scheduler.cluster.selector_index import SelectorIndex
+from scheduler.cluster.tally import Tallies, Tally
+from scheduler.model.pod import Pod
+from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.selectors import Labels
+
+
+class CarriedTerms:
+    """A term is kept exactly as long as some pod carries it."""
+
+    def __init__(self) -> None:
+        self.tallies: Tallies[AffinityTerm] = Tallies()
+        self._index: SelectorIndex[AffinityTerm] = SelectorIndex()
+
+    def add(self, term: AffinityTerm, row: int, sign: int) -> None:
+        before = len(self.tallies)
+        self.tallies.add(term, row, sign)
+        if len(self.tallies) > before:
+            self._index.add(term, term.newcomers)
+        elif len(self.tallies) < before:
+            self._index.remove(term)
+
+    def acting_on(self, pod: Pod, namespace_labels: Labels) -> list[tuple[AffinityTerm, Tally]]:
+        return [
+            (term, self.tallies[term])
+            for term in self._index.candidates(pod.labels, pod.namespace)
+            if term.newcomers.matches(pod.labels, pod.namespace, namespace_labels)
+        ]

@@ -1,0 +1,59 @@
+"""Compares a cluster's indexes with ones built from scratch. For tests and soaks: it is slow."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scheduler.cluster.columns import Categories
+from scheduler.cluster.state import Cluster
+from scheduler.model import kinds
+from scheduler.model.selectors import PodGroup
+
+
+def check(cluster: Cluster) -> None:
+    """Raises AssertionError, naming the index, if one has drifted."""
+    fresh = Cluster()
+    for name, namespace in cluster.catalog[kinds.NAMESPACE].items():
+        fresh.put_namespace(name, namespace)
+    for node in cluster.nodes.records:
+        fresh.put_node(node)
+    for pod in cluster.pods.values():
+        fresh.put_pod(pod)
+    in_use = list(cluster.groups), list(cluster.nodes.label_columns)
+    kept, rebuilt = _contents(cluster, *in_use), _contents(fresh, *in_use)
+    for name, contents in kept.items():
+        if contents != rebuilt[name]:
+            raise AssertionError(f"{name} holds {contents}, but rebuilt it holds {rebuilt[name]}")
+
+
+def _contents(
+    cluster: Cluster, groups: Iterable[PodGroup], label_keys: Iterable[str]
+) -> dict[str, object]:
+    nodes = cluster.nodes
+    contents: dict[str, object] = {
+        "rows": nodes.row_of,
+        "pods by node": {name: {p.uid: p for p in cluster.pods_on(name)} for name in nodes.row_of},
+        "taints": _decoded(nodes.taints),
+        "cordons": _decoded(nodes.cordons),
+        "image sizes": set(nodes.image_sizes),
+        "labels": {key: _decoded(nodes.label(key)) for key in label_keys},
+        "groups": {group: cluster.groups.tally(group).as_dict() for group in groups},
+    }
+    for name, columns in (
+        ("allocatable", nodes.allocatable),
+        ("requested", cluster.requested),
+        ("scored requests", cluster.scored_requests),
+    ):
+        contents[name] = {r: columns.vector(r, len(nodes)).tolist() for r in columns.resources()}
+    for name, tallies in (
+        ("images", nodes.images),
+        ("carried terms", cluster.carried.tallies),
+        ("held", cluster.held),
+        ("priorities", cluster.priorities),
+    ):
+        contents[name] = {key: tally.as_dict() for key, tally in tallies.items()}
+    return contents
+
+
+def _decoded(column: Categories[Any]) -> object:
+    by_row = [column.values[code] for code in column.codes]
+    return by_row, set(column.code_of), column.complete, column.distinct

@@ -1,0 +1,14 @@
+"""How the engine's costs get out. It owns no clock, and no decision depends on a reading."""
+
+
+class Meter:
+    """Measures nothing. The live scheduler and the benchmark pass a subclass that does."""
+
+    def now(self) -> float:
+        return 0.0
+
+    def kept(self, seconds: float) -> None:
+        """The counts were brought up to date for one pod."""
+
+    def built(self, seconds: float) -> None:
+        """A count or a label column was built on its first use."""

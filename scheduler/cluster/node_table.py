@@ -1,0 +1,153 @@
+"""What nodes say about themselves, by row."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from scheduler.cluster.columns import MISSING, Categories, ResourceColumns
+from scheduler.cluster.meter import Meter
+from scheduler.cluster.tally import Tallies
+from scheduler.cluster.vectors import Mask, Numbers, frozen
+from scheduler.model import wire
+from scheduler.model.node import Node
+from scheduler.model.node_rules import NodeSelector, tolerates
+from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement
+
+T = TypeVar("T")
+
+_MAX_LABEL_COLUMNS = 256
+_MAX_DERIVED = 512
+_UNLISTED_VALUE = "<other>"
+
+
+class NodeTable:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self.records: list[Node] = []
+        self.row_of: dict[str, int] = {}
+        self.allocatable = ResourceColumns()
+        self.taints: Categories[tuple[wire.Taint, ...]] = Categories()
+        self.cordons: Categories[bool] = Categories()
+        self.images: Tallies[str] = Tallies()
+        self.image_sizes: dict[str, int] = {}
+        """As in kube-scheduler, the first node to report an image sets its size."""
+        self.label_columns: dict[str, Categories[str]] = {}
+        self._derived: dict[Hashable, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def append(self, node: Node) -> None:
+        row = self.row_of[node.name] = len(self.records)
+        self.records.append(node)
+        for column, value in self._categories_of(node):
+            column.append(value)
+        self._count(node, row, 1)
+
+    def replace(self, row: int, node: Node) -> None:
+        old, self.records[row] = self.records[row], node
+        del self.row_of[old.name]
+        self.row_of[node.name] = row
+        for column, value in self._categories_of(node):
+            column.replace(row, value)
+        self._count(old, row, -1)
+        self._count(node, row, 1)
+
+    def remove(self, name: str) -> None:
+        """Removes a node. The node in the last row takes its place."""
+        row, last_row = self.row_of[name], len(self.records) - 1
+        last = self.records[last_row]
+        if row != last_row:
+            self.replace(row, last)
+        else:
+            del self.row_of[name]
+        self.records.pop()
+        for column, _ in self._categories_of(last):
+            column.pop()
+        self._count(last, last_row, -1)
+
+    def label(self, key: str) -> Categories[str]:
+        """A label's column: built on first use, then kept current."""
+        column = self.label_columns.get(key)
+        if column is None:
+            started = self._meter.now()
+            if len(self.label_columns) >= _MAX_LABEL_COLUMNS:
+                del self.label_columns[next(iter(self.label_columns))]
+            column = self.label_columns[key] = Categories(n.label(key) for n in self.records)
+            self._meter.built(self._meter.now() - started)
+        return column
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Remembers something computed from the nodes alone, until one of them changes."""
+        if key not in self._derived:
+            value = compute()
+            if len(self._derived) >= _MAX_DERIVED:
+                del self._derived[next(iter(self._derived))]
+            self._derived[key] = frozen(value) if isinstance(value, np.ndarray) else value
+        return cast(T, self._derived[key])
+
+    def selected(self, selector: NodeSelector) -> Mask:
+        def compute() -> Mask:
+            any_term = np.zeros(len(self), bool)
+            for term in selector.terms:
+                matches = np.ones(len(self), bool)
+                for requirement in term.requirements:
+                    matches &= self._satisfying(requirement)
+                any_term |= matches
+            return any_term
+
+        return self.derived(selector, compute)
+
+    def untolerated(
+        self, tolerations: tuple[wire.Toleration, ...], effects: tuple[str, ...]
+    ) -> Numbers | None:
+        """How many taints with these effects each node has that are not tolerated, if any has."""
+
+        def compute() -> Numbers | None:
+            by_code = [
+                sum(t.effect in effects and not tolerates(tolerations, t) for t in taints or ())
+                for taints in self.taints.values
+            ]
+            return np.array(by_code, np.float64).take(self.taints.codes) if any(by_code) else None
+
+        return None if self.taints.empty else self.derived((tolerations, effects), compute)
+
+    def allocatable_range(self, resource: str) -> tuple[float, float]:
+        """The least and the most that any node has."""
+
+        def compute() -> tuple[float, float]:
+            amounts = self.allocatable.vector(resource, len(self))
+            return float(amounts.min()), float(amounts.max())
+
+        return self.derived(resource, compute)
+
+    def _satisfying(self, requirement: Requirement) -> Mask:
+        column = self.label(requirement.key)
+        if requirement.operator in NUMERIC_OPERATORS:
+            by_code = np.array([requirement.accepts(value) for value in column.values])
+        else:
+            # These operators treat alike all the values that they do not list.
+            by_code = np.full(len(column.values), requirement.accepts(_UNLISTED_VALUE))
+            by_code[MISSING] = requirement.accepts(None)
+            for value in requirement.values:
+                if value in column.code_of:
+                    by_code[column.code_of[value]] = requirement.accepts(value)
+        return by_code.take(column.codes)
+
+    def _categories_of(self, node: Node) -> list[tuple[Categories[Any], Any]]:
+        return [
+            (self.taints, node.taints or None),
+            (self.cordons, node.cordoned or None),
+            *((column, node.label(key)) for key, column in self.label_columns.items()),
+        ]
+
+    def _count(self, node: Node, row: int, sign: int) -> None:
+        self._derived.clear()
+        self.allocatable.add(node.allocatable, row, sign)
+        for image, size in node.image_sizes.items():
+            self.images.add(image, row, sign)
+            if image in self.images:
+                self.image_sizes.setdefault(image, size)
+            else:
+                del self.image_sizes[image]

@@ -1,0 +1,178 @@
+"""The engine: a pod's way from pending, through reserved, to bound."""
+
+from random import Random
+from typing import Any
+
+from msgspec import structs
+
+from scheduler.cluster.state import Cluster
+from scheduler.engine.effects import Bind, Effect, Evict, Report, WithdrawNomination
+from scheduler.engine.ingest import Ingest
+from scheduler.engine.observer import Observer
+from scheduler.engine.queue import Entry, Queue
+from scheduler.engine.wakeups import Wakeups
+from scheduler.framework.config import Config
+from scheduler.framework.cycle import SCHEDULER_ERROR, Decision, decide
+from scheduler.framework.profile import Profile
+from scheduler.model import kinds
+from scheduler.model.kinds import Kind
+from scheduler.model.pod import Pod
+
+
+class Engine:
+    def __init__(self, config: Config, seed: int | None, observer: Observer | None = None) -> None:
+        self.config = config
+        self._observer = observer or Observer()
+        self._random = Random(seed)
+        self.cluster = Cluster(self._observer)
+        self.queue = Queue(
+            config.file.pod_initial_backoff_seconds,
+            config.file.pod_max_backoff_seconds,
+            self._observer,
+        )
+        self._wakeups = Wakeups(self.cluster)
+        self._ingest = Ingest(self.cluster, self._wakeups)
+
+    def apply(self, kind: Kind[Any], key: str, record: Any, now: float) -> None:
+        """Takes an object's current record, or None if it is gone."""
+        if kind is kinds.POD:
+            self._apply_pod(key, None if record is None or record.finished else record, now)
+        elif kind is kinds.NODE:
+            self._ingest.node(key, record)
+        else:
+            self._ingest.other(kind, key, record)
+
+    def decide(self, profile: Profile, pod: Pod) -> Decision:
+        """Where a pod would go. Nothing is reserved."""
+        return decide(profile, self.cluster, pod, self._random)
+
+    def step(self, now: float) -> list[Effect] | None:
+        """Decides one pod. None if it is no pod's turn."""
+        for entry, event in self._wakeups.review(now):
+            self._wake(entry, event, now)
+        taken = self.queue.take(now)
+        return None if taken is None else self._attempt(taken, now)
+
+    def next_due(self) -> float:
+        """When `step` has work again if no object changes."""
+        return min(self.queue.next_due(), self._wakeups.next_due())
+
+    def pending(self, uid: str) -> Pod | None:
+        """The latest record of a pod of ours that is not known to be bound."""
+        entry = self.queue.entries.get(uid)
+        return entry.pod if entry else None
+
+    def reservation(self, uid: str) -> str | None:
+        """The node on which a pod is reserved and not yet known to be bound."""
+        placed = self.cluster.pods.get(uid)
+        return placed.node_name if placed and uid in self.queue.entries else None
+
+    def bind_failed(self, uid: str, message: str, now: float) -> list[Effect]:
+        """Releases a reservation. Call it only when the bind is known not to have happened."""
+        if self.reservation(uid) is None:
+            return []
+        self._ingest.placed_pod(uid, None)
+        return self._fail(self.queue.entries[uid], message, now)
+
+    def eviction_failed(self, uid: str, message: str, now: float) -> list[Effect]:
+        entry = self.queue.entries.get(uid)
+        if entry is None or self.reservation(uid):
+            return []
+        entry.victims = ()
+        return self._fail(entry, message, now)
+
+    def _apply_pod(self, uid: str, pod: Pod | None, now: float) -> None:
+        entry = self.queue.entries.get(uid)
+        if pod is not None and not pod.node_name:
+            if entry is not None and (reserved_on := self.reservation(uid)):
+                entry.pod = pod
+                self._ingest.placed_pod(uid, pod.placed_on(reserved_on))
+                return
+            if not pod.terminating:
+                self._ingest.placed_pod(uid, None)
+                self._apply_pending_pod(entry, pod, now)
+                return
+            pod = None
+        if entry is not None:
+            self._wakeups.discard(entry)
+            self.queue.discard(uid)
+        if nominated := self.cluster.nominated.get(uid):
+            self._ingest.nomination(nominated, "")
+        self._ingest.placed_pod(uid, pod)
+
+    def _apply_pending_pod(self, entry: Entry | None, pod: Pod, now: float) -> None:
+        # Our own nomination stands until the watch shows a change: the watch may be behind us.
+        unchanged = entry is not None and entry.pod.nominated_node == pod.nominated_node
+        self._ingest.nomination(pod, self._nominated_node(pod) if unchanged else pod.nominated_node)
+        profile = self.config.profiles.get(pod.spec.scheduler_name)
+        if profile is None:
+            return
+        gated = pod.spec.gated and profile.honours_gates
+        if entry is None:
+            self.queue.add(pod, gated=gated)
+            return
+        old, entry.pod = entry.pod, pod
+        if not gated and not (old.schedules_like(pod) and old.annotations == pod.annotations):
+            self._wake(entry, "UnschedulablePodUpdate", now)
+        else:
+            self._wakeups.refresh(entry)
+
+    def _attempt(self, entry: Entry, now: float) -> list[Effect]:
+        self._wakeups.discard(entry)
+        if any((v := self.cluster.pods.get(uid)) and not v.terminating for uid in entry.victims):
+            # Until the evictions show, another attempt could choose a second set of victims.
+            self.queue.retry_later(entry, now)
+            return []
+        pod = entry.pod
+        if (nominated := self._nominated_node(pod)) != pod.nominated_node:
+            pod = structs.replace(pod, nominated_node=nominated)
+        entry.attempts += 1
+        if entry.attempts == 1:
+            entry.first_attempt_at = now
+        decision = self.decide(self.config.profiles[pod.spec.scheduler_name], pod)
+        self._observer.decided(decision)
+        entry.blocked_by = decision.blocked_by
+        if decision.node is not None:
+            if nominated:
+                self._ingest.nomination(pod, "")
+            self._ingest.placed_pod(pod.uid, pod.placed_on(decision.node))
+            return [Bind(pod, decision.node, entry.attempts, entry.first_attempt_at)]
+        if decision.reason == SCHEDULER_ERROR:
+            return self._fail(entry, decision.message, now)
+        effects = self._apply_remedy(entry, decision, now)
+        self.queue.park(entry, now)
+        self._wakeups.add(entry)
+        return [Report(pod, decision.reason, decision.message, self._nominated_node(pod)), *effects]
+
+    def _apply_remedy(self, entry: Entry, decision: Decision, now: float) -> list[Effect]:
+        pod, node, victims = entry.pod, decision.remedy.nominated_node, decision.remedy.victims
+        if node is not None:
+            self._ingest.nomination(pod, node)
+        if not node:
+            return []
+        entry.victims = tuple(victim.uid for victim in victims)
+        effects: list[Effect] = [Evict(pod, node, victims)]
+        for other in list(self.cluster.nominated.values()):
+            if other.node_name == node and other.priority < pod.priority:
+                self._ingest.nomination(other, "")
+                effects.append(WithdrawNomination(other))
+                if displaced := self.queue.entries.get(other.uid):
+                    self._wake(displaced, "UnschedulablePodUpdate", now)
+        return effects
+
+    def _fail(self, entry: Entry, message: str, now: float) -> list[Effect]:
+        self._wakeups.discard(entry)
+        self._ingest.nomination(entry.pod, "")
+        if entry.pod.terminating:
+            self.queue.discard(entry.pod.uid)
+            return []
+        self.queue.retry_later(entry, now)
+        return [Report(entry.pod, SCHEDULER_ERROR, message, "")]
+
+    def _wake(self, entry: Entry, event: str, now: float) -> None:
+        self._wakeups.discard(entry)
+        self.queue.wake(entry, event, now)
+
+    def _nominated_node(self, pod: Pod) -> str:
+        nominated = self.cluster.nominated.get(pod.uid)
+        return nominated.node_name if nominated else ""

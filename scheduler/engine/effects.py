@@ -1,0 +1,44 @@
+"""What the engine asks its driver to do."""
+
+from dataclasses import dataclass
+
+from scheduler.model.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Bind:
+    """The pod is reserved on the node until it is seen bound or gone, or `bind_failed` is called."""
+
+    pod: Pod
+    node: str
+    attempts: int
+    first_attempt_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Tell the pod's owner why it is still pending."""
+
+    pod: Pod
+    reason: str
+    message: str
+    nominated_node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Delete the victims, and call `eviction_failed` if one cannot be."""
+
+    preemptor: Pod
+    node: str
+    victims: tuple[Pod, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class WithdrawNomination:
+    """A pod of higher priority has claimed the room that was held for this one."""
+
+    pod: Pod
+
+
+Effect = Bind | Report | Evict | WithdrawNomination

@@ -1,0 +1,37 @@
+"""What the engine tells whoever measures it."""
+
+from scheduler.cluster.meter import Meter
+from scheduler.framework.cycle import Decision
+
+RULE_CLASSES = (
+    "none",
+    "node_rules",
+    "spread",
+    "inter_pod_preferred",
+    "inter_pod_required",
+    "affected_by_others",
+)
+
+
+class Observer(Meter):
+    def decided(self, decision: Decision) -> None:
+        """Called before the cluster changes again."""
+
+    def queued(self, queue: str, event: str) -> None:
+        """A pod entered a queue."""
+
+
+def rule_class(decision: Decision) -> str:
+    """The costliest kind of rule that took part in a decision."""
+    spec = decision.pod.spec
+    if spec.affinity.forbidding or spec.affinity.companions:
+        return "inter_pod_required"
+    if spec.affinity.preferred:
+        return "inter_pod_preferred"
+    if spec.spread:
+        return "spread"
+    if decision.nodes.terms_acting():
+        return "affected_by_others"
+    if decision.scores and any(s.hook.name == "PodTopologySpread" for s in decision.scores.by_step):
+        return "spread"
+    return "node_rules" if spec.required_nodes or spec.preferred_nodes else "none"

@@ -1,0 +1,142 @@
+"""Which unschedulable pods a change to the cluster might help.
+
+A pod is woken only by a change that one of the filters that rejected it listens to, and only if
+that filter agrees. Changes are reviewed in batches and replicas are asked once, so a busy cluster
+with many waiting pods costs a bounded share of the time.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scheduler.cluster.state import Cluster
+from scheduler.engine.queue import Entry
+from scheduler.framework.changes import Change, PodChange
+from scheduler.framework.filtering import FilterError, run_filters
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.profile import Step
+from scheduler.model.pod import Pod
+
+_PAUSE_PER_QUESTION = 0.0001
+"""Seconds between reviews for each question that the last one asked: a few times its cost."""
+_MAX_POD_CHANGES = 256
+
+_EVENT_NAMES = {
+    Change.NODE_ADDED: "NodeAdd",
+    Change.NODE_REMOVED: "NodeDelete",
+    Change.NODE_LABELS: "NodeUpdateNodeLabel",
+    Change.NODE_TAINTS: "NodeUpdateNodeTaint",
+    Change.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
+    Change.POD_ADDED: "AssignedPodAdd",
+    Change.POD_REMOVED: "AssignedPodDelete",
+    Change.POD_LABELS: "AssignedPodUpdatePodLabel",
+    Change.POD_RESIZED: "AssignedPodUpdatePodScaleDown",
+    Change.POD_TERMINATING: "AssignedPodUpdate",
+    Change.NAMESPACE_LABELS: "NamespaceUpdate",
+    Change.SIBLINGS: "ServiceUpdate",
+}
+
+
+@dataclass(slots=True)
+class _Batch:
+    """The changes of one kind since the last review."""
+
+    nodes: set[str] = field(default_factory=set)
+    pods: dict[Hashable, PodChange] | None = field(default_factory=dict)
+    """None if the change is not to pods, or if too many pods changed to ask about each."""
+
+
+class Wakeups:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._alike: dict[Hashable, dict[Entry, None]] = {}
+        self._key_of: dict[Entry, Hashable] = {}
+        self._listening = Change.NOTHING
+        self._batches: dict[Change, _Batch] = {}
+        self._next_review = -float("inf")
+        self._questions = 0
+
+    def __len__(self) -> int:
+        return len(self._key_of)
+
+    def add(self, entry: Entry) -> None:
+        # A user's filter may read anything of a pod, so it is asked about each.
+        custom = not all(step.builtin for step in entry.blocked_by)
+        key = self._key_of[entry] = entry if custom else (_likeness(entry.pod), entry.blocked_by)
+        self._alike.setdefault(key, {})[entry] = None
+        self._listening |= Change.NODE_ADDED
+        for step in entry.blocked_by:
+            self._listening |= step.hook.retry_on
+
+    def discard(self, entry: Entry) -> None:
+        if entry in self._key_of:
+            key = self._key_of.pop(entry)
+            del self._alike[key][entry]
+            if not self._alike[key]:
+                del self._alike[key]
+            if not self._key_of:
+                self._listening = Change.NOTHING
+                self._batches.clear()
+
+    def refresh(self, entry: Entry) -> None:
+        """Files a waiting pod again after its record was replaced by an equal one."""
+        if entry in self._key_of:
+            batches = dict(self._batches)
+            self.discard(entry)
+            self.add(entry)
+            self._batches = batches
+
+    def note(self, changes: Change, node: str = "", pods: PodChange | None = None) -> None:
+        if not self._key_of:
+            return
+        for change in changes & self._listening:
+            batch = self._batches.setdefault(change, _Batch())
+            batch.nodes.add(node)
+            if pods is None or batch.pods is None or len(batch.pods) >= _MAX_POD_CHANGES:
+                batch.pods = None
+            else:
+                batch.pods[tuple(pod and _likeness(pod) for pod in pods)] = pods
+
+    def next_due(self) -> float:
+        return self._next_review if self._batches else float("inf")
+
+    def review(self, now: float) -> list[tuple[Entry, str]]:
+        """The pods to wake, each with the event's name in kube-scheduler's metrics."""
+        if now < self.next_due():
+            return []
+        woken: list[tuple[Entry, str]] = []
+        self._questions = 0
+        for alike in self._alike.values():
+            entry = next(iter(alike))
+            for change, batch in self._batches.items():
+                self._questions += 1
+                if change is Change.NODE_ADDED or any(
+                    change in step.hook.retry_on and self._helps(batch, entry.pod, step)
+                    for step in entry.blocked_by
+                ):
+                    woken += ((each, _EVENT_NAMES[change]) for each in alike)
+                    break
+        self._batches.clear()
+        self._next_review = now + self._questions * _PAUSE_PER_QUESTION
+        return woken
+
+    def _helps(self, batch: _Batch, pod: Pod, step: Step) -> bool:
+        cluster, hook = self._cluster, step.hook
+        could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)
+        try:
+            if hook.local and not could_evict and "" not in batch.nodes:
+                row_of = cluster.nodes.row_of
+                rows = np.array([row_of[name] for name in batch.nodes if name in row_of], np.intp)
+                return bool(run_filters([step], Nodes(cluster, pod, rows), []).passed.any())
+        except FilterError:
+            return True  # the next attempt reports it
+        if hook.retry_if is None or batch.pods is None:
+            return True
+        self._questions += len(batch.pods) // 4
+        return any(hook.retry_if(pod, Nodes(cluster, pod), each) for each in batch.pods.values())
+
+
+def _likeness(pod: Pod) -> Hashable:
+    """Equal for replicas, which share their spec and labels, for as long as the pod is kept."""
+    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.claims

@@ -1,0 +1,35 @@
+"""Changes to the cluster that might let a waiting pod in."""
+
+from enum import Flag, auto
+from typing import NamedTuple
+
+from scheduler.model.pod import Pod
+
+
+class Change(Flag):
+    NOTHING = 0
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    NODE_TAINTS = auto()
+    """Cordons too."""
+    NODE_ALLOCATABLE = auto()
+    POD_ADDED = auto()
+    POD_REMOVED = auto()
+    """Deleted or finished, or its reservation or nomination was dropped."""
+    POD_LABELS = auto()
+    POD_RESIZED = auto()
+    POD_TERMINATING = auto()
+    NAMESPACE_LABELS = auto()
+    SIBLINGS = auto()
+    """A Service's or controller's selector."""
+
+
+ANY_CHANGE = ~Change.NOTHING
+
+
+class PodChange(NamedTuple):
+    """A pod on a node, before and after."""
+
+    old: Pod | None
+    new: Pod | None

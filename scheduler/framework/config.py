@@ -1,0 +1,73 @@
+"""From a KubeSchedulerConfiguration to profiles that are ready to run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from scheduler.errors import InputError
+from scheduler.framework.config_schema import ConfigFile, PluginSet, ProfileSection
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.profile import Profile, build_profile
+from scheduler.model.strict import convert_strictly
+
+DEFAULT_NAME = "tessera"
+
+_POINTS_WITHOUT_HOOKS = ("preScore", "reserve", "permit", "preBind", "postBind")
+
+
+@dataclass(frozen=True)
+class Config:
+    file: ConfigFile
+    profiles: Mapping[str, Profile]
+    warnings: tuple[str, ...]
+    """One for each field that is set and has no effect here."""
+
+
+def read_config(data: object, plugins: Sequence[Plugin], name: str | None = None) -> Config:
+    """`plugins` are all enabled by default. `name` is for a lone profile that has none."""
+    file = convert_strictly({} if data is None else data, ConfigFile)
+    registry: dict[str, Plugin] = {}
+    for plugin in plugins:
+        if registry.setdefault(plugin.name, plugin) is not plugin:
+            raise InputError(f"plugin {plugin.name} has the name of a built-in one")
+    profiles: dict[str, Profile] = {}
+    for i, section in enumerate(file.profiles or [ProfileSection()]):
+        if section.scheduler_name is None and len(file.profiles) > 1:
+            raise InputError(f"profiles[{i}].schedulerName: required when there are several")
+        own_name = section.scheduler_name or name or DEFAULT_NAME
+        if own_name in profiles:
+            raise InputError(f"profiles[{i}].schedulerName: {own_name} is used twice")
+        profiles[own_name] = build_profile(own_name, section, registry, f"profiles[{i}]")
+    if name is not None and name not in profiles:
+        raise InputError(f"no profile has the scheduler name {name}; found {', '.join(profiles)}")
+    warnings = (f"{field} has no effect: {why}" for field, why in _idle_fields(file, registry))
+    return Config(file, profiles, tuple(dict.fromkeys(warnings)))
+
+
+def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[tuple[str, str]]:
+    connection = file.client_connection
+    sampled = any(each.percentage_of_nodes_to_score != 100 for each in (file, *file.profiles))
+    for field, is_set, why in (
+        ("percentageOfNodesToScore", sampled, "every node is scored"),
+        ("parallelism", file.parallelism, "nodes are processed as vectors, in one thread"),
+        ("enableProfiling", file.enable_profiling, "there is no Go profiler"),
+        ("enableContentionProfiling", file.enable_contention_profiling, "there is no Go profiler"),
+        ("delayCacheUntilActive", file.delay_cache_until_active, "caches are always kept warm"),
+        ("extenders", file.extenders, "extenders are not called; use --plugin"),
+        ("leaderElection", file.leader_election.leader_elect, "run one replica"),
+        ("clientConnection.contentType", connection.content_type, "the client speaks JSON"),
+        ("clientConnection.acceptContentTypes", connection.accept_content_types, "likewise JSON"),
+        ("clientConnection.burst", connection.burst and connection.qps <= 0, "qps is not set"),
+    ):
+        if is_set:
+            yield field, why
+    for profile in file.profiles:
+        for point in profile.plugins.__struct_fields__:
+            plugin_set: PluginSet = getattr(profile.plugins, point)
+            if point in _POINTS_WITHOUT_HOOKS and plugin_set != PluginSet():
+                yield f"plugins.{point}", "a plugin's steps run together"
+            for entry in plugin_set.disabled:
+                if entry.name != "*" and entry.name not in registry:
+                    yield f"disabling {entry.name}", "there is no such plugin"
+        for config in profile.plugin_config:
+            if config.name == "DynamicResources" and config.args.get("filterTimeout"):
+                yield "filterTimeout", "resource claims are not supported"

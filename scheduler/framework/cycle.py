@@ -1,0 +1,110 @@
+"""One decision for one pod. It reads the cluster and changes nothing."""
+
+from dataclasses import dataclass, field
+from random import Random
+
+import numpy as np
+
+from scheduler.cluster.state import Cluster
+from scheduler.framework.filtering import Timings, filter_nodes
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import PodFaultError
+from scheduler.framework.profile import Profile, Step
+from scheduler.framework.remedy import Failure, Remedy
+from scheduler.framework.scoring import Scores, score_nodes
+from scheduler.framework.verdict import Verdict, unavailable
+from scheduler.model.pod import Pod
+
+UNSCHEDULABLE = "Unschedulable"
+SCHEDULER_ERROR = "SchedulerError"
+
+_NO_NODES = "no nodes available to schedule pods"
+_NO_REMEDY = Remedy()
+
+
+@dataclass(slots=True)
+class Decision:
+    """`nodes`, `feasible`, `verdict` and `scores` hold only until the cluster next changes."""
+
+    pod: Pod
+    profile: Profile
+    nodes: Nodes
+    verdict: Verdict | None = None
+    feasible: Nodes | None = None
+    scores: Scores | None = None
+    node: str | None = None
+    reason: str = ""
+    """`Unschedulable` or `SchedulerError`, if there is no node."""
+    message: str = ""
+    remedy: Remedy = _NO_REMEDY
+    blocked_by: frozenset[Step] = frozenset()
+    timings: Timings = field(default_factory=list)
+    seconds: float = 0.0
+
+
+def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Decision:
+    started = cluster.meter.now()
+    decision = Decision(pod, profile, Nodes(cluster, pod))
+    if refusal := _unsupported(pod) or (not cluster.nodes and _NO_NODES):
+        decision.reason, decision.message = UNSCHEDULABLE, refusal
+    else:
+        try:
+            _place(decision, random)
+        except PodFaultError as fault:
+            decision.reason, decision.message = SCHEDULER_ERROR, str(fault)
+    decision.seconds = cluster.meter.now() - started
+    return decision
+
+
+def _unsupported(pod: Pod) -> str:
+    for what, names in (
+        ("resource claims", pod.spec.resource_claims),
+        ("volume claims", pod.claims),
+    ):
+        if names:
+            return (
+                f"Tessera does not support {what}, and this pod uses {', '.join(names)}. "
+                "Leave it to the default scheduler."
+            )
+    return ""
+
+
+def _place(decision: Decision, random: Random) -> None:
+    pod, profile, nodes = decision.pod, decision.profile, decision.nodes
+    verdict = decision.verdict = filter_nodes(profile, nodes, decision.timings)
+    rows = None if verdict.rejected is None else verdict.passed.nonzero()[0]
+    if rows is not None and not len(rows):
+        _seek_remedy(decision, Failure(profile, nodes, verdict, random))
+        return
+    # Room was made on the nominated node, so the pod goes there if it can.
+    nominated = nodes.cluster.nodes.row_of.get(pod.nominated_node)
+    if nominated is not None and verdict.passed[nominated]:
+        rows = np.array([nominated])
+    feasible = decision.feasible = nodes if rows is None else nodes.narrowed(rows)
+    position = 0
+    if len(feasible) > 1:
+        decision.scores = score_nodes(profile, feasible, decision.timings)
+        totals = decision.scores.totals
+        best = (totals == totals[totals.argmax()]).nonzero()[0]
+        position = best.item(random.randrange(len(best)))
+    decision.node = nodes.cluster.nodes.records[position if rows is None else rows[position]].name
+
+
+def _seek_remedy(decision: Decision, failure: Failure) -> None:
+    verdict, now = failure.verdict, failure.nodes.cluster.meter.now
+    messages: list[str] = []
+    for step in failure.profile.post_filters:
+        started = now()
+        remedy: Remedy = step.call(decision.pod, failure)
+        status = "Success" if remedy.victims else UNSCHEDULABLE
+        decision.timings.append((step, status, now() - started))
+        if remedy.nominated_node is not None:
+            decision.remedy = remedy
+        if remedy.final:
+            messages = [remedy.message]
+            break
+        messages.append(remedy.message)
+    sentence = unavailable(verdict.size, verdict.outright or verdict.counts())
+    decision.reason = UNSCHEDULABLE
+    decision.message = f"{sentence} {', '.join(messages)}".rstrip()
+    decision.blocked_by = verdict.steps() | decision.remedy.blocked_by

@@ -1,0 +1,112 @@
+"""Running a profile's filters."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from scheduler.cluster.vectors import Mask
+from scheduler.framework.loading import describe_hook_failure
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import Incurable, PodFaultError, PodRejectedError
+from scheduler.framework.profile import Profile, Step
+from scheduler.framework.verdict import Verdict
+from scheduler.framework.what_if import WhatIf
+
+Timings = list[tuple[Step, str, float]]
+"""Each step that ran, its status in kube-scheduler's terms, and its seconds."""
+
+
+class FilterError(PodFaultError):
+    def __init__(self, step: Step, error: Exception) -> None:
+        cause = describe_hook_failure(step.hook, error)
+        super().__init__(f'running "{step.hook.name}" filter plugin: {cause}')
+        self.step = step
+
+
+def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
+    """The whole filtering phase, over every node."""
+    verdict = _pre_filter(profile, nodes, timings)
+    if not verdict.outright:
+        verdict.extend(run_filters(profile.filters, nodes, timings))
+    return verdict
+
+
+def run_filters(steps: Iterable[Step], nodes: Nodes, timings: Timings) -> Verdict:
+    """A node must pass with the pods nominated to it, and without: they may never arrive."""
+    verdict = Verdict(len(nodes))
+    now = nodes.cluster.meter.now
+    for view in (*_with_nominated_pods(nodes), nodes):
+        started = now()
+        for step in steps:
+            try:
+                rejections = _rejections(step, view)
+            except Exception as error:
+                timings.append((step, "Error", now() - started))
+                raise FilterError(step, error) from error
+            if rejections:
+                verdict.add(step, rejections)
+            finished = now()
+            timings.append((step, "Unschedulable" if rejections else "Success", finished - started))
+            started = finished
+    return verdict
+
+
+def _rejections(step: Step, nodes: Nodes) -> list[tuple[str, Mask]]:
+    pairs = step.call(nodes.pod, nodes)
+    if not step.builtin:
+        pairs = [_checked(pair, len(nodes)) for pair in (() if pairs is None else pairs)]
+    return [pair for pair in pairs if np.count_nonzero(pair[1])]
+
+
+def _checked(pair: Any, size: int) -> tuple[str, Mask]:
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], str)):
+        raise TypeError("a filter must yield (reason, rejected) pairs")
+    mask = np.array(pair[1])
+    if mask.dtype != bool or mask.shape not in ((), (size,)):
+        raise ValueError(
+            f"rejected must be {size} booleans, not {mask.dtype} of shape {mask.shape}"
+        )
+    return pair[0], np.broadcast_to(mask, size)
+
+
+def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
+    """A pre-filter returns the names of the only nodes worth trying, or None for all."""
+    verdict = Verdict(len(nodes))
+    now, row_of = nodes.cluster.meter.now, nodes.cluster.nodes.row_of
+    for step in profile.pre_filters:
+        started = now()
+        try:
+            names = step.call(nodes.pod, nodes)
+        except PodRejectedError as rejection:
+            timings.append((step, "UnschedulableAndUnresolvable", now() - started))
+            verdict = Verdict(len(nodes))
+            verdict.outright = str(rejection)
+            verdict.add(step, [(Incurable(rejection), np.ones(len(nodes), bool))])
+            break
+        if names is not None:
+            others = np.ones(len(nodes), bool)
+            others[[row_of[name] for name in names if name in row_of]] = False
+            reason = Incurable(f"node(s) didn't satisfy plugin(s) [{step.hook.name}]")
+            verdict.add(step, [(reason, others)])
+        timings.append((step, "Success", now() - started))
+    return verdict
+
+
+def _with_nominated_pods(nodes: Nodes) -> tuple[Nodes, ...]:
+    cluster, pod = nodes.cluster, nodes.pod
+    if not cluster.nominated:
+        return ()
+    row_of = cluster.nodes.row_of
+    position_of = np.full(len(row_of), -1)
+    position_of[slice(None) if nodes.rows is None else nodes.rows] = np.arange(len(nodes))
+    ahead = [
+        other
+        for other in cluster.nominated.values()
+        if other.priority >= pod.priority and other.uid != pod.uid
+        if other.node_name in row_of and position_of[row_of[other.node_name]] >= 0
+    ]
+    if not ahead:
+        return ()
+    arriving = WhatIf(ahead, position_of[[row_of[other.node_name] for other in ahead]], 1)
+    return (nodes.narrowed(nodes.rows, (*nodes.what_ifs, arriving)),)

@@ -1,0 +1,63 @@
+"""Plugins from users' files."""
+
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from scheduler.errors import InputError
+from scheduler.framework.plugin import Hook, Plugin
+
+PluginSource = Hook | str | Path
+
+
+def load_plugins(sources: Iterable[PluginSource]) -> list[Plugin]:
+    """Hooks, and the hooks in files, grouped by name."""
+    by_name: dict[str, dict[str, Hook]] = {}
+    for source in dict.fromkeys(sources):
+        if not isinstance(source, PluginSource):
+            raise InputError(f"plugin {source!r} is not a path, a @scorer or a @node_filter")
+        for hook in [source] if isinstance(source, Hook) else _hooks_in(Path(source)):
+            other = by_name.setdefault(hook.name, {}).setdefault(hook.point, hook)
+            if other is not hook:
+                raise InputError(
+                    f"plugin {hook.name} is defined twice: in {_file_of(other)} and {_file_of(hook)}"
+                )
+    return [Plugin(name, tuple(hooks.values()), builtin=False) for name, hooks in by_name.items()]
+
+
+def describe_failure(error: Exception, file: str) -> str:
+    """An exception with the last line of the user's file that it passed through."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+    if isinstance(error, SyntaxError) and not lines:
+        return f"{file}:{error.lineno}: SyntaxError: {error.msg}"
+    return f"{file}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+
+
+def describe_hook_failure(hook: Hook, error: Exception) -> str:
+    return describe_failure(error, _file_of(hook))
+
+
+def _file_of(hook: Hook) -> str:
+    code = getattr(hook.function, "__code__", None)
+    return code.co_filename if code else repr(hook.function)
+
+
+def _hooks_in(path: Path) -> list[Hook]:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    # Registered under a name of its own, because dataclasses and pickle look modules up.
+    module = ModuleType(f"tessera_plugin_{len(sys.modules)}_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, str(path), "exec"), vars(module))
+    except Exception as error:
+        raise InputError(describe_failure(error, str(path))) from error
+    hooks = [value for value in vars(module).values() if isinstance(value, Hook)]
+    if not hooks:
+        raise InputError(f"{path}: no function is marked @scorer or @node_filter")
+    return hooks

@@ -1,0 +1,188 @@
+"""The read-only view of the candidate nodes that every plugin receives."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.cluster.columns import MISSING, ResourceColumns
+from scheduler.cluster.state import ONE_POD, Cluster
+from scheduler.cluster.tally import Tally
+from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
+from scheduler.framework.what_if import WhatIf
+from scheduler.model.node_rules import NODE_NAME
+from scheduler.model.pod import Pod
+from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.selector_syntax import read_selector
+from scheduler.model.selectors import PodGroup, PodSelector
+
+
+class Resources:
+    """`resources["cpu"]` is a vector over the candidates, of zeros for a resource that none has."""
+
+    __slots__ = ("_amounts_of", "_columns", "_nodes")
+
+    def __init__(
+        self, nodes: "Nodes", columns: ResourceColumns, amounts_of: Callable[[Pod, str], int] | None
+    ) -> None:
+        self._nodes, self._columns, self._amounts_of = nodes, columns, amounts_of
+
+    def __getitem__(self, resource: str) -> Numbers:
+        nodes, amounts_of = self._nodes, self._amounts_of
+        vector = nodes.pick(self._columns.vector(resource, len(nodes.cluster.nodes.records)))
+        if amounts_of and nodes.what_ifs:
+            key = (amounts_of, resource)
+            return vector + nodes.change(key, lambda pod: amounts_of(pod, resource))
+        return vector
+
+    def __contains__(self, resource: str) -> bool:
+        return resource in self._columns.resources()
+
+    def __iter__(self) -> Any:
+        return iter(self._columns.resources())
+
+
+def _requested(pod: Pod, resource: str) -> int:
+    return ONE_POD.get(resource) or pod.requests[resource]
+
+
+class Nodes:
+    """The candidate nodes for one pod, as vectors in one order.
+
+    Public: `len(nodes)`, `names`, `allocatable`, `requested`, `label`, `has_label`, `number` and
+    `matching`. The rest serves the built-in rules and may change.
+    """
+
+    __slots__ = ("_terms_acting", "cluster", "pod", "rows", "what_ifs")
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        pod: Pod,
+        rows: Rows | None = None,
+        what_ifs: tuple[WhatIf, ...] = (),
+    ) -> None:
+        self.cluster = cluster
+        self.pod = pod
+        self.rows = rows
+        """The candidates' rows in the cluster, or None for every row."""
+        self.what_ifs = what_ifs
+        self._terms_acting: list[tuple[AffinityTerm, Tally]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.cluster.nodes.records if self.rows is None else self.rows)
+
+    @property
+    def names(self) -> NDArray[np.object_]:
+        return self.label(NODE_NAME)
+
+    @property
+    def allocatable(self) -> Resources:
+        """Millicores of `cpu`, bytes of `memory`, and whole units of `pods` and the rest."""
+        return Resources(self, self.cluster.nodes.allocatable, None)
+
+    @property
+    def requested(self) -> Resources:
+        """The sum over each node's bound and reserved pods, in the units of `allocatable`."""
+        return Resources(self, self.cluster.requested, _requested)
+
+    def label(self, key: str, default: str | None = "") -> NDArray[np.object_]:
+        """Each node's value of a label, or `default` where it has none."""
+        return self._by_label(key, ("label", key, default), lambda value: value, default, object)
+
+    def has_label(self, key: str) -> Mask:
+        return np.not_equal(self.codes(key), MISSING)
+
+    def number(self, key: str, default: float = 0) -> Numbers:
+        """Each node's value of a label as a number, or `default` where it is absent or not one."""
+
+        def to_number(value: str) -> float:
+            try:
+                return float(value) if np.isfinite(float(value)) else default
+            except ValueError:
+                return default
+
+        return self._by_label(key, ("number", key, default), to_number, default, np.float64)
+
+    def matching(
+        self,
+        selector: str | Mapping[str, Any],
+        per: str | None = None,
+        *,
+        namespaces: Iterable[str] | None = None,
+    ) -> Numbers:
+        """How many matching pods run on each node, or in its domain of the topology key `per`.
+
+        `selector` is a dict of labels, a LabelSelector, or text as for `kubectl get -l`. Pods count
+        in the incoming pod's namespace unless `namespaces` lists others. A node that lacks the
+        topology key has 0.
+        """
+        if namespaces is None or isinstance(namespaces, str):
+            namespaces = [namespaces or self.pod.namespace]
+        group = PodGroup((PodSelector(read_selector(selector), frozenset(namespaces)),))
+        counts = self.members(group, per or NODE_NAME)
+        return np.zeros(len(self)) if counts is None else counts
+
+    def pick(self, by_row: Vector) -> Vector:
+        """The candidates' entries of a vector over every node."""
+        return by_row if self.rows is None else frozen(by_row[self.rows])  # type: ignore[return-value]
+
+    def codes(self, key: str) -> Rows:
+        """Each candidate's domain of a topology key."""
+        return self.pick(self.cluster.nodes.label(key).codes)
+
+    def members(self, group: PodGroup, key: str) -> Numbers | None:
+        """A group's pods in each candidate's domain. None if no domain has any."""
+        counts = self.per_domain(self.cluster.groups.tally(group), key)
+        if self.what_ifs:
+            change = self.change_in(group) * self.has_label(key)
+            return change if counts is None else counts + change
+        return counts
+
+    def per_domain(self, tally: Tally, key: str) -> Numbers | None:
+        """A tally summed over each candidate's domain. None if no domain has any of it."""
+        if not tally:
+            return None
+        column = self.cluster.nodes.label(key)
+        if column.distinct:
+            return self.pick(tally.dense(len(column.codes)))
+        totals = np.bincount(column.codes[tally.rows], tally.counts, len(column.values))
+        totals[MISSING] = 0
+        return totals[self.pick(column.codes)] if np.count_nonzero(totals) else None  # type: ignore[return-value]
+
+    def holding(self, key: Hashable) -> Numbers:
+        """How many pods on each candidate hold something, such as a host port."""
+        tally = self.cluster.held.get(key) or Tally()
+        counts = self.pick(tally.dense(len(self.cluster.nodes)))
+        return counts + self.change(key, lambda pod: pod.spec.holds.count(key))
+
+    def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
+        """The running pods' terms that match the incoming pod, and where their pods run."""
+        if self._terms_acting is None:
+            labels = self.cluster.catalog.namespace_labels(self.pod.namespace)
+            self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
+        return self._terms_acting
+
+    def change(self, key: Hashable, amount: Callable[[Pod], float]) -> Numbers | float:
+        """How the what-ifs change a sum over each candidate's pods. `key` names the amount."""
+        return sum((each.change(key, amount, len(self)) for each in self.what_ifs), 0.0)
+
+    def change_in(self, group: PodGroup) -> Numbers | float:
+        return self.change(group, lambda pod: self.cluster.groups.includes(group, pod))
+
+    def narrowed(self, rows: Rows | None, what_ifs: tuple[WhatIf, ...] = ()) -> "Nodes":
+        """A view of other rows for the same pod."""
+        view = Nodes(self.cluster, self.pod, rows, what_ifs)
+        view._terms_acting = self._terms_acting
+        return view
+
+    def _by_label(
+        self, key: str, name: Hashable, convert: Callable[[str], Any], default: Any, dtype: type
+    ) -> NDArray[Any]:
+        def compute() -> NDArray[Any]:
+            column = self.cluster.nodes.label(key)
+            by_code = [default if value is None else convert(value) for value in column.values]
+            return np.array(by_code, dtype).take(column.codes)
+
+        return self.pick(self.cluster.nodes.derived(name, compute))

@@ -1,0 +1,146 @@
+"""How a function becomes a plugin. The built-in rules are declared in the same way."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from scheduler.cluster.vectors import Mask
+from scheduler.errors import InputError
+from scheduler.framework.changes import ANY_CHANGE, Change, PodChange
+from scheduler.framework.nodes import Nodes
+from scheduler.model.pod import Pod
+
+MAX_SCORE = 100
+
+Point = Literal["preFilter", "filter", "postFilter", "score"]
+Function = Callable[..., Any]
+Rejections = Iterable[tuple[str, Mask]]
+RetryIf = Callable[[Pod, Nodes, PodChange], bool]
+
+
+class Incurable(str):
+    """A reason for rejecting a node that evicting its pods cannot cure."""
+
+    __slots__ = ()
+
+
+class PodRejectedError(Exception):
+    """From a pre-filter: no node can help this pod, for the reason given."""
+
+
+class PodFaultError(Exception):
+    """The pod's own rules cannot be evaluated. Its attempt ends in a `SchedulerError`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    """A function, and the point of the cycle where it runs. Hooks of one name form a plugin."""
+
+    name: str
+    point: Point
+    function: Function
+    local: bool = False
+    range: tuple[float, float] | None = None
+    first_reason_only: bool = False
+    retry_on: Change = Change.NOTHING
+    retry_if: RetryIf | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            inspect.signature(self.function).bind("pod", "nodes", **dict.fromkeys(self.parameters))
+        except TypeError:
+            raise InputError(f"plugin {self.name} must take (pod, nodes, *, parameters)") from None
+        if self.range is not None and not self.range[0] < self.range[1]:
+            raise InputError(f"plugin {self.name}: range must be (lowest, highest)")
+
+    def __call__(self, *arguments: Any, **parameters: Any) -> Any:
+        return self.function(*arguments, **parameters)
+
+    @property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """The keyword-only parameters, which `pluginConfig` sets."""
+        parameters = inspect.signature(self.function).parameters
+        return {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+
+
+def hook(point: Point, name: str | None = None, **options: Any) -> Callable[[Function], Hook]:
+    return lambda function: Hook(name or function.__name__, point, function, **options)
+
+
+@overload
+def scorer(function: Function, /) -> Hook: ...
+@overload
+def scorer(
+    *, name: str | None = ..., range: tuple[float, float] | None = ..., local: bool = ...
+) -> Callable[[Function], Hook]: ...
+def scorer(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    range: tuple[float, float] | None = None,
+    local: bool = False,
+) -> Hook | Callable[[Function], Hook]:
+    """Declares `function(pod, nodes, *, parameters)`, which returns a score for each node.
+
+    Higher wins, and None skips. Scores are rescaled to 0-100 over the feasible nodes, or from
+    `range` if there is one. `local` promises that a node's score depends on that node alone.
+    """
+    declare = hook("score", name, range=range, local=local)
+    return declare if function is None else declare(function)
+
+
+@overload
+def node_filter(function: Function, /) -> Hook: ...
+@overload
+def node_filter(
+    *,
+    name: str | None = ...,
+    local: bool = ...,
+    first_reason_only: bool = ...,
+    retry_on: Change = ...,
+    retry_if: RetryIf | None = ...,
+) -> Callable[[Function], Hook]: ...
+def node_filter(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    local: bool = False,
+    first_reason_only: bool = False,
+    retry_on: Change = ANY_CHANGE,
+    retry_if: RetryIf | None = None,
+) -> Hook | Callable[[Function], Hook]:
+    """Declares `function(pod, nodes, *, parameters)`, which yields `(reason, rejected)` pairs.
+
+    A pod that it keeps waiting is retried after the changes in `retry_on`. `local` promises that a
+    node's verdict depends on that node alone, so the pod is retried only once a changed node
+    passes. Otherwise `retry_if` can tell which changes to other pods matter.
+    """
+    declare = hook(
+        "filter",
+        name,
+        local=local,
+        first_reason_only=first_reason_only,
+        retry_on=retry_on,
+        retry_if=retry_if,
+    )
+    return declare if function is None else declare(function)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """What a configuration can name."""
+
+    name: str
+    hooks: tuple[Hook, ...] = ()
+    weight: int = 1
+    other_points: tuple[str, ...] = ()
+    """Extension points that it has in kube-scheduler and that need no hook here."""
+    check: Callable[..., None] | None = None
+    """Given the plugin's arguments, raises ValueError if they do not go together."""
+    builtin: bool = True
+
+    def extends(self, point: str) -> bool:
+        return point in self.other_points or any(each.point == point for each in self.hooks)

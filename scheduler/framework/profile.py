@@ -1,0 +1,127 @@
+"""Which hooks a profile runs, in which order, with which weights and arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from scheduler.errors import InputError
+from scheduler.framework.arguments import read_arguments
+from scheduler.framework.config_schema import PluginEntry, PluginSet, ProfileSection
+from scheduler.framework.plugin import Function, Hook, Plugin, Point
+from scheduler.model.strict import suggestion
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """A hook as one profile runs it."""
+
+    hook: Hook
+    call: Function
+    weight: int
+    builtin: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    honours_gates: bool
+    pre_filters: tuple[Step, ...]
+    filters: tuple[Step, ...]
+    post_filters: tuple[Step, ...]
+    scorers: tuple[Step, ...]
+    arguments: Mapping[str, Mapping[str, Any]]
+    """By plugin."""
+
+
+def build_profile(
+    name: str, section: ProfileSection, registry: Mapping[str, Plugin], path: str
+) -> Profile:
+    sets = section.plugins
+    for point in sets.__struct_fields__:
+        _check_entries(getattr(sets, point).enabled, point, registry, f"{path}.plugins.{point}")
+    everywhere = _merge_with_defaults(sets.multiPoint, registry)
+    arguments = _read_plugin_config(section, registry, f"{path}.pluginConfig")
+
+    def enabled(point: str) -> dict[str, int]:
+        inherited = {n: weight for n, weight in everywhere.items() if registry[n].extends(point)}
+        return _override(inherited, getattr(sets, point))
+
+    def steps(point: Point) -> tuple[Step, ...]:
+        return tuple(
+            _step(hook, registry[plugin], weight, arguments[plugin])
+            for plugin, weight in enabled(point).items()
+            for hook in registry[plugin].hooks
+            if hook.point == point
+        )
+
+    for point, needed in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+        if needed not in enabled(point):
+            raise InputError(f"{path}.plugins.{point}: {needed} must stay enabled")
+    return Profile(
+        name=name,
+        honours_gates="SchedulingGates" in enabled("preEnqueue"),
+        pre_filters=steps("preFilter"),
+        filters=steps("filter"),
+        post_filters=steps("postFilter"),
+        scorers=steps("score"),
+        arguments=arguments,
+    )
+
+
+def _step(hook: Hook, plugin: Plugin, weight: int, arguments: Mapping[str, Any]) -> Step:
+    own = {name: arguments[name] for name in hook.parameters}
+    return Step(
+        hook, partial(hook.function, **own) if own else hook.function, weight, plugin.builtin
+    )
+
+
+def _merge_with_defaults(multi_point: PluginSet, registry: Mapping[str, Plugin]) -> dict[str, int]:
+    """A default that is enabled again keeps its place and takes the new weight."""
+    return _without({n: p.weight for n, p in registry.items()}, multi_point) | _weights(multi_point)
+
+
+def _override(inherited: dict[str, int], own: PluginSet) -> dict[str, int]:
+    """kube-scheduler's order: overridden plugins, then inherited ones, then new ones."""
+    kept, listed = _without(inherited, own), _weights(own)
+    return {name: 0 for name in listed if name in kept} | kept | listed
+
+
+def _without(weights: dict[str, int], plugin_set: PluginSet) -> dict[str, int]:
+    disabled = {entry.name for entry in plugin_set.disabled}
+    return {name: weight for name, weight in weights.items() if not disabled & {name, "*"}}
+
+
+def _weights(plugin_set: PluginSet) -> dict[str, int]:
+    return {entry.name: entry.weight or 1 for entry in plugin_set.enabled}
+
+
+def _check_entries(
+    entries: Sequence[PluginEntry], point: str, registry: Mapping[str, Plugin], path: str
+) -> None:
+    names = [entry.name for entry in entries]
+    _check_names(names, registry, f"{path}.enabled")
+    for i, name in enumerate(names):
+        if point != "multiPoint" and not registry[name].extends(point):
+            raise InputError(f"{path}.enabled[{i}]: {name} is not a {point} plugin")
+
+
+def _check_names(names: Sequence[str], registry: Mapping[str, Plugin], path: str) -> None:
+    for i, name in enumerate(names):
+        if name not in registry:
+            raise InputError(f"{path}[{i}].name: no plugin {name}{suggestion(name, registry)}")
+        if name in names[:i]:
+            raise InputError(f"{path}[{i}].name: {name} is listed twice")
+
+
+def _read_plugin_config(
+    section: ProfileSection, registry: Mapping[str, Plugin], path: str
+) -> dict[str, dict[str, Any]]:
+    _check_names([each.name for each in section.plugin_config], registry, path)
+    given = {
+        each.name: (each.args, f"{path}[{i}].args") for i, each in enumerate(section.plugin_config)
+    }
+    return {
+        name: read_arguments(plugin, *given.get(name, ({}, f"{path}[{name}].args")))
+        for name, plugin in registry.items()
+    }

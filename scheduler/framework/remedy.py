@@ -1,0 +1,35 @@
+"""What a post-filter is given when no node fits, and what it answers."""
+
+from dataclasses import dataclass
+from random import Random
+
+from scheduler.cluster.vectors import Rows
+from scheduler.framework.filtering import run_filters
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.profile import Profile, Step
+from scheduler.framework.verdict import Verdict
+from scheduler.framework.what_if import WhatIf
+from scheduler.model.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    profile: Profile
+    nodes: Nodes
+    verdict: Verdict
+    random: Random
+
+    def refilter(self, rows: Rows, what_if: WhatIf) -> Verdict:
+        return run_filters(self.profile.filters, self.nodes.narrowed(rows, (what_if,)), [])
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    message: str = ""
+    final: bool = False
+    """No later post-filter runs, and earlier ones' messages are dropped."""
+    nominated_node: str | None = None
+    """None keeps the pod's nomination as it is, and "" withdraws it."""
+    victims: tuple[Pod, ...] = ()
+    blocked_by: frozenset[Step] = frozenset()
+    """Filters that stood in the way of a remedy."""

@@ -1,0 +1,95 @@
+"""Running a profile's scorers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scheduler.cluster.vectors import Numbers
+from scheduler.framework.filtering import Timings
+from scheduler.framework.loading import describe_hook_failure
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import MAX_SCORE, Hook, PodFaultError
+from scheduler.framework.profile import Profile, Step
+
+# Keeps 28.999999999999996 from being truncated to 28.
+_ROUNDING_SLACK = 1e-9
+
+Score = Numbers | float
+"""Whole numbers from 0 to 100: one for each node, or one for all."""
+
+
+@dataclass(slots=True)
+class Scores:
+    totals: Numbers
+    by_step: dict[Step, Score] = field(default_factory=dict)
+    """Before weighting. A step that skipped or failed is absent."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """By plugin, what went wrong."""
+
+
+def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
+    """A scorer that fails is left out: a worse placement is better than none."""
+    scores = Scores(np.zeros(len(nodes)))
+    now = nodes.cluster.meter.now
+    constant = 0.0
+    started = now()
+    for step in profile.scorers:
+        try:
+            score = _score(step, nodes)
+        except PodFaultError as fault:
+            timings.append((step, "Error", now() - started))
+            raise PodFaultError(f'running PreScore plugin "{step.hook.name}": {fault}') from None
+        except Exception as error:
+            scores.failures[step.hook.name] = describe_hook_failure(step.hook, error)
+            score, status = None, "Error"
+        else:
+            status = "Skip" if score is None else "Success"
+        if score is not None:
+            scores.by_step[step] = score
+            if isinstance(score, np.ndarray):
+                scores.totals += score if step.weight == 1 else score * step.weight
+            else:
+                constant += score * step.weight
+        finished = now()
+        timings.append((step, status, finished - started))
+        started = finished
+    scores.totals += constant
+    return scores
+
+
+def _score(step: Step, nodes: Nodes) -> Score | None:
+    if not step.builtin:
+        # What would warn is reported once, as a score that is not finite.
+        with np.errstate(all="ignore"):
+            raw = step.call(nodes.pod, nodes)
+            return None if raw is None else _rescaled(raw, step.hook, len(nodes))
+    score: Score | None
+    if step.hook.local and nodes.rows is not None and 2 * len(nodes) > len(nodes.cluster.nodes):
+        # Scoring a few nodes too many costs less than gathering each column that is read.
+        score = step.call(nodes.pod, nodes.narrowed(None))
+        return nodes.pick(score) if isinstance(score, np.ndarray) else score
+    score = step.call(nodes.pod, nodes)
+    return score
+
+
+def _rescaled(raw: Any, hook: Hook, size: int) -> Score:
+    values = np.asarray(raw, np.float64)
+    if values.shape not in ((), (size,)):
+        raise ValueError(f"returned shape {values.shape} for {size} nodes")
+    lowest, highest = float(values.min()), float(values.max())
+    if not np.isfinite(highest - lowest):
+        raise ValueError("returned a score that is NaN or infinite")
+    low, high = hook.range or (lowest, highest)
+    if lowest < low or highest > high:
+        raise ValueError(f"returned {lowest:g} to {highest:g}, outside its range {hook.range}")
+    if low == high:
+        return 0.0
+    scaled: Numbers = np.floor((values - low) / (high - low) * MAX_SCORE + _ROUNDING_SLACK)
+    return scaled if values.ndim else float(scaled)
+
+
+def share_of_highest(counts: Numbers) -> Score:
+    """kube-scheduler's default normalisation."""
+    highest = counts.max()
+    return np.floor(counts * MAX_SCORE / highest) if highest else 0.0

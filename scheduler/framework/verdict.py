@@ -1,0 +1,89 @@
+"""Which nodes the filters rejected, and why.
+
+Filters all run over every node, which is cheaper than narrowing between them. kube-scheduler stops
+at the first plugin that rejects a node, so reasons are attributed in that order afterwards, and
+only when someone asks.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.cluster.vectors import Mask
+from scheduler.framework.plugin import Incurable
+from scheduler.framework.profile import Step
+
+
+class Reason(NamedTuple):
+    step: Step
+    text: str
+    nodes: Mask
+
+
+class Verdict:
+    __slots__ = ("_findings", "outright", "rejected", "size")
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.rejected: Mask | None = None
+        """None if every node passed."""
+        self.outright = ""
+        """Why the pod was turned away before any node was looked at."""
+        self._findings: list[tuple[Step, list[tuple[str, Mask]]]] = []
+
+    def add(self, step: Step, rejections: list[tuple[str, Mask]]) -> None:
+        self._findings.append((step, rejections))
+        for _, mask in rejections:
+            self.rejected = mask if self.rejected is None else self.rejected | mask
+
+    def extend(self, other: "Verdict") -> None:
+        for finding in other._findings:
+            self.add(*finding)
+
+    @property
+    def passed(self) -> Mask:
+        return np.ones(self.size, bool) if self.rejected is None else ~self.rejected
+
+    def reasons(self) -> list[Reason]:
+        """Each node appears under the first step that rejected it, once for each distinct reason."""
+        merged: dict[tuple[Step, str], Mask] = {}
+        for step, text, nodes in self._attributed():
+            key = (step, str(text))
+            merged[key] = merged[key] | nodes if key in merged else nodes
+        return [Reason(step, text, nodes) for (step, text), nodes in merged.items()]
+
+    def counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for _, text, nodes in self.reasons():
+            counts[text] += int(np.count_nonzero(nodes))
+        return counts
+
+    def steps(self) -> frozenset[Step]:
+        return frozenset(reason.step for reason in self._attributed())
+
+    def curable(self) -> Mask:
+        """The rejected nodes where evicting pods might help."""
+        curable = ~self.passed
+        for _, text, nodes in self._attributed():
+            if isinstance(text, Incurable):
+                curable &= ~nodes
+        return curable
+
+    def _attributed(self) -> Iterator[Reason]:
+        unexplained = np.ones(self.size, bool)
+        for step, rejections in self._findings:
+            eligible = unexplained
+            for text, mask in rejections:
+                nodes = mask & (unexplained if step.hook.first_reason_only else eligible)
+                if np.count_nonzero(nodes):
+                    unexplained = unexplained & ~mask
+                    yield Reason(step, text, nodes)
+
+
+def unavailable(node_count: int, reasons: Mapping[str, int] | str) -> str:
+    """kube-scheduler's sentence. It sorts the reasons as text, counts included."""
+    if not isinstance(reasons, str):
+        reasons = ", ".join(sorted(f"{count} {text}" for text, count in reasons.items() if count))
+    return f"0/{node_count} nodes are available: {reasons}."

@@ -1,0 +1,1 @@
+"""From users' files and dicts to records and configurations."""

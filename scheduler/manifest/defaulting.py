@@ -1,0 +1,120 @@
+"""What the API server adds to an object on creation, as far as scheduling reads it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from scheduler.errors import InputError
+from scheduler.model import wire
+from scheduler.model.requests import Resize, container_total
+from scheduler.model.strict import convert
+
+Object = dict[str, Any]
+Classes = Mapping[tuple[str, str], Object]
+"""PriorityClasses and RuntimeClasses, by kind and name."""
+
+CLASS_KINDS = ("PriorityClass", "RuntimeClass")
+_SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+_DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+def apply_defaults(item: Object, classes: Classes) -> None:
+    metadata = item["metadata"]
+    match item["kind"]:
+        case "Namespace":
+            metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = metadata["name"]
+        case "Node":
+            status = item.setdefault("status", {})
+            status.setdefault("allocatable", status.get("capacity", {}))
+        case "ReplicationController":
+            spec = item.setdefault("spec", {})
+            spec.setdefault(
+                "selector", spec.get("template", {}).get("metadata", {}).get("labels", {})
+            )
+        case "Pod":
+            spec = item.setdefault("spec", {})
+            _default_containers(spec)
+            _default_pod_level_requests(spec)
+            _merge_label_keys(spec, metadata.get("labels", {}))
+            _apply_priority_class(spec, classes)
+            _apply_runtime_class(spec, classes)
+            _add_default_tolerations(spec)
+
+
+def _default_containers(spec: Object) -> None:
+    for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
+        resources = container.setdefault("resources", {})
+        resources["requests"] = {**resources.get("limits", {}), **resources.get("requests", {})}
+        if spec.get("hostNetwork"):
+            for port in container.get("ports", ()):
+                port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+
+
+def _default_pod_level_requests(spec: Object) -> None:
+    resources = spec.get("resources", {})
+    if resources.get("limits"):
+        total = container_total(convert(spec, wire.PodSpec, "spec"), Resize(), {})
+        of_containers = {name: f"{total[name]}m" for name in ("cpu", "memory") if name in total}
+        resources["requests"] = resources["limits"] | of_containers | resources.get("requests", {})
+
+
+def _merge_label_keys(spec: Object, labels: Mapping[str, str]) -> None:
+    for term in _affinity_terms(spec):
+        if "labelSelector" in term:
+            term["labelSelector"].setdefault("matchExpressions", []).extend(
+                {"key": key, "operator": operator, "values": [labels[key]]}
+                for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+                for key in term.get(field, ())
+                if key in labels
+            )
+
+
+def _affinity_terms(spec: Object) -> Iterator[Object]:
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(kind, {})
+        yield from rules.get(wire.REQUIRED, ())
+        yield from (each.get("podAffinityTerm", {}) for each in rules.get(wire.PREFERRED, ()))
+
+
+def _apply_priority_class(spec: Object, classes: Classes) -> None:
+    if "priority" in spec:
+        return
+    name = spec.get("priorityClassName")
+    if name in _SYSTEM_PRIORITIES:
+        chosen: Object = {"value": _SYSTEM_PRIORITIES[name]}
+    elif name:
+        chosen = _class_named("PriorityClass", name, classes, "spec.priorityClassName")
+    else:
+        defaults = [each for each in classes.values() if each.get("globalDefault")]
+        chosen = min(defaults, key=lambda each: each.get("value", 0), default={})
+    spec["priority"] = chosen.get("value", 0)
+    spec.setdefault("preemptionPolicy", chosen.get("preemptionPolicy", ""))
+
+
+def _apply_runtime_class(spec: Object, classes: Classes) -> None:
+    name = spec.get("runtimeClassName")
+    if not name or ("overhead" in spec and ("RuntimeClass", name) not in classes):
+        return
+    chosen = _class_named("RuntimeClass", name, classes, "spec.runtimeClassName")
+    scheduling = chosen.get("scheduling", {})
+    spec.setdefault("overhead", chosen.get("overhead", {}).get("podFixed", {}))
+    spec["nodeSelector"] = spec.get("nodeSelector", {}) | scheduling.get("nodeSelector", {})
+    spec["tolerations"] = spec.get("tolerations", []) + scheduling.get("tolerations", [])
+
+
+def _add_default_tolerations(spec: Object) -> None:
+    tolerations = spec.setdefault("tolerations", [])
+    for key in _DEFAULT_TOLERATIONS:
+        if not any(
+            each.get("key", "") in (key, "") and each.get("effect", "") in ("NoExecute", "")
+            for each in tolerations
+        ):
+            tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute"})
+
+
+def _class_named(kind: str, name: str, classes: Classes, path: str) -> Object:
+    if (kind, name) not in classes:
+        raise InputError(f"{path}: there is no {kind} {name} among the objects")
+    return classes[kind, name]

@@ -1,0 +1,1 @@
+"""Slim, immutable records of what scheduling reads from Kubernetes objects."""

@@ -1,0 +1,191 @@
+"""The pod record."""
+
+import sys
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct, structs
+
+from scheduler.model import node_rules, wire
+from scheduler.model.node_rules import NodePreferences, NodeSelector
+from scheduler.model.pod_rules import PodAffinity, read_pod_affinity
+from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests
+from scheduler.model.sharing import read_only, shared
+
+ANY_ADDRESS = "0.0.0.0"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NO_RESIZE = Resize()
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str | None
+    """None stands for the port on whichever address."""
+
+
+class Controller(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+
+
+class PodSpec(Struct, frozen=True, gc=False):
+    """What replicas have in common. They share one instance."""
+
+    scheduler_name: str
+    priority: int
+    may_preempt: bool
+    gated: bool
+    requests: Requests
+    images: tuple[str, ...]
+    host_ports: tuple[HostPort, ...]
+    holds: tuple[Hashable, ...]
+    """What the pod occupies on its node besides resources, as keys that the cluster counts."""
+    required_nodes: NodeSelector | None
+    named_nodes: frozenset[str] | None
+    preferred_nodes: NodePreferences | None
+    tolerations: tuple[wire.Toleration, ...]
+    affinity: PodAffinity
+    spread: tuple[wire.SpreadConstraint, ...]
+    controller: Controller | None
+    resource_claims: tuple[str, ...]
+
+
+class Pod(Struct, frozen=True, gc=False):
+    """A pod as plugins see it.
+
+    Public: `name`, `namespace`, `uid`, `labels`, `annotations`, `requests` and `priority`.
+    """
+
+    uid: str
+    name: str
+    namespace: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    spec: PodSpec
+    claims: tuple[str, ...]
+    node_name: str
+    nominated_node: str
+    terminating: bool
+    preempted: bool
+    finished: bool
+    start_time: str
+    version: str
+    """The `resourceVersion`, kept only while the pod is pending."""
+    condition: wire.Condition | None
+    """`PodScheduled`, kept only while the pod is pending."""
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def requests(self) -> Mapping[str, int]:
+        """Millicores of CPU and whole units of the rest; 0 for what is not requested."""
+        return self.spec.requests.effective
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    def placed_on(self, node_name: str) -> "Pod":
+        return structs.replace(self, node_name=node_name)
+
+    def schedules_like(self, other: "Pod") -> bool:
+        """Whether the two differ in nothing that a built-in rule reads."""
+        return (
+            self.spec == other.spec
+            and self.labels == other.labels
+            and self.claims == other.claims
+            and self.terminating == other.terminating
+        )
+
+
+def read_pod(pod: wire.Pod) -> Pod:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    conditions = {condition.type: condition for condition in status.conditions}
+    disruption = conditions.get("DisruptionTarget")
+    annotations = metadata.annotations
+    if _LAST_APPLIED in annotations:
+        annotations = {key: text for key, text in annotations.items() if key != _LAST_APPLIED}
+    return Pod(
+        uid=metadata.uid,
+        name=metadata.name,
+        namespace=sys.intern(metadata.namespace),
+        labels=read_only(metadata.labels),
+        annotations=read_only(annotations),
+        spec=_read_spec(
+            structs.replace(spec, node_name="", volumes=()),
+            metadata.namespace,
+            metadata.owner_references,
+            _read_resize(status, conditions.get("PodResizePending")),
+        ),
+        claims=_claim_names(pod) if spec.volumes else (),
+        node_name=sys.intern(spec.node_name),
+        nominated_node=status.nominated_node_name,
+        terminating=metadata.deletion_timestamp is not None,
+        preempted=disruption is not None
+        and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
+        finished=status.phase in ("Succeeded", "Failed"),
+        start_time=status.start_time,
+        version="" if spec.node_name else metadata.resource_version,
+        condition=None if spec.node_name else conditions.get("PodScheduled"),
+    )
+
+
+def _read_resize(status: wire.PodStatus, pending: wire.Condition | None) -> Resize:
+    granted = status.container_statuses + status.init_container_statuses
+    if not granted:
+        return _NO_RESIZE
+    return Resize(granted, pending is not None and pending.reason == "Infeasible")
+
+
+def _claim_names(pod: wire.Pod) -> tuple[str, ...]:
+    return tuple(
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{pod.metadata.name}-{volume.name}"
+        for volume in pod.spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral
+    )
+
+
+@shared
+def _read_spec(
+    spec: wire.PodSpec, namespace: str, owners: tuple[wire.OwnerReference, ...], resize: Resize
+) -> PodSpec:
+    node_affinity = spec.affinity.node_affinity
+    host_ports = tuple(
+        HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
+        for container in (*filter(is_sidecar, spec.init_containers), *spec.containers)
+        for port in container.ports
+        if port.host_port > 0
+    )
+    controllers = (Controller(o.api_version, o.kind, o.name) for o in owners if o.controller)
+    return PodSpec(
+        scheduler_name=spec.scheduler_name,
+        priority=spec.priority,
+        may_preempt=spec.preemption_policy != "Never",
+        gated=bool(spec.scheduling_gates),
+        requests=read_requests(spec, resize),
+        images=tuple(_with_tag(each.image) for each in spec.init_containers + spec.containers),
+        host_ports=host_ports,
+        holds=host_ports + tuple(port._replace(address=None) for port in host_ports),
+        required_nodes=node_rules.read_required(node_affinity.required, spec.node_selector),
+        named_nodes=node_rules.named_nodes(node_affinity.required),
+        preferred_nodes=node_rules.read_preferred(node_affinity.preferred),
+        tolerations=spec.tolerations,
+        affinity=read_pod_affinity(spec.affinity, namespace),
+        spread=spec.topology_spread_constraints,
+        controller=next(controllers, None),
+        resource_claims=tuple(claim.name for claim in spec.resource_claims),
+    )
+
+
+def _with_tag(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

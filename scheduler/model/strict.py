@@ -1,0 +1,58 @@
+"""Plain data to typed values, refusing fields that the type does not have."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from scheduler.errors import InputError
+
+T = TypeVar("T")
+
+
+def convert(data: object, to: type[T], path: str = "") -> T:
+    """As in Kubernetes, a null field is an absent one. Errors start with the field's path."""
+    try:
+        return msgspec.convert(without_nulls(data), to)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `")
+        where = (path + where.rpartition("$")[2].rstrip("`")).lstrip(".")
+        raise InputError(f"{where}: {problem}" if where else problem) from None
+
+
+def convert_strictly(data: object, to: type[T], path: str = "") -> T:
+    _refuse_unknown_fields(data, inspect.type_info(to), path)
+    return convert(data, to, path)
+
+
+def without_nulls(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+    if isinstance(data, list | tuple):
+        return [without_nulls(item) for item in data]
+    return data
+
+
+def suggestion(word: object, known: Collection[str]) -> str:
+    """The end of an error message about a name that is not among the known ones."""
+    if closest := get_close_matches(str(word), known, n=1):
+        return f"; did you mean {closest[0]}?"
+    return f"; known: {', '.join(sorted(known))}" if known else ""
+
+
+def _refuse_unknown_fields(data: object, expected: inspect.Type, path: str) -> None:
+    if isinstance(expected, inspect.UnionType):
+        for alternative in expected.types:
+            _refuse_unknown_fields(data, alternative, path)
+    elif isinstance(expected, inspect.CollectionType) and isinstance(data, list | tuple):
+        for i, item in enumerate(data):
+            _refuse_unknown_fields(item, expected.item_type, f"{path}[{i}]")
+    elif isinstance(expected, inspect.StructType) and isinstance(data, dict):
+        fields = {field.encode_name: field.type for field in expected.fields}
+        for name, value in data.items():
+            where = f"{path}.{name}".lstrip(".")
+            if name not in fields:
+                raise InputError(f"{where}: unknown field{suggestion(name, fields)}")
+            _refuse_unknown_fields(value, fields[name], where)

@@ -1,0 +1,35 @@
+"""ImageLocality: prefers nodes that have the pod's images, the more so the commoner they are."""
+
+import numpy as np
+
+from scheduler.cluster.vectors import Numbers
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
+from scheduler.framework.scoring import Score
+from scheduler.model.pod import Pod
+
+NAME = "ImageLocality"
+
+_MIB = 2**20
+_FLOOR = 23 * _MIB
+_CEILING_PER_CONTAINER = 1000 * _MIB
+
+
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def images_present(pod: Pod, nodes: Nodes) -> Score:
+    table, images = nodes.cluster.nodes, pod.spec.images
+    if table.images.keys().isdisjoint(images):
+        return 0
+
+    def compute() -> Numbers:
+        size = np.zeros(len(table))
+        for image in images:
+            if having := table.images.get(image):
+                size[having.rows] += int(table.image_sizes[image] * (len(having) / len(table)))
+        ceiling = _CEILING_PER_CONTAINER * len(images)
+        return np.floor((size.clip(_FLOOR, ceiling) - _FLOOR) * MAX_SCORE / (ceiling - _FLOOR))
+
+    return nodes.pick(table.derived((NAME, images), compute))
+
+
+PLUGIN = Plugin(NAME, (images_present,))

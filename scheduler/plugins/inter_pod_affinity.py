@@ -1,0 +1,144 @@
+"""InterPodAffinity: a pod's rules about other pods, and the running pods' rules about it.
+
+Both directions are read from counts that the cluster keeps current, so the cost does not depend on
+how many pods run.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from scheduler.cluster.vectors import Mask, Numbers
+from scheduler.framework.changes import Change, PodChange
+from scheduler.framework.config_schema import Percentage
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.scoring import Score
+from scheduler.model.pod import Pod
+from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.selectors import PodGroup
+
+NAME = "InterPodAffinity"
+NO_COMPANION = Incurable("node(s) didn't match pod affinity rules")
+FORBIDDEN_BY_OWN_RULES = "node(s) didn't match pod anti-affinity rules"
+FORBIDDEN_BY_RESIDENTS = "node(s) didn't satisfy existing pods anti-affinity rules"
+
+
+def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
+    """Whether a companion came or went, or something that stood in the way went."""
+    affinity, includes = pod.spec.affinity, nodes.cluster.groups.includes
+    if group := affinity.companions:
+        was, now = (other is not None and includes(group, other) for other in change)
+        if was != now:
+            return True
+    return change.old is not None and (
+        any(includes(term.residents, change.old) for term in affinity.forbidding)
+        or any(_terms_against(nodes, change.old))
+    )
+
+
+@node_filter(
+    name=NAME,
+    first_reason_only=True,
+    retry_on=Change.POD_ADDED
+    | Change.POD_REMOVED
+    | Change.POD_LABELS
+    | Change.NODE_LABELS
+    | Change.NODE_REMOVED
+    | Change.NAMESPACE_LABELS,
+    retry_if=_matters,
+)
+def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
+    affinity = pod.spec.affinity
+    if affinity.companions is not None:
+        yield NO_COMPANION, _without_companion(pod, nodes, affinity.companions)
+    for term in affinity.forbidding:
+        counts = nodes.members(term.residents, term.topology_key)
+        if counts is not None:
+            yield FORBIDDEN_BY_OWN_RULES, counts > 0
+    for counts in _opponents(nodes).values():
+        yield FORBIDDEN_BY_RESIDENTS, counts > 0
+
+
+def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
+    """The first pod of a group that is affine to itself needs only the topology keys."""
+    cluster, keys = nodes.cluster, pod.spec.affinity.companion_keys
+    lacking = np.zeros(len(nodes), bool)
+    for key in keys:
+        counts = nodes.members(group, key)
+        lacking |= True if counts is None else counts <= 0
+    if not np.count_nonzero(lacking) or not cluster.groups.includes(group, pod):
+        return lacking
+    tally, change = cluster.groups.tally(group), nodes.change_in(group)
+    first = np.ones(len(nodes), bool)
+    for key in keys:
+        in_some_domain = tally.counts[cluster.nodes.label(key).codes[tally.rows] > 0].sum()
+        first &= nodes.has_label(key) & (in_some_domain + change == 0)
+    return lacking & ~first
+
+
+def _opponents(nodes: Nodes) -> dict[str, Numbers]:
+    """By topology key, the terms in each node's domain that forbid the incoming pod."""
+    by_key: dict[str, Numbers] = {}
+
+    def add(key: str, counts: Numbers | None) -> None:
+        if counts is not None:
+            by_key[key] = by_key[key] + counts if key in by_key else counts
+
+    for term, tally in nodes.terms_acting():
+        if term.forbids:
+            add(term.topology_key, nodes.per_domain(tally, term.topology_key))
+    for what_if in nodes.what_ifs:
+        for key in what_if.forbidding_keys:
+            change = what_if.change((NAME, key), partial(_count_against, nodes, key), len(nodes))
+            add(key, change * nodes.has_label(key))
+    return by_key
+
+
+def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
+    pod = nodes.pod
+    namespace_labels = nodes.cluster.catalog.namespace_labels(pod.namespace)
+    for term in resident.spec.affinity.forbidding:
+        if term.newcomers.matches(pod.labels, pod.namespace, namespace_labels):
+            yield term
+
+
+def _count_against(nodes: Nodes, key: str, resident: Pod) -> int:
+    return sum(term.topology_key == key for term in _terms_against(nodes, resident))
+
+
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def attraction(
+    pod: Pod,
+    nodes: Nodes,
+    *,
+    hard_pod_affinity_weight: Percentage = 1,
+    ignore_preferred_terms_of_existing_pods: bool = False,
+) -> Score | None:
+    own, groups = pod.spec.affinity.preferred, nodes.cluster.groups
+    if ignore_preferred_terms_of_existing_pods and not own:
+        return None
+    weighted = [(term.weight, term, groups.tally(term.residents)) for term in own]
+    for term, tally in nodes.terms_acting():
+        weight = hard_pod_affinity_weight if term.required else term.weight
+        if weight and not term.forbids:
+            weighted.append((weight, term, tally))
+    total: Numbers | None = None
+    for weight, term, tally in weighted:
+        counts = nodes.per_domain(tally, term.topology_key)
+        if counts is not None:
+            total = counts * weight if total is None else np.add(total, counts * weight, out=total)
+    if total is None:
+        return None
+    lowest, highest = total[total.argmin()], total[total.argmax()]
+    if lowest == highest:
+        return 0
+    # Divided first and in floating point, as upstream: 29 of 100 gives 28.
+    total -= lowest
+    total /= highest - lowest
+    total *= MAX_SCORE
+    return np.floor(total, out=total)
+
+
+PLUGIN = Plugin(NAME, (broken_rules, attraction), weight=2, other_points=("preFilter", "preScore"))

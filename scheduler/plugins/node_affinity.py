@@ -1,0 +1,86 @@
+"""NodeAffinity: `nodeSelector`, and required and preferred node affinity."""
+
+import numpy as np
+
+from scheduler.framework.changes import Change
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import (
+    MAX_SCORE,
+    Incurable,
+    Plugin,
+    PodFaultError,
+    PodRejectedError,
+    Rejections,
+    hook,
+    node_filter,
+    scorer,
+)
+from scheduler.framework.scoring import Score, share_of_highest
+from scheduler.model import node_rules, validation, wire
+from scheduler.model.node_rules import NodePreferences, NodeSelector
+from scheduler.model.pod import Pod
+from scheduler.model.sharing import shared
+
+NAME = "NodeAffinity"
+NOT_SELECTED = Incurable("node(s) didn't match Pod's node affinity/selector")
+NOT_ALLOWED = Incurable("node(s) didn't match scheduler-enforced node affinity")
+NAMES_CONFLICT = "pod affinity terms conflict"
+
+
+@hook("preFilter", NAME)
+def named_nodes(pod: Pod, nodes: Nodes) -> frozenset[str] | None:
+    if pod.spec.named_nodes is not None and not pod.spec.named_nodes:
+        raise PodRejectedError(NAMES_CONFLICT)
+    return pod.spec.named_nodes
+
+
+@node_filter(name=NAME, local=True, first_reason_only=True, retry_on=Change.NODE_LABELS)
+def unselected_nodes(
+    pod: Pod, nodes: Nodes, *, added_affinity: wire.NodeAffinity | None = None
+) -> Rejections:
+    enforced = _read_added(added_affinity)[0] if added_affinity else None
+    for reason, selector in ((NOT_ALLOWED, enforced), (NOT_SELECTED, pod.spec.required_nodes)):
+        if selector is not None:
+            yield reason, ~nodes.pick(nodes.cluster.nodes.selected(selector))
+
+
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def preferred_nodes(
+    pod: Pod, nodes: Nodes, *, added_affinity: wire.NodeAffinity | None = None
+) -> Score | None:
+    own = pod.spec.preferred_nodes
+    added = _read_added(added_affinity)[1] if added_affinity else None
+    if own is None and added is None:
+        return None
+    if own and own.error:
+        raise PodFaultError(own.error)
+    table = nodes.cluster.nodes
+    terms = [term for preferences in (own, added) if preferences for term in preferences.terms]
+    weights = table.derived(
+        (own, added),
+        lambda: sum(
+            (weight * table.selected(term) for weight, term in terms), np.zeros(len(table))
+        ),
+    )
+    return share_of_highest(nodes.pick(weights))
+
+
+@shared
+def _read_added(added: wire.NodeAffinity) -> tuple[NodeSelector | None, NodePreferences | None]:
+    return node_rules.read_required(added.required, {}), node_rules.read_preferred(added.preferred)
+
+
+def _check(*, added_affinity: wire.NodeAffinity | None = None) -> None:
+    if added_affinity is not None:
+        for path, term in validation.node_terms(added_affinity, "addedAffinity"):
+            validation.refuse(validation.node_term_faults(term, path))
+            validation.refuse(f"{path}.{error}" for error in node_rules.term_errors(term))
+
+
+PLUGIN = Plugin(
+    NAME,
+    (named_nodes, unselected_nodes, preferred_nodes),
+    weight=2,
+    other_points=("preScore",),
+    check=_check,
+)

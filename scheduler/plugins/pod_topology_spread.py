@@ -1,0 +1,207 @@
+"""PodTopologySpread: keeps a group of pods even across the domains of a topology key."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scheduler.cluster.columns import MISSING
+from scheduler.cluster.vectors import Mask, Numbers, Rows
+from scheduler.framework.changes import Change, PodChange
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.scoring import Score
+from scheduler.model import validation
+from scheduler.model.node_rules import HARD_EFFECTS, HOSTNAME, ZONE
+from scheduler.model.pod import Pod
+from scheduler.model.pod_rules import spread_group, spread_selector
+from scheduler.model.selectors import PodGroup
+from scheduler.model.wire import SpreadConstraint
+
+NAME = "PodTopologySpread"
+TOO_SKEWED = "node(s) didn't match pod topology spread constraints"
+MISSING_LABEL = Incurable(f"{TOO_SKEWED} (missing required label)")
+
+HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
+_SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, SOFT), SpreadConstraint(5, ZONE, SOFT))
+
+Constraints = tuple[SpreadConstraint, ...]
+Defaulting = Literal["System", "List"]
+
+
+class _Rule(NamedTuple):
+    constraint: SpreadConstraint
+    group: PodGroup
+    matches_itself: bool
+
+
+def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
+    """Whether a pod joined or left a group that is being spread."""
+    includes = nodes.cluster.groups.includes
+    for rule in _rules(pod, nodes, HARD, (SpreadConstraint(when_unsatisfiable=HARD),)):
+        was, now = (other is not None and includes(rule.group, other) for other in change)
+        if was != now:
+            return True
+    return False
+
+
+@node_filter(
+    name=NAME,
+    first_reason_only=True,
+    retry_on=Change.POD_ADDED
+    | Change.POD_REMOVED
+    | Change.POD_LABELS
+    | Change.POD_TERMINATING
+    | Change.NODE_LABELS
+    | Change.NODE_TAINTS
+    | Change.NODE_REMOVED
+    | Change.SIBLINGS,
+    retry_if=_matters,
+)
+def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = ()) -> Rejections:
+    rules, table = _rules(pod, nodes, HARD, default_constraints), nodes.cluster.nodes
+    with_keys = _with_all_keys(nodes, rules)
+    for constraint, group, matches_itself in rules:
+        column = table.label(constraint.topology_key)
+        codes = nodes.pick(column.codes)
+        if not column.complete:
+            yield MISSING_LABEL, codes == MISSING
+        eligible = _eligible(pod, nodes, constraint, with_keys)
+        totals = _domain_totals(nodes, group, column.codes, len(column.values), eligible)
+        levels = totals[column.in_use(eligible)]
+        floor: Numbers | float = levels.min() if len(levels) >= constraint.min_domains else 0
+        allowance = constraint.max_skew - matches_itself
+        if not nodes.what_ifs:
+            yield TOO_SKEWED, (totals - floor > allowance)[codes]
+            continue
+        # A change to one node's pods moves its own domain only, so that domain is compared with
+        # the lowest of the others.
+        before = totals[codes]
+        if len(levels) >= constraint.min_domains:
+            runner_up = np.partition(levels, 1)[1] if len(levels) > 1 else np.inf
+            floor = np.where(before == floor, runner_up, floor)
+        change = nodes.change_in(group) * (1 if eligible is None else nodes.pick(eligible))
+        yield TOO_SKEWED, before + change - floor > allowance
+
+
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def evenness(
+    pod: Pod,
+    nodes: Nodes,
+    *,
+    default_constraints: Constraints = (),
+    defaulting_type: Defaulting = "System",
+) -> Score | None:
+    by_system = defaulting_type == "System" and not pod.spec.spread
+    rules = _rules(pod, nodes, SOFT, _SYSTEM_DEFAULTS if by_system else default_constraints)
+    if not rules:
+        return None
+    # The system's defaults must also work on nodes that have no zone.
+    with_keys = None if by_system else _with_all_keys(nodes, rules)
+    if with_keys is None:
+        return _fewest_first(sum(_crowding(pod, nodes, rule, None) for rule in rules))
+    scores, scored = np.zeros(len(nodes)), nodes.pick(with_keys)
+    if np.count_nonzero(scored):
+        rows = scored.nonzero()[0] if nodes.rows is None else nodes.rows[scored]
+        view = nodes.narrowed(rows)
+        scores[scored] = _fewest_first(sum(_crowding(pod, view, rule, with_keys) for rule in rules))
+    return scores
+
+
+def _crowding(pod: Pod, nodes: Nodes, rule: _Rule, with_keys: Mask | None) -> Numbers:
+    """A domain's pods weigh more where there are more domains to choose from."""
+    constraint, cluster = rule.constraint, nodes.cluster
+    column = cluster.nodes.label(constraint.topology_key)
+    if constraint.topology_key == HOSTNAME:
+        counts = nodes.pick(cluster.groups.tally(rule.group).dense(len(column.codes)))
+        crowding = counts * math.log(len(nodes) + 2)
+        crowding += constraint.max_skew - 1
+    else:
+        # Here a node without the label is in the domain "".
+        all_codes = column.codes
+        if not column.complete and "" in column.code_of:
+            all_codes = np.where(all_codes == MISSING, column.code_of[""], all_codes)
+        codes, eligible = nodes.pick(all_codes), _eligible(pod, nodes, constraint, with_keys)
+        totals = _domain_totals(nodes, rule.group, all_codes, len(column.values), eligible)
+        domains = np.count_nonzero(np.bincount(codes))
+        crowding = (totals * math.log(domains + 2) + (constraint.max_skew - 1))[codes]
+    return crowding if column.complete else crowding * nodes.has_label(constraint.topology_key)
+
+
+def _fewest_first(crowding: Numbers | int) -> Score:
+    rounded = np.floor(np.add(crowding, 0.5))
+    lowest, highest = rounded[rounded.argmin()], rounded[rounded.argmax()]
+    if not highest:
+        return MAX_SCORE
+    np.subtract(highest + lowest, rounded, out=rounded)
+    rounded *= MAX_SCORE
+    rounded /= highest
+    scores: Numbers = np.floor(rounded, out=rounded)
+    return scores
+
+
+def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> list[_Rule]:
+    """Defaults apply to a pod with no constraint of its own, if a Service or controller has it."""
+    constraints = [c for c in pod.spec.spread or defaults if c.when_unsatisfiable == strictness]
+    if not constraints:
+        return []
+    if pod.spec.spread:
+        selectors = [spread_selector(each, pod.labels) for each in constraints]
+    else:
+        selectors = [nodes.cluster.catalog.siblings(pod)] * len(constraints)
+        if not selectors[0].requirements:
+            return []
+    return [
+        _Rule(constraint, spread_group(selector, pod.namespace), selector.matches(pod.labels))
+        for constraint, selector in zip(constraints, selectors)
+    ]
+
+
+def _with_all_keys(nodes: Nodes, rules: Sequence[_Rule]) -> Mask | None:
+    """Over every node. None stands for all of them."""
+    columns = (nodes.cluster.nodes.label(rule.constraint.topology_key) for rule in rules)
+    return _all_of([column.codes != MISSING for column in columns if not column.complete])
+
+
+def _eligible(
+    pod: Pod, nodes: Nodes, constraint: SpreadConstraint, with_keys: Mask | None
+) -> Mask | None:
+    """The nodes whose pods and domains count, feasible or not. None stands for all of them."""
+    table, spec = nodes.cluster.nodes, pod.spec
+    masks = [] if with_keys is None else [with_keys]
+    if constraint.node_affinity_policy == "Honor" and spec.required_nodes is not None:
+        masks.append(table.selected(spec.required_nodes))
+    if constraint.node_taints_policy == "Honor":
+        untolerated = table.untolerated(spec.tolerations, HARD_EFFECTS)
+        if untolerated is not None:
+            masks.append(untolerated == 0)
+    return _all_of(masks)
+
+
+def _all_of(masks: list[Mask]) -> Mask | None:
+    return np.logical_and.reduce(masks) if masks else None
+
+
+def _domain_totals(
+    nodes: Nodes, group: PodGroup, codes: Rows, domains: int, eligible: Mask | None
+) -> Numbers:
+    tally = nodes.cluster.groups.tally(group)
+    counts = tally.counts if eligible is None else tally.counts * eligible[tally.rows]
+    return np.bincount(codes[tally.rows], counts, domains).astype(np.float64, copy=False)
+
+
+def _check(
+    *, default_constraints: Constraints = (), defaulting_type: Defaulting = "System"
+) -> None:
+    if default_constraints and defaulting_type == "System":
+        raise ValueError("defaultingType: must be List when there are defaultConstraints")
+    validation.refuse(validation.spread_faults(default_constraints, "defaultConstraints"))
+    for i, constraint in enumerate(default_constraints):
+        if constraint.label_selector is not None:
+            raise ValueError(f"defaultConstraints[{i}].labelSelector: it is deduced for each pod")
+
+
+PLUGIN = Plugin(
+    NAME, (skewed_nodes, evenness), weight=2, other_points=("preFilter", "preScore"), check=_check
+)

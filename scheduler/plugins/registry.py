@@ -1,0 +1,43 @@
+"""The default profile. The order decides which plugin a rejected node is blamed on."""
+
+from scheduler.framework.plugin import Plugin
+from scheduler.plugins import (
+    balanced_allocation,
+    default_preemption,
+    dynamic_resources,
+    image_locality,
+    inter_pod_affinity,
+    node_affinity,
+    node_name,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    pod_topology_spread,
+    taint_toleration,
+)
+
+BUILTIN_PLUGINS = (
+    # The queue and the binder do the work of these three.
+    Plugin("SchedulingGates", other_points=("preEnqueue",)),
+    Plugin("PrioritySort", other_points=("queueSort",)),
+    Plugin("DefaultBinder", other_points=("bind",)),
+    node_unschedulable.PLUGIN,
+    node_name.PLUGIN,
+    taint_toleration.PLUGIN,
+    node_affinity.PLUGIN,
+    node_ports.PLUGIN,
+    node_resources_fit.PLUGIN,
+    Plugin("VolumeRestrictions", other_points=("preFilter", "filter")),
+    Plugin("NodeVolumeLimits", other_points=("preFilter", "filter")),
+    Plugin(
+        "VolumeBinding",
+        other_points=("preFilter", "filter", "preScore", "score", "reserve", "preBind"),
+    ),
+    Plugin("VolumeZone", other_points=("preFilter", "filter")),
+    pod_topology_spread.PLUGIN,
+    inter_pod_affinity.PLUGIN,
+    dynamic_resources.PLUGIN,
+    default_preemption.PLUGIN,
+    balanced_allocation.PLUGIN,
+    image_locality.PLUGIN,
+)

@@ -1,0 +1,27 @@
+"""TaintToleration: hard taints keep a pod out, and soft ones lower a node's score."""
+
+from scheduler.framework.changes import Change
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.scoring import Score, share_of_highest
+from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS
+from scheduler.model.pod import Pod
+
+NAME = "TaintToleration"
+UNTOLERATED = Incurable("node(s) had untolerated taint(s)")
+
+
+@node_filter(name=NAME, local=True, retry_on=Change.NODE_TAINTS)
+def tainted_nodes(pod: Pod, nodes: Nodes) -> Rejections:
+    counts = nodes.cluster.nodes.untolerated(pod.spec.tolerations, HARD_EFFECTS)
+    if counts is not None:
+        yield UNTOLERATED, nodes.pick(counts > 0)
+
+
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def fewest_soft_taints(pod: Pod, nodes: Nodes) -> Score:
+    counts = nodes.cluster.nodes.untolerated(pod.spec.tolerations, SOFT_EFFECTS)
+    return MAX_SCORE if counts is None else MAX_SCORE - share_of_highest(nodes.pick(counts))
+
+
+PLUGIN = Plugin(NAME, (tainted_nodes, fewest_soft_taints), weight=3, other_points=("preScore",))
