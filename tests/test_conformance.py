@@ -12,16 +12,9 @@ with gzip.open(Path(__file__).parent / "conformance" / "cases.jsonl.gz") as line
     CASES = [json.loads(line) for line in lines]
 
 
-def uses_claims(case):
-    return any("persistentVolumeClaim" in each for each in case["pod"]["spec"].get("volumes", ()))
-
-
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_decision_equals_kube_schedulers(case):
     result = explain(case["objects"], case["pod"], case["config"]).to_dict()
-    if uses_claims(case):
-        assert "does not support volume claims" in result["message"]
-        return
 
     assert {field: result[field] for field in case["expect"]} == case["expect"]
     nodes = {each["metadata"]["name"] for each in case["objects"] if each["kind"] == "Node"}

@@ -12,8 +12,9 @@ from scheduler.model.selectors import PodGroup
 def check(cluster: Cluster) -> None:
     """Raises AssertionError, naming the index, if one has drifted."""
     fresh = Cluster()
-    for name, namespace in cluster.catalog[kinds.NAMESPACE].items():
-        fresh.put_namespace(name, namespace)
+    for kind in kinds.KINDS:
+        for key, record in cluster.catalog[kind].items():
+            fresh.put_object(kind, key, record)
     for node in cluster.nodes.records:
         fresh.put_node(node)
     for pod in cluster.pods.values():
@@ -29,6 +30,7 @@ def _contents(
     cluster: Cluster, groups: Iterable[PodGroup], label_keys: Iterable[str]
 ) -> dict[str, object]:
     nodes = cluster.nodes
+    cluster.attachments.refresh()
     contents: dict[str, object] = {
         "rows": nodes.row_of,
         "pods by node": {name: {p.uid: p for p in cluster.pods_on(name)} for name in nodes.row_of},
@@ -42,12 +44,15 @@ def _contents(
         ("allocatable", nodes.allocatable),
         ("requested", cluster.requested),
         ("scored requests", cluster.scored_requests),
+        ("attached", cluster.attachments.counts),
+        ("attach limits", cluster.attachments.limits),
     ):
         contents[name] = {r: columns.vector(r, len(nodes)).tolist() for r in columns.resources()}
     for name, tallies in (
         ("images", nodes.images),
         ("carried terms", cluster.carried.tallies),
         ("held", cluster.held),
+        ("volumes in use", cluster.attachments.in_use),
         ("priorities", cluster.priorities),
     ):
         contents[name] = {key: tally.as_dict() for key, tally in tallies.items()}

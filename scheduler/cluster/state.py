@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable
 
 import numpy as np
 
+from scheduler.cluster.attachments import Attachments
 from scheduler.cluster.carried_terms import CarriedTerms
 from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
@@ -12,8 +13,9 @@ from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.tally import Tallies
 from scheduler.cluster.vectors import Mask
+from scheduler.cluster.volume_promises import VolumePromises
 from scheduler.model import kinds
-from scheduler.model.groupings import Namespace
+from scheduler.model.kinds import Kind, R
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 
@@ -37,6 +39,8 @@ class Cluster:
         self.carried = CarriedTerms()
         self.held: Tallies[Hashable] = Tallies()
         self.priorities: Tallies[int] = Tallies()
+        self.attachments = Attachments(self.nodes, self.catalog, self.pods_on)
+        self.promises = VolumePromises()
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
 
     def node(self, name: str) -> Node | None:
@@ -85,12 +89,17 @@ class Cluster:
             del self._pods_by_node[pod.node_name]
         self._count(pod, -1)
 
-    def put_namespace(self, name: str, namespace: Namespace | None) -> None:
-        old = self.catalog.namespace_labels(name)
-        self.catalog.put(kinds.NAMESPACE, name, namespace)
-        self.groups.namespace_relabelled(old, self.catalog.namespace_labels(name))
+    def put_object(self, kind: Kind[R], key: str, record: R | None) -> None:
+        """Stores anything but a node or a pod, or removes it if it is None."""
+        old, old_labels = self.catalog[kind].get(key), self.catalog.namespace_labels(key)
+        self.catalog.put(kind, key, record)
+        if kind is kinds.NAMESPACE:
+            self.groups.namespace_relabelled(old_labels, self.catalog.namespace_labels(key))
+        elif kind in kinds.STORAGE:
+            self.attachments.object_changed(kind, key, (old, record))
 
     def _count_pods_on(self, node_name: str, sign: int) -> None:
+        self.attachments.invalidate(node_name)
         for pod in self.pods_on(node_name):
             self._count(pod, sign)
 
@@ -107,6 +116,8 @@ class Cluster:
         self.groups.add(pod, row, sign)
         for term in spec.affinity.terms:
             self.carried.add(term, row, sign)
-        for key in spec.holds:
+        for key in pod.holds:
             self.held.add(key, row, sign)
+        if pod.mounts:
+            self.attachments.invalidate(pod.node_name)
         self.meter.kept(self.meter.now() - started)

@@ -1,6 +1,6 @@
 """Array types and the few operations that every column needs."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,4 +25,4 @@ def with_room(vector: Vector, length: int) -> Vector:
         return vector
     grown = np.zeros_like(vector, shape=max(length, 2 * len(vector)))
     grown[: len(vector)] = vector
-    return grown
+    return cast(Vector, grown)

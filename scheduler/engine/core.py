@@ -57,6 +57,13 @@ class Engine:
         """When `step` has work again if no object changes."""
         return min(self.queue.next_due(), self._wakeups.next_due())
 
+    def knows(self, kind: Kind[Any], key: str) -> bool:
+        if kind is kinds.POD:
+            return key in self.cluster.pods or key in self.queue.entries
+        return key in (
+            self.cluster.nodes.row_of if kind is kinds.NODE else self.cluster.catalog[kind]
+        )
+
     def pending(self, uid: str) -> Pod | None:
         """The latest record of a pod of ours that is not known to be bound."""
         entry = self.queue.entries.get(uid)
@@ -72,6 +79,7 @@ class Engine:
         if self.reservation(uid) is None:
             return []
         self._ingest.placed_pod(uid, None)
+        self._ingest.release_volumes(uid)
         return self._fail(self.queue.entries[uid], message, now)
 
     def eviction_failed(self, uid: str, message: str, now: float) -> list[Effect]:
@@ -80,6 +88,12 @@ class Engine:
             return []
         entry.victims = ()
         return self._fail(entry, message, now)
+
+    def start_over(self, now: float) -> None:
+        """Forgets every attempt and reservation, for a driver that has dropped its effects."""
+        for uid, entry in list(self.queue.entries.items()):
+            self._apply_pod(uid, None, now)
+            self._apply_pod(uid, entry.pod, now)
 
     def _apply_pod(self, uid: str, pod: Pod | None, now: float) -> None:
         entry = self.queue.entries.get(uid)
@@ -96,6 +110,7 @@ class Engine:
         if entry is not None:
             self._wakeups.discard(entry)
             self.queue.discard(uid)
+            self._ingest.release_volumes(uid)
         if nominated := self.cluster.nominated.get(uid):
             self._ingest.nomination(nominated, "")
         self._ingest.placed_pod(uid, pod)
@@ -136,7 +151,18 @@ class Engine:
             if nominated:
                 self._ingest.nomination(pod, "")
             self._ingest.placed_pod(pod.uid, pod.placed_on(decision.node))
-            return [Bind(pod, decision.node, entry.attempts, entry.first_attempt_at)]
+            if decision.volumes:
+                self.cluster.promises.make(pod.uid, decision.node, decision.volumes)
+            return [
+                Bind(
+                    pod,
+                    decision.node,
+                    decision.volumes,
+                    entry.attempts,
+                    entry.first_attempt_at,
+                    now,
+                )
+            ]
         if decision.reason == SCHEDULER_ERROR:
             return self._fail(entry, decision.message, now)
         effects = self._apply_remedy(entry, decision, now)

@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 
 from scheduler.model.pod import Pod
+from scheduler.model.storage import VolumeChoice
 
 
 @dataclass(frozen=True, slots=True)
 class Bind:
-    """The pod is reserved on the node until it is seen bound or gone, or `bind_failed` is called."""
+    """The pod stays reserved until it is seen bound or gone, or `bind_failed` is called."""
 
     pod: Pod
     node: str
+    volumes: tuple[VolumeChoice, ...]
+    """To be bound or provisioned first."""
     attempts: int
     first_attempt_at: float
+    attempted_at: float
 
 
 @dataclass(frozen=True, slots=True)

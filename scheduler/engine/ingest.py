@@ -14,6 +14,8 @@ _CHANGE_BY_KIND: dict[Kind[Any], Change] = {
     kinds.NAMESPACE: Change.NAMESPACE_LABELS,
     kinds.SERVICE: Change.SIBLINGS,
     **dict.fromkeys(kinds.WORKLOADS, Change.SIBLINGS),
+    **dict.fromkeys(kinds.STORAGE, Change.STORAGE),
+    kinds.CLAIM: Change.CLAIM,
 }
 
 
@@ -51,11 +53,14 @@ class Ingest:
     def other(self, kind: Kind[Any], key: str, new: Any) -> None:
         if self._cluster.catalog[kind].get(key) == new:
             return
-        if kind is kinds.NAMESPACE:
-            self._cluster.put_namespace(key, new)
-        else:
-            self._cluster.catalog.put(kind, key, new)
-        self._wakeups.note(_CHANGE_BY_KIND.get(kind, Change.NOTHING))
+        self._cluster.put_object(kind, key, new)
+        self._wakeups.note(
+            _CHANGE_BY_KIND.get(kind, Change.NOTHING), key if kind is kinds.CLAIM else ""
+        )
+
+    def release_volumes(self, pod_uid: str) -> None:
+        if self._cluster.promises.release(pod_uid):
+            self._wakeups.note(Change.STORAGE)
 
     def _note_pod(self, old: Pod | None, new: Pod | None) -> None:
         if not self._wakeups:

@@ -35,6 +35,8 @@ _EVENT_NAMES = {
     Change.POD_TERMINATING: "AssignedPodUpdate",
     Change.NAMESPACE_LABELS: "NamespaceUpdate",
     Change.SIBLINGS: "ServiceUpdate",
+    Change.CLAIM: "PersistentVolumeClaimUpdate",
+    Change.STORAGE: "PersistentVolumeUpdate",
 }
 
 
@@ -42,7 +44,8 @@ _EVENT_NAMES = {
 class _Batch:
     """The changes of one kind since the last review."""
 
-    nodes: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    """Of the nodes or claims concerned. "" stands for anything else."""
     pods: dict[Hashable, PodChange] | None = field(default_factory=dict)
     """None if the change is not to pods, or if too many pods changed to ask about each."""
 
@@ -87,12 +90,12 @@ class Wakeups:
             self.add(entry)
             self._batches = batches
 
-    def note(self, changes: Change, node: str = "", pods: PodChange | None = None) -> None:
+    def note(self, changes: Change, name: str = "", pods: PodChange | None = None) -> None:
         if not self._key_of:
             return
         for change in changes & self._listening:
             batch = self._batches.setdefault(change, _Batch())
-            batch.nodes.add(node)
+            batch.names.add(name)
             if pods is None or batch.pods is None or len(batch.pods) >= _MAX_POD_CHANGES:
                 batch.pods = None
             else:
@@ -112,7 +115,7 @@ class Wakeups:
             for change, batch in self._batches.items():
                 self._questions += 1
                 if change is Change.NODE_ADDED or any(
-                    change in step.hook.retry_on and self._helps(batch, entry.pod, step)
+                    change in step.hook.retry_on and self._helps(change, batch, entry.pod, step)
                     for step in entry.blocked_by
                 ):
                     woken += ((each, _EVENT_NAMES[change]) for each in alike)
@@ -121,13 +124,15 @@ class Wakeups:
         self._next_review = now + self._questions * _PAUSE_PER_QUESTION
         return woken
 
-    def _helps(self, batch: _Batch, pod: Pod, step: Step) -> bool:
+    def _helps(self, change: Change, batch: _Batch, pod: Pod, step: Step) -> bool:
+        if change is Change.CLAIM:
+            return any(use.key in batch.names for use in pod.claims)
         cluster, hook = self._cluster, step.hook
         could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)
         try:
-            if hook.local and not could_evict and "" not in batch.nodes:
+            if hook.local and not could_evict and "" not in batch.names:
                 row_of = cluster.nodes.row_of
-                rows = np.array([row_of[name] for name in batch.nodes if name in row_of], np.intp)
+                rows = np.array([row_of[name] for name in batch.names if name in row_of], np.intp)
                 return bool(run_filters([step], Nodes(cluster, pod, rows), []).passed.any())
         except FilterError:
             return True  # the next attempt reports it
@@ -139,4 +144,4 @@ class Wakeups:
 
 def _likeness(pod: Pod) -> Hashable:
     """Equal for replicas, which share their spec and labels, for as long as the pod is kept."""
-    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.claims
+    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.mounts

@@ -11,7 +11,7 @@ from scheduler.model.strict import convert_strictly, suggestion
 
 
 def read_arguments(plugin: Plugin, given: Mapping[str, Any], path: str) -> dict[str, Any]:
-    """A value for every parameter. `cpuShare` sets `cpu_share`; for a user's plugin, so does that."""
+    """A value for every parameter. Users' plugins take `cpu_share` as well as `cpuShare`."""
     functions = [hook.function for hook in plugin.hooks] + ([plugin.check] if plugin.check else [])
     parameters = {
         name: (parameter, function)

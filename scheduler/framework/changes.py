@@ -23,6 +23,10 @@ class Change(Flag):
     NAMESPACE_LABELS = auto()
     SIBLINGS = auto()
     """A Service's or controller's selector."""
+    CLAIM = auto()
+    """One of the waiting pod's own."""
+    STORAGE = auto()
+    """A volume, storage class or CSI object."""
 
 
 ANY_CHANGE = ~Change.NOTHING

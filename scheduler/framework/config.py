@@ -11,7 +11,7 @@ from scheduler.model.strict import convert_strictly
 
 DEFAULT_NAME = "tessera"
 
-_POINTS_WITHOUT_HOOKS = ("preScore", "reserve", "permit", "preBind", "postBind")
+_POINTS_WITHOUT_HOOKS = ("preScore", "permit", "preBind", "postBind")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def read_config(data: object, plugins: Sequence[Plugin], name: str | None = None
 
 def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[tuple[str, str]]:
     connection = file.client_connection
-    sampled = any(each.percentage_of_nodes_to_score != 100 for each in (file, *file.profiles))
+    percentages = {each.percentage_of_nodes_to_score for each in file.profiles}
+    sampled = percentages | {file.percentage_of_nodes_to_score} != {100}
     for field, is_set, why in (
         ("percentageOfNodesToScore", sampled, "every node is scored"),
         ("parallelism", file.parallelism, "nodes are processed as vectors, in one thread"),
@@ -53,9 +54,12 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
         ("enableContentionProfiling", file.enable_contention_profiling, "there is no Go profiler"),
         ("delayCacheUntilActive", file.delay_cache_until_active, "caches are always kept warm"),
         ("extenders", file.extenders, "extenders are not called; use --plugin"),
-        ("leaderElection", file.leader_election.leader_elect, "run one replica"),
         ("clientConnection.contentType", connection.content_type, "the client speaks JSON"),
-        ("clientConnection.acceptContentTypes", connection.accept_content_types, "likewise JSON"),
+        (
+            "clientConnection.acceptContentTypes",
+            connection.accept_content_types,
+            "the client speaks JSON",
+        ),
         ("clientConnection.burst", connection.burst and connection.qps <= 0, "qps is not set"),
     ):
         if is_set:

@@ -8,12 +8,13 @@ import numpy as np
 from scheduler.cluster.state import Cluster
 from scheduler.framework.filtering import Timings, filter_nodes
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import PodFaultError
+from scheduler.framework.plugin import PodFaultError, PodRejectedError
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.remedy import Failure, Remedy
 from scheduler.framework.scoring import Scores, score_nodes
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.model.pod import Pod
+from scheduler.model.storage import VolumeChoice
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
@@ -33,6 +34,7 @@ class Decision:
     feasible: Nodes | None = None
     scores: Scores | None = None
     node: str | None = None
+    volumes: tuple[VolumeChoice, ...] = ()
     reason: str = ""
     """`Unschedulable` or `SchedulerError`, if there is no node."""
     message: str = ""
@@ -50,23 +52,20 @@ def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Deci
     else:
         try:
             _place(decision, random)
-        except PodFaultError as fault:
+        except (PodFaultError, PodRejectedError) as fault:
+            decision.node = None
             decision.reason, decision.message = SCHEDULER_ERROR, str(fault)
     decision.seconds = cluster.meter.now() - started
     return decision
 
 
 def _unsupported(pod: Pod) -> str:
-    for what, names in (
-        ("resource claims", pod.spec.resource_claims),
-        ("volume claims", pod.claims),
-    ):
-        if names:
-            return (
-                f"Tessera does not support {what}, and this pod uses {', '.join(names)}. "
-                "Leave it to the default scheduler."
-            )
-    return ""
+    if not pod.spec.resource_claims:
+        return ""
+    return (
+        "Tessera does not support resource claims, and this pod uses "
+        f"{', '.join(pod.spec.resource_claims)}. Leave it to the default scheduler."
+    )
 
 
 def _place(decision: Decision, random: Random) -> None:
@@ -77,7 +76,8 @@ def _place(decision: Decision, random: Random) -> None:
         _seek_remedy(decision, Failure(profile, nodes, verdict, random))
         return
     # Room was made on the nominated node, so the pod goes there if it can.
-    nominated = nodes.cluster.nodes.row_of.get(pod.nominated_node)
+    row_of = nodes.cluster.nodes.row_of
+    nominated = row_of.get(pod.nominated_node)
     if nominated is not None and verdict.passed[nominated]:
         rows = np.array([nominated])
     feasible = decision.feasible = nodes if rows is None else nodes.narrowed(rows)
@@ -87,7 +87,17 @@ def _place(decision: Decision, random: Random) -> None:
         totals = decision.scores.totals
         best = (totals == totals[totals.argmax()]).nonzero()[0]
         position = best.item(random.randrange(len(best)))
-    decision.node = nodes.cluster.nodes.records[position if rows is None else rows[position]].name
+    decision.node = feasible.name_at(position)
+    if pod.mounts:
+        _choose_volumes(decision, nodes.narrowed(np.array([row_of[decision.node]])))
+
+
+def _choose_volumes(decision: Decision, chosen: Nodes) -> None:
+    now = chosen.cluster.meter.now
+    for step in decision.profile.reservers:
+        started = now()
+        decision.volumes += tuple(step.call(decision.pod, chosen))
+        decision.timings.append((step, "Success", now() - started))
 
 
 def _seek_remedy(decision: Decision, failure: Failure) -> None:

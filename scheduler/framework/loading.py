@@ -22,7 +22,7 @@ def load_plugins(sources: Iterable[PluginSource]) -> list[Plugin]:
             other = by_name.setdefault(hook.name, {}).setdefault(hook.point, hook)
             if other is not hook:
                 raise InputError(
-                    f"plugin {hook.name} is defined twice: in {_file_of(other)} and {_file_of(hook)}"
+                    f"plugin {hook.name} is in both {_file_of(other)} and {_file_of(hook)}"
                 )
     return [Plugin(name, tuple(hooks.values()), builtin=False) for name, hooks in by_name.items()]
 

@@ -11,7 +11,7 @@ from scheduler.cluster.state import ONE_POD, Cluster
 from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
 from scheduler.framework.what_if import WhatIf
-from scheduler.model.node_rules import NODE_NAME
+from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selector_syntax import read_selector
@@ -128,6 +128,13 @@ class Nodes:
         """The candidates' entries of a vector over every node."""
         return by_row if self.rows is None else frozen(by_row[self.rows])  # type: ignore[return-value]
 
+    def name_at(self, position: int) -> str:
+        row = position if self.rows is None else self.rows.item(position)
+        return self.cluster.nodes.records[row].name
+
+    def selected(self, selector: NodeSelector) -> Mask:
+        return self.pick(self.cluster.nodes.selected(selector))
+
     def codes(self, key: str) -> Rows:
         """Each candidate's domain of a topology key."""
         return self.pick(self.cluster.nodes.label(key).codes)
@@ -136,7 +143,7 @@ class Nodes:
         """A group's pods in each candidate's domain. None if no domain has any."""
         counts = self.per_domain(self.cluster.groups.tally(group), key)
         if self.what_ifs:
-            change = self.change_in(group) * self.has_label(key)
+            change: Numbers = np.multiply(self.change_in(group), self.has_label(key))
             return change if counts is None else counts + change
         return counts
 
@@ -155,7 +162,7 @@ class Nodes:
         """How many pods on each candidate hold something, such as a host port."""
         tally = self.cluster.held.get(key) or Tally()
         counts = self.pick(tally.dense(len(self.cluster.nodes)))
-        return counts + self.change(key, lambda pod: pod.spec.holds.count(key))
+        return counts + self.change_in_held(key)
 
     def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
         """The running pods' terms that match the incoming pod, and where their pods run."""
@@ -170,6 +177,9 @@ class Nodes:
 
     def change_in(self, group: PodGroup) -> Numbers | float:
         return self.change(group, lambda pod: self.cluster.groups.includes(group, pod))
+
+    def change_in_held(self, key: Hashable) -> Numbers | float:
+        return self.change(key, lambda pod: pod.holds.count(key))
 
     def narrowed(self, rows: Rows | None, what_ifs: tuple[WhatIf, ...] = ()) -> "Nodes":
         """A view of other rows for the same pod."""

@@ -13,7 +13,7 @@ from scheduler.model.pod import Pod
 
 MAX_SCORE = 100
 
-Point = Literal["preFilter", "filter", "postFilter", "score"]
+Point = Literal["preFilter", "filter", "postFilter", "score", "reserve"]
 Function = Callable[..., Any]
 Rejections = Iterable[tuple[str, Mask]]
 RetryIf = Callable[[Pod, Nodes, PodChange], bool]

@@ -30,6 +30,7 @@ class Profile:
     filters: tuple[Step, ...]
     post_filters: tuple[Step, ...]
     scorers: tuple[Step, ...]
+    reservers: tuple[Step, ...]
     arguments: Mapping[str, Mapping[str, Any]]
     """By plugin."""
 
@@ -65,6 +66,7 @@ def build_profile(
         filters=steps("filter"),
         post_filters=steps("postFilter"),
         scorers=steps("score"),
+        reservers=steps("reserve"),
         arguments=arguments,
     )
 

@@ -64,13 +64,10 @@ def _score(step: Step, nodes: Nodes) -> Score | None:
         with np.errstate(all="ignore"):
             raw = step.call(nodes.pod, nodes)
             return None if raw is None else _rescaled(raw, step.hook, len(nodes))
-    score: Score | None
-    if step.hook.local and nodes.rows is not None and 2 * len(nodes) > len(nodes.cluster.nodes):
-        # Scoring a few nodes too many costs less than gathering each column that is read.
-        score = step.call(nodes.pod, nodes.narrowed(None))
-        return nodes.pick(score) if isinstance(score, np.ndarray) else score
-    score = step.call(nodes.pod, nodes)
-    return score
+    # Scoring a few nodes too many costs less than gathering each column that is read.
+    widen = step.hook.local and nodes.rows is not None and 2 * len(nodes) > len(nodes.cluster.nodes)
+    score: Score | None = step.call(nodes.pod, nodes.narrowed(None) if widen else nodes)
+    return nodes.pick(score) if widen and isinstance(score, np.ndarray) else score
 
 
 def _rescaled(raw: Any, hook: Hook, size: int) -> Score:

@@ -47,7 +47,7 @@ class Verdict:
         return np.ones(self.size, bool) if self.rejected is None else ~self.rejected
 
     def reasons(self) -> list[Reason]:
-        """Each node appears under the first step that rejected it, once for each distinct reason."""
+        """Each node appears under the first step that rejected it, once for each reason."""
         merged: dict[tuple[Step, str], Mask] = {}
         for step, text, nodes in self._attributed():
             key = (step, str(text))

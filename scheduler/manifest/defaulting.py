@@ -33,6 +33,8 @@ def apply_defaults(item: Object, classes: Classes) -> None:
             spec.setdefault(
                 "selector", spec.get("template", {}).get("metadata", {}).get("labels", {})
             )
+        case "PersistentVolume" if "claimRef" not in item.get("spec", {}):
+            item.setdefault("status", {}).setdefault("phase", "Available")
         case "Pod":
             spec = item.setdefault("spec", {})
             _default_containers(spec)

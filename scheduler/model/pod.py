@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from scheduler.model import node_rules, wire
+from scheduler.model.mounts import ClaimUse, Mount, read_mounts
 from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod_rules import PodAffinity, read_pod_affinity
 from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests
@@ -40,8 +41,8 @@ class PodSpec(Struct, frozen=True, gc=False):
     requests: Requests
     images: tuple[str, ...]
     host_ports: tuple[HostPort, ...]
-    holds: tuple[Hashable, ...]
-    """What the pod occupies on its node besides resources, as keys that the cluster counts."""
+    held_ports: tuple[HostPort, ...]
+    """Each port twice: at its address, and at whichever address."""
     required_nodes: NodeSelector | None
     named_nodes: frozenset[str] | None
     preferred_nodes: NodePreferences | None
@@ -64,13 +65,14 @@ class Pod(Struct, frozen=True, gc=False):
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     spec: PodSpec
-    claims: tuple[str, ...]
+    mounts: tuple[Mount, ...]
     node_name: str
     nominated_node: str
     terminating: bool
     preempted: bool
     finished: bool
     start_time: str
+    generation: int
     version: str
     """The `resourceVersion`, kept only while the pod is pending."""
     condition: wire.Condition | None
@@ -93,6 +95,15 @@ class Pod(Struct, frozen=True, gc=False):
     def priority(self) -> int:
         return self.spec.priority
 
+    @property
+    def claims(self) -> list[ClaimUse]:
+        return [mount for mount in self.mounts if isinstance(mount, ClaimUse)]
+
+    @property
+    def holds(self) -> tuple[Hashable, ...]:
+        """What the pod occupies on its node besides resources, as keys that the cluster counts."""
+        return self.spec.held_ports + self.mounts
+
     def placed_on(self, node_name: str) -> "Pod":
         return structs.replace(self, node_name=node_name)
 
@@ -101,7 +112,7 @@ class Pod(Struct, frozen=True, gc=False):
         return (
             self.spec == other.spec
             and self.labels == other.labels
-            and self.claims == other.claims
+            and self.mounts == other.mounts
             and self.terminating == other.terminating
         )
 
@@ -125,7 +136,7 @@ def read_pod(pod: wire.Pod) -> Pod:
             metadata.owner_references,
             _read_resize(status, conditions.get("PodResizePending")),
         ),
-        claims=_claim_names(pod) if spec.volumes else (),
+        mounts=tuple(read_mounts(pod)) if spec.volumes else (),
         node_name=sys.intern(spec.node_name),
         nominated_node=status.nominated_node_name,
         terminating=metadata.deletion_timestamp is not None,
@@ -133,6 +144,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
         finished=status.phase in ("Succeeded", "Failed"),
         start_time=status.start_time,
+        generation=metadata.generation,
         version="" if spec.node_name else metadata.resource_version,
         condition=None if spec.node_name else conditions.get("PodScheduled"),
     )
@@ -143,16 +155,6 @@ def _read_resize(status: wire.PodStatus, pending: wire.Condition | None) -> Resi
     if not granted:
         return _NO_RESIZE
     return Resize(granted, pending is not None and pending.reason == "Infeasible")
-
-
-def _claim_names(pod: wire.Pod) -> tuple[str, ...]:
-    return tuple(
-        volume.persistent_volume_claim.claim_name
-        if volume.persistent_volume_claim
-        else f"{pod.metadata.name}-{volume.name}"
-        for volume in pod.spec.volumes
-        if volume.persistent_volume_claim or volume.ephemeral
-    )
 
 
 @shared
@@ -175,7 +177,7 @@ def _read_spec(
         requests=read_requests(spec, resize),
         images=tuple(_with_tag(each.image) for each in spec.init_containers + spec.containers),
         host_ports=host_ports,
-        holds=host_ports + tuple(port._replace(address=None) for port in host_ports),
+        held_ports=host_ports + tuple(port._replace(address=None) for port in host_ports),
         required_nodes=node_rules.read_required(node_affinity.required, spec.node_selector),
         named_nodes=node_rules.named_nodes(node_affinity.required),
         preferred_nodes=node_rules.read_preferred(node_affinity.preferred),

@@ -75,7 +75,7 @@ class Selector(Struct, frozen=True, cache_hash=True, gc=False):
         return Selector.of(self.requirements + other.requirements)
 
     def matches(self, labels: Labels) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 (a generator doubles the cost)
+        for requirement in self.requirements:
             if not requirement.accepts(labels.get(requirement.key)):
                 return False
         return True

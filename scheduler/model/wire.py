@@ -29,6 +29,7 @@ class Metadata(Wire, frozen=True):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
@@ -142,8 +143,31 @@ class ClaimSource(Wire, frozen=True):
     claim_name: str = ""
 
 
-class PodVolume(Wire, frozen=True):
+class Disk(Wire, frozen=True):
+    """The fields that identify a disk, of whichever in-tree plugin."""
+
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    pd_name: str = ""
+    iqn: str = ""
+    monitors: tuple[str, ...] | None = None
+    pool: str = "rbd"
+    image: str = ""
+    read_only: bool = False
+
+
+class CloudDisks(Wire, frozen=True):
+    aws_elastic_block_store: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    portworx_volume: Disk | None = None
+
+
+class PodVolume(CloudDisks, frozen=True):
     name: str = ""
+    iscsi: Disk | None = None
+    rbd: Disk | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Wire | None = None
 

@@ -27,7 +27,9 @@ def images_present(pod: Pod, nodes: Nodes) -> Score:
             if having := table.images.get(image):
                 size[having.rows] += int(table.image_sizes[image] * (len(having) / len(table)))
         ceiling = _CEILING_PER_CONTAINER * len(images)
-        return np.floor((size.clip(_FLOOR, ceiling) - _FLOOR) * MAX_SCORE / (ceiling - _FLOOR))
+        excess = size.clip(_FLOOR, ceiling) - _FLOOR
+        scores: Numbers = np.floor(excess * MAX_SCORE / (ceiling - _FLOOR))
+        return scores
 
     return nodes.pick(table.derived((NAME, images), compute))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import (
@@ -41,7 +42,7 @@ def unselected_nodes(
     enforced = _read_added(added_affinity)[0] if added_affinity else None
     for reason, selector in ((NOT_ALLOWED, enforced), (NOT_SELECTED, pod.spec.required_nodes)):
         if selector is not None:
-            yield reason, ~nodes.pick(nodes.cluster.nodes.selected(selector))
+            yield reason, ~nodes.selected(selector)
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))
@@ -56,13 +57,14 @@ def preferred_nodes(
         raise PodFaultError(own.error)
     table = nodes.cluster.nodes
     terms = [term for preferences in (own, added) if preferences for term in preferences.terms]
-    weights = table.derived(
-        (own, added),
-        lambda: sum(
-            (weight * table.selected(term) for weight, term in terms), np.zeros(len(table))
-        ),
-    )
-    return share_of_highest(nodes.pick(weights))
+
+    def add_weights() -> Numbers:
+        weights = np.zeros(len(table))
+        for weight, term in terms:
+            weights += weight * table.selected(term)
+        return weights
+
+    return share_of_highest(nodes.pick(table.derived((own, added), add_weights)))
 
 
 @shared

@@ -12,8 +12,12 @@ from scheduler.plugins import (
     node_ports,
     node_resources_fit,
     node_unschedulable,
+    node_volume_limits,
     pod_topology_spread,
     taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
 )
 
 BUILTIN_PLUGINS = (
@@ -27,13 +31,10 @@ BUILTIN_PLUGINS = (
     node_affinity.PLUGIN,
     node_ports.PLUGIN,
     node_resources_fit.PLUGIN,
-    Plugin("VolumeRestrictions", other_points=("preFilter", "filter")),
-    Plugin("NodeVolumeLimits", other_points=("preFilter", "filter")),
-    Plugin(
-        "VolumeBinding",
-        other_points=("preFilter", "filter", "preScore", "score", "reserve", "preBind"),
-    ),
-    Plugin("VolumeZone", other_points=("preFilter", "filter")),
+    volume_restrictions.PLUGIN,
+    node_volume_limits.PLUGIN,
+    volume_binding.PLUGIN,
+    volume_zone.PLUGIN,
     pod_topology_spread.PLUGIN,
     inter_pod_affinity.PLUGIN,
     dynamic_resources.PLUGIN,

@@ -1,0 +1,188 @@
+"""A whole generated cluster, a configuration and one pending pod, written to the API server."""
+
+from e2e.support.api import path_of
+from tests.support.generate import GPU, NAMESPACES, NODE_NAMES, POD_LABELS, Generator, make
+from tests.support.generate_storage import mount_volumes, storage_objects
+
+SCORERS = [
+    "TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread",
+    "InterPodAffinity", "NodeResourcesBalancedAllocation", "ImageLocality",
+]  # fmt: skip
+PRIORITIES = {"negative": -5, "low": 10, "middle": 20, "high": 30}
+
+
+def write_scenario(api, seed):
+    """Returns the configuration and the pod. Of five seeds, one has volumes, one preemption, one both."""
+    g = Generator(seed)
+    with_volumes, with_preemption = seed % 5 in (2, 4), seed % 5 in (3, 4)
+    for name in NAMESPACES:
+        namespace = g.namespace(name)
+        if api.read(namespace):
+            api.call("PUT", path_of(namespace), namespace)
+        else:
+            api.create(namespace)
+    nodes = NODE_NAMES[: g.randint(1, 4) if with_preemption else g.randint(2, 12)]
+    api.create(*(g.node(name) for name in nodes))
+    api.create(
+        make(
+            "node.k8s.io/v1",
+            "RuntimeClass",
+            "heavy",
+            handler="h",
+            overhead={"podFixed": {"cpu": "125m", "memory": "90Mi"}},
+        )
+    )
+    for kind in ("Service", "Service", "ReplicaSet", "StatefulSet", "ReplicationController"):
+        if g.chance(0.4):
+            name = f"s{g.getrandbits(30)}" if kind == "Service" else "owner"
+            api.create(g.selecting(kind, name, "default"))
+    if with_volumes:
+        for item in storage_objects(g, nodes):
+            api.create(item)
+            if "status" in item:
+                api.patch(item, {"status": item["status"]}, "/status")
+    if with_preemption:
+        _write_priorities(api, g)
+
+    def pod(name, node, rules, priorities):
+        made = g.pod(name, node, rules=rules)
+        made["spec"] |= g.optional(runtimeClassName=(0.1, lambda: "heavy"))
+        if with_volumes and g.chance(0.3 if node else 1):
+            mount_volumes(g, made)
+        if with_preemption:
+            made["spec"]["priorityClassName"] = g.choice(priorities)
+        return made
+
+    for i in range(
+        g.randint(3, 7) * len(nodes) if with_preemption else g.randint(0, 2 * len(nodes))
+    ):
+        resident = pod(
+            f"resident-{i}", g.choice([*nodes * 9, "missing"]), 0.15, list(PRIORITIES)[:3]
+        )
+        api.create(resident)
+        _age(
+            api,
+            g,
+            resident,
+            f"2020-01-01T{g.randrange(24):02}:{i:02}:00Z" if with_preemption else None,
+        )
+    rules = g.choice([0.1, 0.25] if with_volumes or with_preemption else [0.2, 0.5])
+    subject = pod("a-subject", None, rules, ["middle", "high", "high"])
+    api.create(subject)
+    if with_preemption and g.chance(0.3):
+        # It queues behind the subject, so its room is still held when the subject is decided.
+        rival = pod("z-rival", None, 0.3, [subject["spec"]["priorityClassName"]])
+        rival["metadata"]["namespace"] = subject["metadata"]["namespace"]
+        api.create(rival)
+        api.patch(rival, {"status": {"nominatedNodeName": g.choice(nodes)}}, "/status")
+    if with_preemption and g.chance(0.1):
+        api.patch(subject, {"status": {"nominatedNodeName": g.choice(nodes)}}, "/status")
+    return {
+        "profiles": [{"schedulerName": "tessera", "percentageOfNodesToScore": 100} | _profile(g)]
+    }, api.read(subject)
+
+
+def _age(api, g, pod, start_time):
+    """Some pods have started, finished, been resized, or are being deleted."""
+    status = {"startTime": start_time} if start_time else {}
+    if g.chance(0.05):
+        status["phase"] = g.choice(["Succeeded", "Failed"])
+    elif g.chance(0.1):
+        granted = {"cpu": g.choice(["100m", "2"]), "memory": "300Mi"}
+        status["containerStatuses"] = [
+            {
+                "name": "main0",
+                "resources": {"requests": granted},
+                "allocatedResources": {"cpu": "700m"},
+            }
+        ]
+        reason = g.choice(["Infeasible", "Deferred"])
+        status["conditions"] = [{"type": "PodResizePending", "status": "True", "reason": reason}]
+    if status:
+        api.patch(pod, {"status": status}, "/status")
+    if g.chance(0.08):
+        api.delete(pod, grace=600)
+
+
+def _write_priorities(api, g):
+    for name, value in PRIORITIES.items():
+        api.create(make("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
+    for i in range(g.randint(0, 2)):
+        spec = {"selector": g.selector(POD_LABELS), "minAvailable": 1}
+        budget = api.create(make("policy/v1", "PodDisruptionBudget", f"b{i}", "default", spec=spec))
+        api.patch(budget, {"status": {"disruptionsAllowed": g.randint(0, 2)}}, "/status")
+
+
+def _profile(g):
+    if g.chance(0.6):
+        return {}
+
+    def resources(most):
+        names = g.subset(["cpu", "memory", "ephemeral-storage", GPU])
+        return [{"name": name, "weight": g.randint(1, most)} for name in names]
+
+    def strategy():
+        points = sorted(g.sample(range(101), g.randint(1, 4)))
+        shape = [{"utilization": point, "score": g.randint(0, 10)} for point in points]
+        kind = g.choice(["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"])
+        ratio = {"requestedToCapacityRatio": {"shape": shape}} if kind.endswith("Ratio") else {}
+        return {"type": kind, "resources": resources(5)} | ratio
+
+    def added_affinity():
+        while "high" in str(affinity := g.node_affinity()):
+            pass
+        return {"addedAffinity": affinity}
+
+    def weights():
+        return [{"name": name, "weight": g.randint(0, 9)} for name in g.subset(SCORERS)]
+
+    def disabled(*names):
+        return {"disabled": [{"name": g.choice(names)}]}
+
+    arguments = g.optional(
+        NodeResourcesFit=(
+            0.6,
+            lambda: (
+                {"scoringStrategy": strategy()}
+                | g.optional(ignoredResourceGroups=(0.2, lambda: ["example.com"]))
+            ),
+        ),
+        NodeResourcesBalancedAllocation=(0.4, lambda: {"resources": resources(1)}),
+        InterPodAffinity=(
+            0.4,
+            lambda: {
+                "hardPodAffinityWeight": g.choice([0, 7, 100]),
+                "ignorePreferredTermsOfExistingPods": g.chance(0.5),
+            },
+        ),
+        NodeAffinity=(0.25, added_affinity),
+        PodTopologySpread=(
+            0.4,
+            lambda: {
+                "defaultingType": "List",
+                "defaultConstraints": g.spread_constraints(with_selectors=False),
+            },
+        ),
+    )
+    plugins = g.optional(
+        multiPoint=(
+            0.3,
+            lambda: (
+                {"enabled": weights()}
+                | disabled("NodePorts", "TaintToleration", "DynamicResources", "VolumeZone")
+            ),
+        ),
+        score=(0.3, lambda: {"enabled": weights()} | disabled("ImageLocality", "NodeResourcesFit")),
+        filter=(
+            0.15,
+            lambda: (
+                {"enabled": [{"name": g.choice(["NodeResourcesFit", "InterPodAffinity"])}]}
+                | disabled("NodeAffinity", "NodeUnschedulable")
+            ),
+        ),
+        postFilter=(0.1, lambda: disabled("*", "DefaultPreemption", "DynamicResources")),
+    )
+    return {
+        "plugins": plugins,
+        "pluginConfig": [{"name": n, "args": a} for n, a in arguments.items()],
+    }

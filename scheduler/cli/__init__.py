@@ -1,0 +1,1 @@
+"""Arguments and printing. Each command imports what it needs only when it runs."""

@@ -1,0 +1,64 @@
+"""The `tessera` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.demo import demo
+from scheduler.cli.options import Debug
+from scheduler.cli.run import run
+from scheduler.cli.sandbox import sandbox
+from scheduler.errors import ClusterError, InputError, TesseraError
+from scheduler.telemetry.logs import report_error
+
+BAD_INPUT, CLUSTER_FAILED, INTERNAL_ERROR = 2, 3, 70
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, demo, sandbox):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tessera {version('tessera-scheduler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+    debug: Debug = False,
+) -> None:
+    """A Kubernetes scheduler that decides as kube-scheduler does."""
+
+
+def main() -> None:
+    # So that clean-ups run, as they do after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    state: dict[str, bool] = {}
+    try:
+        app(prog_name="tessera", obj=state)
+    except Exception as error:
+        if state.get("debug"):
+            import traceback
+
+            traceback.print_exc()
+        if isinstance(error, TesseraError):
+            report_error(str(error))
+        else:
+            report_error(f"internal error: {error!r}; --debug shows where")
+        codes = {InputError: BAD_INPUT, ClusterError: CLUSTER_FAILED}
+        sys.exit(
+            next((code for kind, code in codes.items() if isinstance(error, kind)), INTERNAL_ERROR)
+        )

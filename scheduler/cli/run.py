@@ -1,0 +1,52 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from scheduler.cli.options import ConfigFile, Debug, Kubeconfig, KubeContext, PluginFiles
+from scheduler.telemetry.logs import configure_logging
+
+LogFormat = StrEnum("LogFormat", ["text", "json"])
+LogLevel = StrEnum("LogLevel", ["debug", "info", "warning", "error"])
+
+
+def run(
+    scheduler_name: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Schedule the pods with this schedulerName.  [default: tessera]"
+        ),
+    ] = None,
+    config: ConfigFile = None,
+    plugin: PluginFiles = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")
+    ] = "127.0.0.1:10251",
+    leader_elect: Annotated[
+        bool | None, Option(help="Bind only while holding a Lease. Overrides the configuration.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Break ties between nodes repeatably.")] = None,
+    log_format: LogFormat = LogFormat.text,
+    log_level: Annotated[LogLevel, Option(help="debug logs every pod.")] = LogLevel.info,
+    debug: Debug = False,
+) -> None:
+    """Run the scheduler."""
+    from scheduler.kube.credentials import CredentialSource
+    from scheduler.live.election import lease_settings
+    from scheduler.live.observer import LiveObserver
+    from scheduler.live.process import run_process
+    from scheduler.live.service import Service
+    from scheduler.manifest.configuration import load_config
+    from scheduler.telemetry.server import parse_address
+
+    configure_logging(log_level, as_json=log_format is LogFormat.json)
+    address = parse_address(listen)
+    loaded = load_config(config, plugin or (), scheduler_name)
+    configured = loaded.file.client_connection.kubeconfig
+    source = CredentialSource(kubeconfig or (Path(configured) if configured else None), context)
+    metrics = LiveObserver()
+    service = Service(loaded, source, metrics, lease_settings(loaded, leader_elect), seed)
+    run_process(service, metrics, address)

@@ -1,0 +1,1 @@
+"""Four everyday placement rules, run from start to finish."""

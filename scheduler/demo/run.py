@@ -1,0 +1,131 @@
+"""Runs the examples, on the sandbox or on the engine alone."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scheduler.engine.core import Engine
+from scheduler.engine.effects import Bind
+from scheduler.engine.observer import RULE_CLASSES
+from scheduler.errors import ClusterError
+from scheduler.kube.bulk import create_all
+from scheduler.kube.client import Client, path_of
+from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.tasks import until_first_ends
+from scheduler.live.service import Service
+from scheduler.manifest.configuration import load_config
+from scheduler.manifest.documents import read_documents
+from scheduler.manifest.objects import ObjectSet
+from scheduler.manifest.workloads import pods_of
+from scheduler.model import kinds
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.questions.explain import Explanation, explanation_of
+from scheduler.sandbox.cluster import simulated_cluster
+from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.telemetry.metrics import Metrics
+
+EXAMPLES = Path(__file__).parent / "examples"
+_SETTLE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Example:
+    title: str
+    deployments: list[dict[str, Any]]
+
+    def owns(self, pod: Pod) -> bool:
+        return any(pod.labels["app"] == each["metadata"]["name"] for each in self.deployments)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    examples: list[Example]
+    placed: list[tuple[Pod, Node]]
+    pending: list[tuple[Pod, Explanation]]
+    costs: dict[str, tuple[int, float]]
+    """By rule class, the number of decisions and their mean seconds."""
+
+
+def run_on_sandbox(binaries: Path) -> Outcome:
+    with ControlPlane(binaries) as plane:
+        return asyncio.run(_run_live(plane))
+
+
+def run_on_engine() -> Outcome:
+    metrics, examples = Metrics(), _examples()
+    engine = Engine(load_config(), 0, metrics)
+    workloads = [item for each in examples for d in each.deployments for item in pods_of(d)]
+    for kind, record in ObjectSet([*_nodes(), *workloads]).records:
+        engine.apply(kind, record.key, record, 0)
+    now = 0.0
+    while (effects := engine.step(now := now + 1)) is not None:
+        for bind in (each for each in effects if isinstance(each, Bind)):
+            engine.apply(kinds.POD, bind.pod.uid, bind.pod.placed_on(bind.node), now)
+    return _outcome(examples, engine, metrics)
+
+
+async def _run_live(plane: ControlPlane) -> Outcome:
+    metrics, examples = Metrics(), _examples()
+    service = Service(load_config(), CredentialSource(plane.kubeconfig), metrics)
+    deployments = [deployment for each in examples for deployment in each.deployments]
+    async with simulated_cluster(plane, _nodes()) as client:
+        await create_all(
+            client,
+            (
+                each | {"metadata": each["metadata"] | {"namespace": "default"}}
+                for each in deployments
+            ),
+        )
+        replicas = sum(each["spec"]["replicas"] for each in deployments)
+        await until_first_ends(service.run(), _settled(client, service.engine, replicas))
+    return _outcome(examples, service.engine, metrics)
+
+
+async def _settled(client: Client, engine: Engine, replicas: int) -> None:
+    """Waits until every pod is running or has been told why not, and nothing is left to try."""
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0.2)
+        pods = (await client.get(path_of(kinds.POD)))["items"]
+        running = sum(pod["status"]["phase"] == "Running" for pod in pods)
+        told = sum(entry.pod.condition is not None for entry in engine.queue.entries.values())
+        idle = engine.next_due() > time.monotonic() and running == len(engine.cluster.pods)
+        if idle and running + told == replicas:
+            return
+    raise ClusterError(f"the examples did not settle in {_SETTLE_SECONDS} s")
+
+
+def _outcome(examples: list[Example], engine: Engine, metrics: Metrics) -> Outcome:
+    [profile] = engine.config.profiles.values()
+    costs = {}
+    for name in RULE_CLASSES:
+        labels = {"rule_class": name, "profile": profile.name}
+        count, total = (
+            metrics.registry.get_sample_value(f"tessera_decision_duration_seconds_{part}", labels)
+            for part in ("count", "sum")
+        )
+        if count and total:
+            costs[name] = int(count), total / count
+    cluster = engine.cluster
+    waiting = [entry.pod for entry in engine.queue.entries.values()]
+    return Outcome(
+        examples,
+        [(pod, node) for node in cluster.nodes.records for pod in cluster.pods_on(node.name)],
+        [(pod, explanation_of(engine.decide(profile, pod))) for pod in waiting],
+        costs,
+    )
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return read_documents(EXAMPLES / "nodes.yaml")
+
+
+def _examples() -> list[Example]:
+    """Each file's first line is its title."""
+    return [
+        Example(path.read_text().splitlines()[0].lstrip("# "), read_documents(path))
+        for path in sorted(EXAMPLES.glob("[0-9]*.yaml"))
+    ]

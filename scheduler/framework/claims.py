@@ -1,0 +1,23 @@
+"""What the volume rules share: looking up a pod's claims."""
+
+from scheduler.framework.changes import Change
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import PodRejectedError
+from scheduler.model import kinds
+from scheduler.model.mounts import ClaimUse
+from scheduler.model.storage import Claim
+
+STORAGE_CHANGES = Change.CLAIM | Change.STORAGE
+
+
+def claim_of(use: ClaimUse, nodes: Nodes) -> Claim:
+    """Turns the pod away if the claim does not exist."""
+    claim = nodes.cluster.catalog[kinds.CLAIM].get(use.key)
+    if claim is not None:
+        return claim
+    if use.ephemeral:
+        raise PodRejectedError(
+            "waiting for ephemeral volume controller to create the "
+            f'persistentvolumeclaim "{use.name}"'
+        )
+    raise PodRejectedError(f'persistentvolumeclaim "{use.name}" not found')

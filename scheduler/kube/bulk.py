@@ -1,0 +1,44 @@
+"""Many requests at a bounded concurrency, for filling a test cluster."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from scheduler.kube.client import Client
+
+T = TypeVar("T")
+
+
+async def for_each(
+    items: Iterable[T], act: Callable[[T], Awaitable[object]], width: int = 16
+) -> None:
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await act(item)
+
+    workers = [asyncio.create_task(work()) for _ in range(width)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+
+
+def collection_of(item: Mapping[str, Any]) -> str:
+    """The path to which an object is posted. A namespaced one must name its namespace."""
+    version, kind, namespace = (
+        item["apiVersion"],
+        item["kind"].lower(),
+        item["metadata"].get("namespace"),
+    )
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    plural = (
+        kind[:-1] + "ies" if kind.endswith("y") else kind + ("es" if kind.endswith("s") else "s")
+    )
+    return f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
+
+
+async def create_all(client: Client, items: Iterable[Mapping[str, Any]]) -> None:
+    await for_each(items, lambda item: client.request("POST", collection_of(item), item))

@@ -1,0 +1,179 @@
+"""Requests to the API server."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from scheduler.errors import TesseraError
+from scheduler.kube.credentials import Credentials, CredentialSource
+from scheduler.kube.errors import ApiError, NoReplyError
+from scheduler.kube.pacing import RateLimit
+from scheduler.model.kinds import Kind
+
+logger = logging.getLogger(__name__)
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+REQUEST_SECONDS = 15.0
+_CREDENTIALS_SECONDS = 600.0
+_CONNECT_SECONDS = 5.0
+
+Query = Mapping[str, str | int]
+
+
+def path_of(kind: Kind[Any], namespace: str = "", name: str = "") -> str:
+    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{scope}/{kind.resource}{f'/{name}' if name else ''}"
+
+
+class Login:
+    """The current credentials. Read again when the server refuses them, and as they age."""
+
+    def __init__(self, source: CredentialSource) -> None:
+        self._source = source
+        self.current: Credentials = source.load()
+        self._read_at = time.monotonic()
+        self._reading = asyncio.Lock()
+
+    async def renew(self, refused: Credentials) -> None:
+        async with self._reading:
+            if self.current is refused and time.monotonic() - self._read_at > 1:
+                try:
+                    self.current = await asyncio.to_thread(self._source.load)
+                except TesseraError as error:
+                    logger.warning("cannot renew the credentials: %s", error)
+                self._read_at = time.monotonic()
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(_CREDENTIALS_SECONDS)
+            await self.renew(self.current)
+
+
+class Client:
+    """One pool of connections. Callers bound their own concurrency."""
+
+    def __init__(self, login: Login, rate_limit: RateLimit | None = None) -> None:
+        self._login, self._rate_limit = login, rate_limit
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compression would cost both sides more than it saves inside a cluster.
+            headers={"User-Agent": "tessera", "Accept": JSON, "Accept-Encoding": "identity"},
+        )
+        self.on_forbidden: Callable[[], None] = lambda: None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        seconds: float = REQUEST_SECONDS,
+        guard: Callable[[], None] | None = None,
+    ) -> bytes:
+        """`guard` runs at the last moment, after any wait, and raises to stop the request."""
+        if self._rate_limit:
+            await self._rate_limit.wait()
+        data = None if body is None else msgspec.json.encode(body)
+        with self._translating_errors():
+            async with await self._send(
+                method, path, data, query, content_type, seconds, guard
+            ) as reply:
+                return await reply.read()
+
+    async def get(self, path: str, query: Query | None = None) -> Any:
+        return msgspec.json.decode(await self.request("GET", path, query=query, seconds=60))
+
+    async def stream(
+        self, path: str, query: Query, seconds: float
+    ) -> AsyncGenerator[list[bytes], None]:
+        """Complete lines of any length, as they arrive. An empty batch says that it has opened."""
+        with self._translating_errors():
+            async with await self._send("GET", path, None, query, JSON, seconds, None) as reply:
+                yield []
+                unfinished: list[bytes] = []
+                async for chunk in reply.content.iter_any():
+                    *lines, rest = chunk.split(b"\n")
+                    if lines:
+                        lines[0] = b"".join((*unfinished, lines[0]))
+                        unfinished.clear()
+                        yield lines
+                    unfinished.append(rest)
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        query: Query | None,
+        content_type: str,
+        seconds: float,
+        guard: Callable[[], None] | None,
+    ) -> aiohttp.ClientResponse:
+        while True:
+            credentials = self._login.current
+            headers = {"Content-Type": content_type}
+            if credentials.authorization:
+                headers["Authorization"] = credentials.authorization
+            if guard:
+                guard()
+            reply = await self._session.request(
+                method,
+                URL(credentials.server + path, encoded=True),
+                params=query,
+                data=data,
+                headers=headers,
+                ssl=credentials.tls,
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
+            )
+            if reply.status < 300:
+                return reply
+            async with reply:
+                error = ApiError(reply.status, await reply.read(), reply.headers)
+            if error.lacks_permission:
+                self.on_forbidden()
+            if error.status == 401:
+                await self._login.renew(credentials)
+            if (
+                error.status != 401
+                or self._login.current.authorization == credentials.authorization
+            ):
+                raise error
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, OSError) as error:
+            server = self._login.current.server
+            raise NoReplyError(f"cannot reach {server}: {_cause(error)}") from error
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError):
+        error = error.os_error
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__

@@ -1,0 +1,45 @@
+"""How a request can fail."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from scheduler.errors import ClusterError
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+
+
+class RequestError(ClusterError):
+    retry_after: float = 0.0
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+
+class NoReplyError(RequestError):
+    """The request may or may not have been applied."""
+
+
+class ApiError(RequestError):
+    def __init__(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
+        try:
+            message = msgspec.json.decode(body, type=_Status).message
+        except msgspec.DecodeError:  # a 429 has a plain-text body, and so may a proxy's reply
+            message = body[:200].decode(errors="replace").strip()
+        super().__init__(message or f"HTTP {status}")
+        self.status = status
+        with suppress(ValueError):
+            self.retry_after = min(float(headers.get("Retry-After", 0)), 60)
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (401, 429) or self.status >= 500
+
+    @property
+    def lacks_permission(self) -> bool:
+        """Admission and terminating namespaces answer 403 too."""
+        return self.status == 403 and " cannot " in str(self) and 'User "' in str(self)

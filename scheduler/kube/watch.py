@@ -1,0 +1,198 @@
+"""Lists one kind of object and follows its changes, for as long as it runs."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, Generic
+
+import msgspec
+
+from scheduler.errors import InputError
+from scheduler.kube.client import Client, path_of
+from scheduler.kube.errors import ApiError, NoReplyError, RequestError
+from scheduler.kube.pacing import Backoff
+from scheduler.model import wire
+from scheduler.model.groupings import key_of
+from scheduler.model.kinds import Kind, R
+
+logger = logging.getLogger(__name__)
+
+PAGE_SIZE = 2000
+# A frozen server is silent, and bookmarks are no heartbeat. So the server is asked to end each
+# watch soon, and one that it does not end is dropped.
+WATCH_SECONDS = (15, 25)
+WATCH_GRACE_SECONDS = 5
+_LIST_SECONDS = 65
+_OBJECTS_PER_SLICE = 250
+
+
+class _ListMetadata(wire.Wire, frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_any = msgspec.json.Decoder(wire.Object).decode
+
+
+class Watch(Generic[R]):
+    """Calls `on_change(key, record)` for each object, with None for one that is gone."""
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind[R],
+        on_change: Callable[[str, R | None], None],
+        *,
+        field_selector: str = "",
+        on_current: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._client, self.kind, self._on_change = client, kind, on_change
+        self._on_current = on_current
+        self._query = {"fieldSelector": field_selector} if field_selector else {}
+        self._decode = msgspec.json.Decoder(kind.wire_type).decode
+        self._known: set[str] = set()
+        self._version = ""
+        self._following: asyncio.Task[None] | None = None
+        self.problem: str | None = f"listing {kind.resource}"
+        """None while the records are complete and changes are arriving."""
+
+    def list_again(self) -> None:
+        """Once `problem` is None again, everything written before this call has been seen."""
+        self._version, self.problem = "", f"listing {self.kind.resource}"
+        if self._following:
+            self._following.cancel()
+
+    async def run(self) -> None:
+        while True:
+            self._following = asyncio.create_task(self._follow())
+            try:
+                await self._following
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+
+    async def _follow(self) -> None:
+        backoff, reported = Backoff(longest=3), ""
+        while True:
+            verb, started = "watch" if self._version else "list", time.monotonic()
+            try:
+                await (self._watch() if self._version else self._list())
+            except RequestError as error:
+                self.problem = self._describe(verb, error)
+                if _must_list_again(error):
+                    self._version = ""
+                elif self.problem != reported:
+                    logger.warning("%s", reported := self.problem)
+                if verb == "watch" and time.monotonic() - started > WATCH_SECONDS[0]:
+                    backoff.reset()
+                await backoff.wait(error)
+            else:
+                if verb == "watch":
+                    if time.monotonic() - started > 1:
+                        backoff, reported = Backoff(longest=3), ""
+                    else:
+                        await backoff.wait()
+
+    async def _list(self) -> None:
+        seen: set[str] = set()
+        query: dict[str, str | int] = {**self._query, "limit": PAGE_SIZE}
+        while True:
+            path = path_of(self.kind)
+            page = _parsed(
+                _decode_page,
+                await self._client.request("GET", path, query=query, seconds=_LIST_SECONDS),
+            )
+            for i, item in enumerate(page.items or (), 1):
+                seen.add(self._deliver(item)[0])
+                if i % _OBJECTS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
+            if not page.metadata.next_page:
+                break
+            query["continue"] = page.metadata.next_page
+        for key in self._known - seen:
+            self._known.remove(key)
+            self._on_change(key, None)
+        self._version = page.metadata.resource_version
+
+    async def _watch(self) -> None:
+        seconds = random.randint(*WATCH_SECONDS)
+        query: dict[str, str | int] = {
+            **self._query,
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": seconds,
+        }
+        batches = self._client.stream(path_of(self.kind), query, seconds + WATCH_GRACE_SECONDS)
+        async with aclosing(batches):
+            async for lines in batches:
+                if self.problem:
+                    self.problem = None
+                    self._on_current()
+                for line in filter(None, lines):
+                    self._handle(_parsed(_decode_event, line))
+                await asyncio.sleep(0)
+
+    def _handle(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            code = msgspec.json.decode(event.object, type=_Failure).code
+            raise ApiError(code, bytes(event.object), {})
+        if event.type == "BOOKMARK":
+            self._version = _parsed(_decode_any, event.object).metadata.resource_version
+        else:
+            self._version = self._deliver(event.object, gone=event.type == "DELETED")[1]
+
+    def _deliver(self, raw: msgspec.Raw, *, gone: bool = False) -> tuple[str, str]:
+        """Returns the object's key and version. An unreadable object keeps its last record."""
+        try:
+            item = self._decode(raw)
+            record = self.kind.read(item)
+        except (msgspec.ValidationError, InputError) as error:
+            metadata = _parsed(_decode_any, raw).metadata
+            logger.error("cannot read %s %s: %s", self.kind.name, key_of(metadata), error)
+            key = metadata.uid if self.kind.name == "Pod" else key_of(metadata)
+            if not gone:
+                return key, metadata.resource_version
+        else:
+            key, metadata = record.key, item.metadata
+        (self._known.discard if gone else self._known.add)(key)
+        self._on_change(key, None if gone else record)
+        return key, metadata.resource_version
+
+    def _describe(self, verb: str, error: RequestError) -> str:
+        if isinstance(error, ApiError) and error.lacks_permission:
+            return f"missing permission: {verb} {self.kind.resource}"
+        return f"cannot {verb} {self.kind.resource}: {error}"
+
+
+def _must_list_again(error: RequestError) -> bool:
+    """The version has expired, or is ahead of a server that was restored from a backup."""
+    return isinstance(error, ApiError) and (
+        error.status == 410 or "Too large resource version" in str(error)
+    )
+
+
+def _parsed(decode: Callable[[Any], Any], data: bytes | msgspec.Raw) -> Any:
+    try:
+        return decode(data)
+    except msgspec.DecodeError as error:
+        raise NoReplyError(f"the reply is damaged: {error}") from None

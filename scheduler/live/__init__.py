@@ -1,0 +1,1 @@
+"""The engine, driven by a real API server."""

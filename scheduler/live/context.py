@@ -1,0 +1,29 @@
+"""What the parts of the live scheduler share."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scheduler.engine.core import Engine
+from scheduler.kube.client import Client
+from scheduler.kube.events import EventWriter
+from scheduler.telemetry.metrics import Metrics
+
+
+class NotLeaderError(Exception):
+    """The Lease's deadline passed before a write was sent."""
+
+
+@dataclass
+class Context:
+    engine: Engine
+    client: Client
+    events: EventWriter
+    metrics: Metrics
+    is_leader: Callable[[], bool]
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the engine may have new work."""
+
+    def require_leadership(self) -> None:
+        if not self.is_leader():
+            raise NotLeaderError

@@ -1,0 +1,42 @@
+"""Runs the service as a process's main job: the event loop, signals and the HTTP routes."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+
+from scheduler.live.service import Service
+from scheduler.telemetry.metrics import Metrics
+from scheduler.telemetry.server import serve
+
+logger = logging.getLogger(__name__)
+
+# Records form no cycles, so frequent collections would find nothing and stall decisions.
+_ALLOCATIONS_PER_COLLECTION = 50_000
+
+
+def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) -> None:
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+    async def main() -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.stop))
+        await service.run()
+
+    with serve(
+        address, metrics.registry, service.liveness_problems, service.readiness_problems
+    ) as port:
+        service.on_connected = lambda: logger.info("serving /metrics on %s:%d", address[0], port)
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
+            runner.run(main())
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()

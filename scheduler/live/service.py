@@ -1,0 +1,147 @@
+"""The whole live scheduler: connects, mirrors the cluster, and leads when it may."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from scheduler.engine.core import Engine
+from scheduler.framework.config import Config
+from scheduler.kube.client import Client, Login
+from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.events import EventWriter
+from scheduler.kube.lease import Lease, LeaseSettings
+from scheduler.kube.pacing import RateLimit
+from scheduler.kube.tasks import until_first_ends
+from scheduler.live.context import Context
+from scheduler.live.mirror import Mirror
+from scheduler.live.permissions import Permissions
+from scheduler.live.term import Term
+from scheduler.telemetry.metrics import Metrics
+
+logger = logging.getLogger(__name__)
+
+WEDGED_SECONDS = 10.0
+_FLUSH_SECONDS = 10.0
+_DEFAULT_BURST = 100
+
+
+class Service:
+    def __init__(
+        self,
+        config: Config,
+        source: CredentialSource,
+        metrics: Metrics,
+        lease: LeaseSettings | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._source, self._metrics, self._lease_settings = source, metrics, lease
+        self.engine = Engine(config, seed, metrics)
+        metrics.watch(self.engine)
+        self.on_connected: Callable[[], None] = lambda: None
+        self._stop = asyncio.Event()
+        self._heartbeat = time.monotonic()
+        self._parts: tuple[Context, Mirror, Permissions] | None = None
+
+    def liveness_problems(self) -> list[str]:
+        silence = time.monotonic() - self._heartbeat
+        return [f"the loop has not run for {silence:.0f} s"] if silence > WEDGED_SECONDS else []
+
+    def readiness_problems(self) -> list[str]:
+        if self._parts is None:
+            return ["connecting"]
+        _, mirror, permissions = self._parts
+        return permissions.problems + mirror.problems()
+
+    def stop(self) -> None:
+        """Makes `run` finish the binds in flight, release the Lease, and return."""
+        self._stop.set()
+        if self._parts:
+            self._parts[0].changed.set()
+
+    async def run(self) -> None:
+        login = Login(self._source)
+        # Separate connections, so that neither Events nor the Lease queue behind binds.
+        async with (
+            Client(login, self._rate_limit()) as client,
+            Client(login, self._rate_limit()) as event_client,
+            Client(login) as control_client,
+        ):
+            permissions = Permissions(control_client, self._lease_settings)
+            await permissions.first_contact()
+            for each in (client, event_client, control_client):
+                each.on_forbidden = permissions.in_doubt.set
+            lease = Lease(control_client, self._lease_settings) if self._lease_settings else None
+            events = EventWriter(event_client, self._metrics.events_dropped.inc)
+            context = Context(
+                self.engine, client, events, self._metrics, lambda: not lease or lease.held
+            )
+            mirror = Mirror(context)
+            self._parts = context, mirror, permissions
+            logger.info(
+                "scheduling for %s on %s",
+                ", ".join(self.engine.config.profiles),
+                login.current.server,
+            )
+            self.on_connected()
+            await until_first_ends(
+                self._serve(context, mirror, lease),
+                mirror.run(),
+                events.run(),
+                permissions.run(),
+                login.keep_fresh(),
+                self._beat(),
+            )
+
+    async def _serve(self, context: Context, mirror: Mirror, lease: Lease | None) -> None:
+        if lease is None:
+            await self._lead(context, mirror)
+        else:
+            try:
+                while not self._stop.is_set():
+                    await self._stand_for_election(context, mirror, lease)
+            finally:
+                await lease.release()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(context.events.flush(), _FLUSH_SECONDS)
+
+    async def _stand_for_election(self, context: Context, mirror: Mirror, lease: Lease) -> None:
+        logger.info("standing by as %s", lease.identity)
+        await until_first_ends(lease.acquire(), self._stop.wait())
+        if self._stop.is_set():
+            return
+        logger.info("leading")
+        mirror.catch_up()
+        await until_first_ends(self._lead(context, mirror), lease.keep())
+        if not self._stop.is_set():
+            logger.warning("lost the Lease")
+            self.engine.start_over(time.monotonic())
+
+    async def _lead(self, context: Context, mirror: Mirror) -> None:
+        self._metrics.leading.set(1)
+        try:
+            await Term(context, mirror).run(self._stop)
+        finally:
+            self._metrics.leading.set(0)
+
+    async def _beat(self) -> None:
+        was_ready = False
+        while True:
+            self._heartbeat = time.monotonic()
+            ready = not self.readiness_problems()
+            if ready and not was_ready:
+                cluster = self.engine.cluster
+                logger.info(
+                    "ready: %d nodes, %d pods on them", len(cluster.nodes), len(cluster.pods)
+                )
+            was_ready = ready
+            await asyncio.sleep(0.25)
+
+    def _rate_limit(self) -> RateLimit | None:
+        connection = self.engine.config.file.client_connection
+        return (
+            RateLimit(connection.qps, connection.burst or _DEFAULT_BURST)
+            if connection.qps > 0
+            else None
+        )

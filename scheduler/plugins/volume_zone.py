@@ -1,0 +1,77 @@
+"""VolumeZone: a volume that is labelled with a zone or region keeps its pod there."""
+
+from collections.abc import Iterator
+
+from scheduler.framework.changes import Change
+from scheduler.framework.claims import STORAGE_CHANGES, claim_of
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import (
+    Incurable,
+    Plugin,
+    PodRejectedError,
+    Rejections,
+    hook,
+    node_filter,
+)
+from scheduler.model import kinds
+from scheduler.model.node_rules import ZONE, NodeSelector
+from scheduler.model.pod import Pod
+from scheduler.model.selectors import Requirement, Selector
+from scheduler.model.storage import Volume
+
+NAME = "VolumeZone"
+OTHER_ZONE = Incurable("node(s) had no available volume zone")
+
+_REGION = "topology.kubernetes.io/region"
+_CURRENT_KEY_OF = {
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    "failure-domain.beta.kubernetes.io/region": _REGION,
+    ZONE: ZONE,
+    _REGION: _REGION,
+}
+_UNLABELLED = Selector.of(Requirement(key, "DoesNotExist") for key in _CURRENT_KEY_OF)
+
+
+@hook("preFilter", NAME, retry_on=STORAGE_CHANGES)
+def volumes_exist(pod: Pod, nodes: Nodes) -> None:
+    if pod.mounts:
+        list(_volumes(pod, nodes))
+
+
+@node_filter(name=NAME, local=True, retry_on=STORAGE_CHANGES | Change.NODE_LABELS)
+def other_zones(pod: Pod, nodes: Nodes) -> Rejections:
+    for volume in _volumes(pod, nodes) if pod.mounts else ():
+        for key, current_key in _CURRENT_KEY_OF.items():
+            zones = tuple(zone.strip() for zone in volume.labels.get(key, "").split("__"))
+            if all(zones):
+                by_current_key = (
+                    Requirement(key, "DoesNotExist"),
+                    Requirement(current_key, "In", zones),
+                )
+                allowed = NodeSelector(
+                    (
+                        _UNLABELLED,
+                        Selector((Requirement(key, "In", zones),)),
+                        Selector(by_current_key),
+                    )
+                )
+                yield OTHER_ZONE, ~nodes.selected(allowed)
+
+
+def _volumes(pod: Pod, nodes: Nodes) -> Iterator[Volume]:
+    catalog = nodes.cluster.catalog
+    for claim in (claim_of(use, nodes) for use in pod.claims if not use.ephemeral):
+        storage_class = catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
+        if claim.volume in catalog[kinds.VOLUME]:
+            yield catalog[kinds.VOLUME][claim.volume]
+        elif claim.volume:
+            raise PodRejectedError(f'persistentvolume "{claim.volume}" not found')
+        elif not claim.storage_class:
+            raise PodRejectedError("PersistentVolumeClaim had no pv name and storageClass name")
+        elif storage_class is None:
+            raise PodRejectedError(f'storageclass.storage.k8s.io "{claim.storage_class}" not found')
+        elif not storage_class.waits_for_pod:
+            raise PodRejectedError("PersistentVolume had no name")
+
+
+PLUGIN = Plugin(NAME, (volumes_exist, other_zones))

@@ -1,0 +1,86 @@
+"""Finds the control plane's programs, fetching them from conda-forge on first use."""
+
+import asyncio
+import logging
+import os
+import platform
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from scheduler.errors import ClusterError, InputError
+
+logger = logging.getLogger(__name__)
+
+KUBERNETES_VERSION = "1.34.3"
+FOLDER_VARIABLE = "TESSERA_BINARIES"
+
+_PACKAGES = (
+    f"kubernetes-server={KUBERNETES_VERSION}",
+    f"kubernetes-client={KUBERNETES_VERSION}",
+    "etcd=3.4.16",
+)
+_NEEDED = ("etcd", "kube-apiserver", "kube-controller-manager")
+
+
+class UnsupportedPlatformError(ClusterError):
+    pass
+
+
+def find_binaries(folder: Path | None = None) -> Path:
+    """The folder that holds the programs."""
+    if folder is None and os.environ.get(FOLDER_VARIABLE):
+        folder = Path(os.environ[FOLDER_VARIABLE])
+    if folder is None and (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise UnsupportedPlatformError(
+            f"conda-forge has no Kubernetes {KUBERNETES_VERSION} control plane for "
+            f"{sys.platform} on {platform.machine()}; name a folder of binaries with --binaries"
+        )
+    if not all(find_spec(module) for module in ("cryptography", "rattler")):
+        raise InputError("the sandbox needs an extra: install tessera-scheduler[sandbox]")
+    if folder is None:
+        return _cached()
+    for candidate in (folder, folder / "bin"):
+        if all(os.access(candidate / name, os.X_OK) for name in _NEEDED):
+            return candidate.resolve()
+    raise InputError(f"{folder}: must hold the programs {', '.join(_NEEDED)}")
+
+
+def _cached() -> Path:
+    import fcntl
+
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tessera"
+    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (prefix / "complete").exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+                logger.info("fetching Kubernetes %s into %s", KUBERNETES_VERSION, prefix)
+                asyncio.run(_install(prefix, cache / "downloads"))
+                shutil.rmtree(cache / "downloads", ignore_errors=True)
+                (prefix / "complete").touch()
+    except OSError as error:
+        raise InputError(f"{cache}: {error.strerror}; set XDG_CACHE_HOME") from None
+    return prefix / "bin"
+
+
+async def _install(prefix: Path, downloads: Path) -> None:
+    import rattler
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            _PACKAGES,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
+        )
+    except Exception as error:  # rattler's exceptions share no base class
+        raise ClusterError(
+            f"cannot fetch the control plane from conda-forge: {str(error).splitlines()[0]}"
+        ) from error

@@ -1,0 +1,72 @@
+"""Serves /metrics, /healthz and /readyz from its own threads.
+
+A scrape therefore costs the event loop nothing, and a wedged loop can still be reported.
+"""
+
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import CollectorRegistry, disable_created_metrics, generate_latest
+
+from scheduler.errors import InputError
+
+Problems = Callable[[], list[str]]
+
+_TEXT = "text/plain; charset=utf-8"
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not colon or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+        raise InputError(f"--listen: {text!r} is not HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+@contextmanager
+def serve(
+    address: tuple[str, int], registry: CollectorRegistry, liveness: Problems, readiness: Problems
+) -> Iterator[int]:
+    """Yields the port."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self._reply(200, generate_latest(registry), _EXPOSITION)
+            elif path in ("/healthz", "/livez", "/readyz"):
+                problems = liveness() + (readiness() if path == "/readyz" else [])
+                self._reply(503 if problems else 200, "\n".join(problems or ["ok"]).encode())
+            else:
+                self._reply(404, b"try /metrics, /healthz or /readyz")
+
+        def _reply(self, status: int, body: bytes, content_type: str = _TEXT) -> None:
+            with suppress(ConnectionError):
+                self.send_response(status)
+                self.send_header("Content-Type", content_type)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+
+    try:
+        server = Server(address, Handler)
+    except OSError as error:
+        raise InputError(f"--listen {address[0]}:{address[1]}: {error.strerror}") from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
