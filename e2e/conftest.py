@@ -24,9 +24,9 @@ def plane(shared_plane):
     """An empty API server with no controllers, so that only the test and the scheduler write."""
     yield shared_plane
     shared_plane.erase(
-        "pods", "minions", "events", "leases/kube-system/tessera", "services/specs/default/s", "controllers",
-        "replicasets", "statefulsets", "poddisruptionbudgets", "priorityclasses", "runtimeclasses",
-        "persistentvolume", "storageclasses", "csi", "volumeattachments",
+        "pods", "minions", "events", "leases/kube-system/tessera", "services/specs/default/s",
+        "controllers", "replicasets", "statefulsets", "poddisruptionbudgets", "priorityclasses",
+        "runtimeclasses", "persistentvolume", "storageclasses", "csi", "volumeattachments",
     )  # fmt: skip
 
 

@@ -13,14 +13,13 @@ _FAILED = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; ret
 
 def read_cluster(api):
     """Also waits for the API server's caches, from which kube-scheduler lists."""
-    objects = []
-    for kind in kinds.KINDS:
-        items = api.items(path_of(kind))
-        eventually(
-            lambda: _versions(api.items(path_of(kind), resourceVersion=0)) == _versions(items)
-        )
-        objects += items
-    return objects
+    return [item for kind in kinds.KINDS for item in _once_cached(api, path_of(kind))]
+
+
+def _once_cached(api, path):
+    items = api.items(path)
+    eventually(lambda: _versions(api.items(path, resourceVersion=0)) == _versions(items))
+    return items
 
 
 def _versions(items):
@@ -60,7 +59,7 @@ def _read_decision(records):
             return decision | {"feasible": sorted(totals) or [node]} | scored
         elif message in _FAILED:
             decision["message"] = record["err"]
-        elif message == "Updating pod condition":
+        elif message.startswith("Updating pod condition"):
             if record["conditionReason"] == "SchedulerError":
                 return {"message": decision["message"], "reason": "SchedulerError"}
             nominated = record.get("nominatedNodeName") or None
@@ -73,7 +72,7 @@ def _read_decision(records):
 
 
 def _records_about(plane, pod_name):
-    deadline, line = time.monotonic() + 60, ""
+    deadline, line = time.monotonic() + 20, ""
     with plane.processes.log("kube-scheduler").open() as log:
         while time.monotonic() < deadline:
             line += log.readline()

@@ -12,7 +12,7 @@ PRIORITIES = {"negative": -5, "low": 10, "middle": 20, "high": 30}
 
 
 def write_scenario(api, seed):
-    """Returns the configuration and the pod. Of five seeds, one has volumes, one preemption, one both."""
+    """Returns the configuration and the pod. Seeds take turns at volumes and preemption."""
     g = Generator(seed)
     with_volumes, with_preemption = seed % 5 in (2, 4), seed % 5 in (3, 4)
     for name in NAMESPACES:
