@@ -36,9 +36,12 @@ def write_scenario(api, seed):
         if g.chance(0.4):
             name = f"s{g.getrandbits(30)}" if kind == "Service" else "owner"
             api.create(g.selecting(kind, name, "default"))
+    exclusive, taken = set(), set()
     if with_volumes:
         for item in storage_objects(g, nodes):
             api.create(item)
+            if item.get("spec", {}).get("accessModes") == ["ReadWriteOncePod"]:
+                exclusive.add(item["metadata"]["name"])
             if "status" in item:
                 api.patch(item, {"status": item["status"]}, "/status")
     if with_preemption:
@@ -59,6 +62,7 @@ def write_scenario(api, seed):
         resident = pod(
             f"resident-{i}", g.choice([*nodes * 9, "missing"]), 0.15, list(PRIORITIES)[:3]
         )
+        _keep_exclusive(resident, exclusive, taken)
         api.create(resident)
         _age(
             api,
@@ -80,6 +84,15 @@ def write_scenario(api, seed):
     return {
         "profiles": [{"schedulerName": "tessera", "percentageOfNodesToScore": 100} | _profile(g)]
     }, api.read(subject)
+
+
+def _keep_exclusive(pod, exclusive, taken):
+    """No scheduler would have given a ReadWriteOncePod claim to a second pod."""
+    for volume in list(pod["spec"].get("volumes", ())):
+        name = volume.get("persistentVolumeClaim", {}).get("claimName")
+        if name in exclusive & taken:
+            pod["spec"]["volumes"].remove(volume)
+        taken.add(name)
 
 
 def _age(api, g, pod, start_time):

@@ -16,7 +16,7 @@ from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement, Selector
 
 T = TypeVar("T")
 
-_MAX_LABEL_COLUMNS = 256
+MAX_LABEL_COLUMNS = 256
 _MAX_DERIVED = 512
 _UNLISTED_VALUE = "<other>"
 
@@ -72,7 +72,7 @@ class NodeTable:
         column = self.label_columns.get(key)
         if column is None:
             started = self._meter.now()
-            if len(self.label_columns) >= _MAX_LABEL_COLUMNS:
+            if len(self.label_columns) >= MAX_LABEL_COLUMNS:
                 del self.label_columns[next(iter(self.label_columns))]
             column = self.label_columns[key] = Categories(n.label(key) for n in self.records)
             self._meter.built(self._meter.now() - started)

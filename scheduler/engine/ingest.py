@@ -7,6 +7,7 @@ from scheduler.engine.wakeups import Wakeups
 from scheduler.framework.changes import Change, PodChange
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
+from scheduler.model.mounts import ClaimUse
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 
@@ -15,7 +16,7 @@ _CHANGE_BY_KIND: dict[Kind[Any], Change] = {
     kinds.SERVICE: Change.SIBLINGS,
     **dict.fromkeys(kinds.WORKLOADS, Change.SIBLINGS),
     **dict.fromkeys(kinds.STORAGE, Change.STORAGE),
-    kinds.CLAIM: Change.CLAIM,
+    kinds.CLAIM: Change.OWN_CLAIM,
 }
 
 
@@ -57,6 +58,11 @@ class Ingest:
         self._wakeups.note(
             _CHANGE_BY_KIND.get(kind, Change.NOTHING), key if kind is kinds.CLAIM else ""
         )
+
+        if kind is kinds.CLAIM and any(
+            ClaimUse(key, each) in self._cluster.held for each in (False, True)
+        ):
+            self._wakeups.note(Change.CLAIM_IN_USE)
 
     def release_volumes(self, pod_uid: str) -> None:
         if self._cluster.promises.release(pod_uid):

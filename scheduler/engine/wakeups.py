@@ -35,7 +35,8 @@ _EVENT_NAMES = {
     Change.POD_TERMINATING: "AssignedPodUpdate",
     Change.NAMESPACE_LABELS: "NamespaceUpdate",
     Change.SIBLINGS: "ServiceUpdate",
-    Change.CLAIM: "PersistentVolumeClaimUpdate",
+    Change.OWN_CLAIM: "PersistentVolumeClaimUpdate",
+    Change.CLAIM_IN_USE: "PersistentVolumeClaimUpdate",
     Change.STORAGE: "PersistentVolumeUpdate",
 }
 
@@ -125,7 +126,7 @@ class Wakeups:
         return woken
 
     def _helps(self, change: Change, batch: _Batch, pod: Pod, step: Step) -> bool:
-        if change is Change.CLAIM:
+        if change is Change.OWN_CLAIM:
             return any(use.key in batch.names for use in pod.claims)
         cluster, hook = self._cluster, step.hook
         could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)

@@ -23,8 +23,9 @@ class Change(Flag):
     NAMESPACE_LABELS = auto()
     SIBLINGS = auto()
     """A Service's or controller's selector."""
-    CLAIM = auto()
-    """One of the waiting pod's own."""
+    OWN_CLAIM = auto()
+    CLAIM_IN_USE = auto()
+    """A claim that a pod on some node mounts."""
     STORAGE = auto()
     """A volume, storage class or CSI object."""
 

@@ -7,7 +7,7 @@ from scheduler.model import kinds
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.storage import Claim
 
-STORAGE_CHANGES = Change.CLAIM | Change.STORAGE
+STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
 
 
 def claim_of(use: ClaimUse, nodes: Nodes) -> Claim:

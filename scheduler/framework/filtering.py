@@ -18,7 +18,7 @@ Timings = list[tuple[Step, str, float]]
 
 
 class FilterError(PodFaultError):
-    def __init__(self, step: Step, error: Exception) -> None:
+    def __init__(self, step: Step, error: BaseException) -> None:
         cause = describe_hook_failure(step.hook, error)
         super().__init__(f'running "{step.hook.name}" filter plugin: {cause}')
         self.step = step
@@ -41,7 +41,7 @@ def run_filters(steps: Iterable[Step], nodes: Nodes, timings: Timings) -> Verdic
         for step in steps:
             try:
                 rejections = _rejections(step, view)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 timings.append((step, "Error", now() - started))
                 raise FilterError(step, error) from error
             if rejections:

@@ -27,16 +27,19 @@ def load_plugins(sources: Iterable[PluginSource]) -> list[Plugin]:
     return [Plugin(name, tuple(hooks.values()), builtin=False) for name, hooks in by_name.items()]
 
 
-def describe_failure(error: Exception, file: str) -> str:
+def describe_failure(error: BaseException, file: str, line: int | None = None) -> str:
     """An exception with the last line of the user's file that it passed through."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
     if isinstance(error, SyntaxError) and not lines:
         return f"{file}:{error.lineno}: SyntaxError: {error.msg}"
-    return f"{file}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+    line = lines[-1] if lines else line
+    return f"{file}{f':{line}' if line else ''}: {type(error).__name__}: {error}"
 
 
-def describe_hook_failure(hook: Hook, error: Exception) -> str:
-    return describe_failure(error, _file_of(hook))
+def describe_hook_failure(hook: Hook, error: BaseException) -> str:
+    """A wrong result has no line of its own, so it gets the function's first."""
+    code = getattr(hook.function, "__code__", None)
+    return describe_failure(error, _file_of(hook), code.co_firstlineno if code else None)
 
 
 def _file_of(hook: Hook) -> str:
@@ -55,7 +58,7 @@ def _hooks_in(path: Path) -> list[Hook]:
     sys.modules[module.__name__] = module
     try:
         exec(compile(source, str(path), "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(describe_failure(error, str(path))) from error
     hooks = [value for value in vars(module).values() if isinstance(value, Hook)]
     if not hooks:

@@ -40,7 +40,7 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
         except PodFaultError as fault:
             timings.append((step, "Error", now() - started))
             raise PodFaultError(f'running PreScore plugin "{step.hook.name}": {fault}') from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             scores.failures[step.hook.name] = describe_hook_failure(step.hook, error)
             score, status = None, "Error"
         else:

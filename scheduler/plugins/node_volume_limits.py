@@ -14,7 +14,9 @@ NAME = "NodeVolumeLimits"
 TOO_MANY_VOLUMES = "node(s) exceed max volume count"
 
 
-@node_filter(name=NAME, local=True, retry_on=STORAGE_CHANGES | Change.POD_REMOVED)
+@node_filter(
+    name=NAME, local=True, retry_on=STORAGE_CHANGES | Change.CLAIM_IN_USE | Change.POD_REMOVED
+)
 def full_nodes(pod: Pod, nodes: Nodes) -> Rejections:
     attachments = nodes.cluster.attachments
     if pod.mounts and (needed := attachments.needed_by(pod, set())):

@@ -85,7 +85,7 @@ def without_volumes(pod: Pod, nodes: Nodes) -> Rejections:
 @hook("reserve", NAME)
 def choose_volumes(pod: Pod, nodes: Nodes) -> list[VolumeChoice]:
     """For the one node that was chosen."""
-    unbound = [claim for claim in _claims(pod, nodes) if not claim.bound]
+    unbound = [claim for claim in dict.fromkeys(_claims(pod, nodes)) if not claim.bound]
     choices = []
     for claim, volumes, chosen in _match(unbound, nodes.cluster):
         index = nodes.pick(chosen)[0]
@@ -95,7 +95,8 @@ def choose_volumes(pod: Pod, nodes: Nodes) -> list[VolumeChoice]:
 
 
 def _claims(pod: Pod, nodes: Nodes) -> list[Claim]:
-    return list({use.key: claim_of(use, nodes) for use in pod.claims}.values())
+    """As in kube-scheduler, a claim that is listed twice has to be met twice."""
+    return [claim_of(use, nodes) for use in pod.claims]
 
 
 def _bound_faults(claims: list[Claim], nodes: Nodes) -> tuple[Mask, Mask]:

@@ -19,7 +19,7 @@ CLAIM_IN_USE = (
 )
 
 
-@hook("preFilter", NAME, retry_on=Change.CLAIM)
+@hook("preFilter", NAME, retry_on=Change.OWN_CLAIM)
 def claims_exist(pod: Pod, nodes: Nodes) -> None:
     for use in pod.claims:
         if not use.ephemeral:
@@ -33,7 +33,7 @@ def _had_mounts(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
 @node_filter(
     name=NAME,
     first_reason_only=True,
-    retry_on=Change.POD_REMOVED | Change.NODE_REMOVED | Change.CLAIM,
+    retry_on=Change.POD_REMOVED | Change.NODE_REMOVED | Change.OWN_CLAIM,
     retry_if=_had_mounts,
 )
 def conflicts(pod: Pod, nodes: Nodes) -> Rejections:

@@ -1,0 +1,138 @@
+"""Random events in any order, against the naive reference and rebuilt indexes."""
+
+from copy import deepcopy
+
+import pytest
+
+from scheduler.cluster import group_counts, node_table
+from scheduler.cluster.check import check
+from scheduler.engine.effects import Bind, Evict
+from scheduler.engine.queue import State
+from scheduler.questions.explain import explanation_of
+from tests.support.driver import Driver
+from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
+from tests.support.generate_storage import mount_volumes, storage_objects
+from tests.support.reference import Reference
+
+NODES = NODE_NAMES[:7]
+
+
+class World:
+    """The objects as the API server would hold them, changed at random."""
+
+    def __init__(self, seed, *, storage=False):
+        self.g, self.driver, self.objects = Generator(seed), Driver(), {}
+        self.storage = storage
+        self.count = 0
+
+    def put(self, item):
+        self.objects[item["kind"], item["metadata"]["name"]] = item
+        self.driver.put(item)
+
+    def delete(self, item):
+        del self.objects[item["kind"], item["metadata"]["name"]]
+        self.driver.delete(item)
+
+    def new_pod(self, node, rules):
+        self.count += 1
+        pod = self.g.pod(f"p{self.count}", node, rules=rules)
+        if self.storage and self.g.chance(0.3):
+            mount_volumes(self.g, pod)
+        return pod
+
+    def change(self):
+        g, roll = self.g, self.g.random()
+        pods = [each for each in self.objects.values() if each["kind"] == "Pod"]
+        if self.storage and g.chance(0.4):
+            for item in g.sample(list(storage_objects(g, NODES)), 4):
+                self.put(item)
+        elif roll < 0.25:
+            self.put(g.node(g.choice(NODES)))
+        elif roll < 0.33:
+            self.put(g.namespace(g.choice(NAMESPACES)))
+        elif roll < 0.65 or not pods:
+            self.put(self.new_pod(g.choice(NODES), 0.25))
+        elif roll < 0.8:
+            self.delete(g.choice(list(self.objects.values())))
+        else:
+            self.put(self.updated(deepcopy(g.choice(pods))))
+
+    def updated(self, pod):
+        match self.g.choice(["relabel", "relabel", "replace", "resize", "terminate", "finish"]):
+            case "relabel":
+                pod["metadata"]["labels"] = self.g.labels(POD_LABELS, 0.8)
+            case "replace":
+                pod["spec"]["nodeName"] = self.g.choice(NODES)
+            case "resize":
+                pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "10m"}}
+            case "terminate":
+                pod["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
+            case "finish":
+                pod["status"] = {"phase": "Succeeded"}
+        return pod
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_decisions_equal_the_references_after_any_events(seed, monkeypatch):
+    if seed % 4 == 0:
+        monkeypatch.setattr(group_counts, "MAX_GROUPS", 3)
+        monkeypatch.setattr(node_table, "MAX_LABEL_COLUMNS", 2)
+    world = World(seed)
+    # The same few pods ask again and again, so that their counts are kept rather than built.
+    askers = [world.new_pod(None, rules) for rules in (0.1, 0.3, 0.5, 0.5)]
+    for step in range(120):
+        world.change()
+        pod = askers[step % len(askers)]
+        ours = explanation_of(world.driver.decide(pod))
+        assert (ours.feasible, ours.scores) == Reference(world.objects.values(), pod).decide()
+        if step % 5 == 0:
+            check(world.driver.engine.cluster)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_pod_that_fits_is_left_waiting_and_nothing_leaks(seed):
+    world = World(seed, storage=seed % 2 == 1)
+    engine, g = world.driver.engine, world.g
+    for _ in range(100):
+        world.change()
+        if g.chance(0.4):
+            pod = world.new_pod(None, 0.3)
+            pod["spec"]["priority"] = g.choice([0, 0, 0, seed % 3])
+            world.put(pod)
+        while effects := world.driver.run():
+            for effect in effects:
+                if isinstance(effect, Evict):
+                    for victim in effect.victims:
+                        if ("Pod", victim.name) in world.objects:
+                            world.delete(world.objects["Pod", victim.name])
+                elif isinstance(effect, Bind) and g.chance(0.2):
+                    engine.bind_failed(effect.pod.uid, "refused", world.driver.now)
+                elif (
+                    isinstance(effect, Bind)
+                    and g.chance(0.8)
+                    and ("Pod", effect.pod.name) in world.objects
+                ):
+                    bound = deepcopy(world.objects["Pod", effect.pod.name])
+                    bound["spec"]["nodeName"] = effect.node
+                    world.put(bound)
+        for entry in engine.queue.entries.values():
+            if entry.state is State.UNSCHEDULABLE:
+                assert engine.decide(engine.config.profiles["tessera"], entry.pod).node is None
+        check(engine.cluster)
+
+    for item in list(world.objects.values()):
+        world.delete(item)
+    check(engine.cluster)
+    cluster = engine.cluster
+    assert not (engine.queue.entries or cluster.pods or cluster.nominated or cluster.promises)
+    assert not (cluster.requested.resources() or cluster.held or cluster.carried.tallies)
+    assert set(engine.queue.sizes().values()) == {0}
+
+
+def test_check_notices_a_drifted_count():
+    world = World(0)
+    for _ in range(40):
+        world.change()
+    world.driver.engine.cluster.requested.add({"cpu": 1}, 0, 1)
+    with pytest.raises(AssertionError, match="requested"):
+        check(world.driver.engine.cluster)
