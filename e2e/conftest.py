@@ -1,6 +1,9 @@
 import pytest
 
+from e2e.support.account import RBAC, token
 from e2e.support.api import Api
+from e2e.support.proxy import Proxy
+from e2e.support.tessera import Tessera
 from scheduler.sandbox.binaries import UnsupportedPlatformError, find_binaries
 from scheduler.sandbox.control_plane import ControlPlane
 
@@ -16,6 +19,7 @@ def binaries():
 @pytest.fixture(scope="session")
 def shared_plane(binaries):
     with ControlPlane(binaries) as plane:
+        Api(plane).create(*RBAC)
         yield plane
 
 
@@ -33,3 +37,26 @@ def plane(shared_plane):
 @pytest.fixture
 def api(plane):
     return Api(plane)
+
+
+@pytest.fixture
+def proxy(plane):
+    with Proxy(plane) as running:
+        yield running
+
+
+@pytest.fixture
+def start(plane, api):
+    """Starts schedulers under the shipped ServiceAccount, and kills them after the test."""
+    started = []
+
+    def start(*flags, through=None, user=None, config=None, wait=True):
+        kubeconfig = plane.write_kubeconfig(
+            f"account-{len(started)}", user or {"token": token(api)}, through and through.port
+        )
+        started.append(Tessera(plane, kubeconfig, *flags, config=config))
+        return started[-1].wait_ready() if wait else started[-1]
+
+    yield start
+    for each in started:
+        each.kill()

@@ -32,7 +32,7 @@ class ControlPlane:
         self.binaries = binaries
         self.processes = Processes()
         self.folder = self.processes.folder
-        self.port, self._etcd_port, self._peer_port = free_ports(3)
+        self.port, self.etcd_port, self._peer_port = free_ports(3)
         self.authority = Authority(self.folder)
         self.serving = self.authority.issue("server", "kube-apiserver")
         self.admin = self.authority.issue("admin", "admin", "system:masters")
@@ -76,7 +76,7 @@ class ControlPlane:
         certificate, key = self.serving
         self._start(
             "kube-apiserver",
-            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--etcd-servers=http://127.0.0.1:{self.etcd_port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={self.port}",
@@ -140,7 +140,7 @@ class ControlPlane:
 
     def erase(self, *prefixes: str) -> None:
         """Deletes objects straight from etcd, by their keys below /registry/. It takes no time."""
-        with closing(http.client.HTTPConnection("127.0.0.1", self._etcd_port, timeout=60)) as etcd:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.etcd_port, timeout=60)) as etcd:
             for prefix in prefixes:
                 first = f"/registry/{prefix}".encode()
                 span = {"key": _base64(first), "range_end": _base64(first + b"\xff")}
@@ -162,7 +162,7 @@ class ControlPlane:
         return context
 
     def _start_etcd(self) -> None:
-        clients, peers = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
+        clients, peers = (f"http://127.0.0.1:{port}" for port in (self.etcd_port, self._peer_port))
         self._start(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",

@@ -1,0 +1,232 @@
+"""Checks placements against the required rules. A fast wrong answer is no result.
+
+It works on the API's own JSON and, on purpose, shares no code with the engine. It judges the final
+state, so it assumes that no pod that a rule counted was removed meanwhile.
+"""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+Object = Mapping[str, Any]
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_SCALES = {"": 1, "n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000)}
+_SCALES |= {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
+_SCALES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
+
+
+def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
+    """What is wrong with where the pods of these names are."""
+    cluster = _Cluster(objects)
+    subjects = [pod for pod in cluster.pods if pod["metadata"]["name"] in placed]
+    faults = [
+        f"{pod['metadata']['name']}: {why}" for pod in subjects for why in cluster.faults(pod)
+    ]
+    for name in sorted({pod["spec"]["nodeName"] for pod in subjects}):
+        faults += (f"{name}: {why}" for why in cluster.node_faults(name))
+    return faults
+
+
+class _Cluster:
+    def __init__(self, objects: Iterable[Object]) -> None:
+        by_kind: dict[str, list[Object]] = defaultdict(list)
+        for item in objects:
+            by_kind[item["kind"]].append(item)
+        self.nodes = {each["metadata"]["name"]: each for each in by_kind["Node"]}
+        self.namespaces = {each["metadata"]["name"]: _labels(each) for each in by_kind["Namespace"]}
+        self.pods = [
+            pod
+            for pod in by_kind["Pod"]
+            if pod["spec"].get("nodeName") in self.nodes
+            and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        ]
+        self.anti_keys = {t["topologyKey"] for p in self.pods for t in _terms(p, "podAntiAffinity")}
+        self._domains: dict[str, dict[str | None, list[Object]]] = {}
+        self._skews: dict[str, dict[str | None, int]] = {}
+
+    def node_faults(self, name: str) -> Iterator[str]:
+        pods = self._by_domain("")[name]
+        used = sum(map(_requests, pods), Counter({"pods": len(pods)}))
+        room = _amounts(self.nodes[name]["status"]["allocatable"])
+        yield from (f"{resource} is overcommitted" for resource in used - room)
+        ports = Counter(
+            (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP"))
+            for pod in pods
+            for container in pod["spec"]["containers"]
+            for port in container.get("ports", ())
+            if port.get("hostPort")
+        )
+        yield from (f"port {port[0]} is used twice" for port, uses in ports.items() if uses > 1)
+
+    def faults(self, pod: Object) -> Iterator[str]:
+        node = self.nodes[pod["spec"]["nodeName"]]
+        if not _wants(pod, node):
+            yield "node affinity is broken"
+        if not _tolerates(pod, node):
+            yield "a taint is not tolerated"
+        for key in self.anti_keys:
+            for other in self._neighbours(pod, key):
+                if self._forbids(pod, other, key) or self._forbids(other, pod, key):
+                    yield f"anti-affinity with {other['metadata']['name']} is broken"
+        terms = _terms(pod, "podAffinity")
+        for term in terms:
+            # A pod that matches its own terms may have been the first of its group.
+            company = [pod] if term["topologyKey"] in _labels(node) else []
+            company += self._neighbours(pod, term["topologyKey"])
+            if not any(all(self._matches(t, pod, other) for t in terms) for other in company):
+                yield "pod affinity is broken"
+            elif not self._has_company_or_is_alone(pod, term, terms):
+                yield "pod affinity is broken: it is apart from its group"
+        for constraint in pod["spec"].get("topologySpreadConstraints", ()):
+            if constraint["whenUnsatisfiable"] == "DoNotSchedule":
+                skew = self._skew(pod, constraint).get(_labels(node).get(constraint["topologyKey"]))
+                if skew is None or skew > constraint["maxSkew"]:
+                    yield f"spreading over {constraint['topologyKey']} is broken"
+
+    def _has_company_or_is_alone(self, pod: Object, term: Object, terms: list[Object]) -> bool:
+        def among(others: Iterable[Object]) -> bool:
+            return any(
+                o is not pod and all(self._matches(t, pod, o) for t in terms) for o in others
+            )
+
+        return among(self._neighbours(pod, term["topologyKey"])) or not among(self.pods)
+
+    def _by_domain(self, key: str) -> dict[str | None, list[Object]]:
+        """The key "" groups by node."""
+        if key not in self._domains:
+            self._domains[key] = defaultdict(list)
+            for pod in self.pods:
+                name = pod["spec"]["nodeName"]
+                self._domains[key][_labels(self.nodes[name]).get(key) if key else name].append(pod)
+        return self._domains[key]
+
+    def _neighbours(self, pod: Object, key: str) -> list[Object]:
+        value = _labels(self.nodes[pod["spec"]["nodeName"]]).get(key)
+        return (
+            []
+            if value is None
+            else [each for each in self._by_domain(key)[value] if each is not pod]
+        )
+
+    def _forbids(self, pod: Object, other: Object, key: str) -> bool:
+        terms = _terms(pod, "podAntiAffinity")
+        return any(each["topologyKey"] == key and self._matches(each, pod, other) for each in terms)
+
+    def _matches(self, term: Object, owner: Object, other: Object) -> bool:
+        namespace, by_label = other["metadata"]["namespace"], term.get("namespaceSelector")
+        listed = term.get("namespaces") or [owner["metadata"]["namespace"]] * (by_label is None)
+        return _selects(term.get("labelSelector"), _labels(other)) and (
+            namespace in listed or _selects(by_label, self.namespaces.get(namespace, {}))
+        )
+
+    def _skew(self, pod: Object, constraint: Object) -> dict[str | None, int]:
+        """By domain, how far above the emptiest one it is."""
+        spec, namespace, key = pod["spec"], pod["metadata"]["namespace"], constraint["topologyKey"]
+        inputs = [spec.get(each) for each in ("nodeSelector", "affinity", "tolerations")]
+        question = json.dumps([namespace, constraint, inputs])
+        if question not in self._skews:
+            counts: Counter[str | None] = Counter()
+            for name, node in self.nodes.items():
+                if (
+                    key in _labels(node)
+                    and (constraint.get("nodeAffinityPolicy") == "Ignore" or _wants(pod, node))
+                    and (constraint.get("nodeTaintsPolicy") != "Honor" or _tolerates(pod, node))
+                ):
+                    counts[_labels(node)[key]] += sum(
+                        other["metadata"]["namespace"] == namespace
+                        and _selects(constraint.get("labelSelector") or None, _labels(other))
+                        for other in self._by_domain("")[name]
+                    )
+            lowest = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
+            self._skews[question] = {domain: count - lowest for domain, count in counts.items()}
+        return self._skews[question]
+
+
+def _labels(item: Object) -> Mapping[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def _terms(pod: Object, kind: str) -> Any:
+    return pod["spec"].get("affinity", {}).get(kind, {}).get(_REQUIRED, [])
+
+
+def _holds(expression: Object, labels: Mapping[str, str]) -> bool:
+    operator, values = expression["operator"], expression.get("values", ())
+    value = labels.get(expression["key"])
+    if operator in ("Gt", "Lt"):
+        if value is None or not all(re.fullmatch(r"[+-]?\d+", each) for each in (value, values[0])):
+            return False
+        return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+    found = value in values if operator in ("In", "NotIn") else value is not None
+    return found == (operator in ("In", "Exists"))
+
+
+def _selects(selector: Object | None, labels: Mapping[str, str]) -> bool:
+    return (
+        selector is not None
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and all(_holds(each, labels) for each in selector.get("matchExpressions", ()))
+    )
+
+
+def _wants(pod: Object, node: Object) -> bool:
+    required, name = _terms(pod, "nodeAffinity"), {"metadata.name": node["metadata"]["name"]}
+    return _selects({"matchLabels": pod["spec"].get("nodeSelector", {})}, _labels(node)) and (
+        not required
+        or any(
+            term
+            and _selects(term, _labels(node))
+            and all(_holds(each, name) for each in term.get("matchFields", ()))
+            for term in required["nodeSelectorTerms"]
+        )
+    )
+
+
+def _tolerates(pod: Object, node: Object) -> bool:
+    return all(
+        taint["effect"] == "PreferNoSchedule"
+        or any(
+            each.get("key", "") in ("", taint["key"])
+            and each.get("effect", "") in ("", taint["effect"])
+            and (
+                each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", "")
+            )
+            for each in pod["spec"].get("tolerations", ())
+        )
+        for taint in node.get("spec", {}).get("taints", ())
+    )
+
+
+def _requests(pod: Object) -> Counter[str]:
+    def of(holder: Object) -> Counter[str]:
+        return _amounts(holder.get("resources", {}).get("requests", {}))
+
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in pod["spec"].get("initContainers", ()):
+        peak |= running + of(container)
+        if container.get("restartPolicy") == "Always":
+            running += of(container)
+    total = sum(map(of, pod["spec"]["containers"]), running) | peak | of(pod["spec"])
+    return total + _amounts(pod["spec"].get("overhead", {}))
+
+
+def _amounts(quantities: Mapping[str, object]) -> Counter[str]:
+    """In billionths, but for `pods`."""
+    return Counter(
+        {
+            name: _amount(str(text)) // (10**9 if name == "pods" else 1)
+            for name, text in quantities.items()
+        }
+    )
+
+
+@cache
+def _amount(text: str) -> int:
+    number = text.rstrip("numkKMGTPEi")
+    return int(Fraction(number) * _SCALES[text[len(number) :]] * 10**9)
