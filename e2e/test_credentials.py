@@ -89,7 +89,8 @@ def test_a_missing_permission_is_named_and_fails_readiness(api, start, verb, res
 
 def test_a_wedged_loop_fails_liveness(api, start, tmp_path):
     (tmp_path / "stuck.py").write_text(
-        "import time\nfrom scheduler import node_filter\n@node_filter\ndef stuck(pod, nodes): time.sleep(120)\n"
+        "import time\nfrom scheduler import node_filter\n"
+        "@node_filter\ndef stuck(pod, nodes): time.sleep(120)\n"
     )
     tessera = start("--plugin", tmp_path / "stuck.py")
     assert tessera.get("/healthz")[0] == 200

@@ -15,7 +15,7 @@ SURPLUS = 20
 
 @pytest.fixture
 def burst(api, proxy):
-    """Ten nodes that take exactly 100 of 120 pods, and a proxy that makes binding them take a while."""
+    """Ten nodes that take exactly 100 of 120 pods, and a proxy that slows each bind."""
     api.create(*(node(f"n{i}", cpu="1") for i in range(10)))
     api.create(
         *(

@@ -12,7 +12,7 @@ from aiohttp import web
 class Proxy:
     """`intercept(method, path_part, handler)` hands matching requests to `handler(request)`.
 
-    A handler returns a response, or None to let the request through. It may block: it runs in a thread.
+    A handler returns a response, or None to let the request through. It runs in a thread.
     """
 
     def __init__(self, plane):

@@ -15,7 +15,12 @@ from typing import Any
 Object = Mapping[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_SCALES = {"": 1, "n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000)}
+_SCALES: dict[str, Fraction | int] = {
+    "": 1,
+    "n": Fraction(1, 10**9),
+    "u": Fraction(1, 10**6),
+    "m": Fraction(1, 1000),
+}
 _SCALES |= {unit: 1000**power for power, unit in enumerate("kMGTPE", 1)}
 _SCALES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
 

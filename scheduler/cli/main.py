@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli.bench import bench
 from scheduler.cli.demo import demo
 from scheduler.cli.options import Debug
 from scheduler.cli.run import run
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, demo, sandbox):
+for command in (run, demo, sandbox, bench):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -37,3 +38,5 @@ Binaries = Annotated[
         help="Take etcd and Kubernetes from here instead of fetching. Or set TESSERA_BINARIES.",
     ),
 ]
+Format = StrEnum("Format", ["table", "json", "yaml"])
+OutputFormat = Annotated[Format, Option("--output", "-o", help="What to print.")]

@@ -1,10 +1,11 @@
-"""Many requests at a bounded concurrency, for filling a test cluster."""
+"""Whole objects in bulk, for filling and inspecting a test cluster."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from scheduler.kube.client import Client
+from scheduler.kube.client import Client, path_of
+from scheduler.model.kinds import Kind
 
 T = TypeVar("T")
 
@@ -42,3 +43,10 @@ def collection_of(item: Mapping[str, Any]) -> str:
 
 async def create_all(client: Client, items: Iterable[Mapping[str, Any]]) -> None:
     await for_each(items, lambda item: client.request("POST", collection_of(item), item))
+
+
+async def list_all(client: Client, kind: Kind[Any]) -> list[dict[str, Any]]:
+    listing = await client.get(path_of(kind))
+    return [
+        {"apiVersion": kind.api_version, "kind": kind.name, **item} for item in listing["items"]
+    ]

@@ -63,11 +63,13 @@ class Watch(Generic[R]):
         on_change: Callable[[str, R | None], None],
         *,
         field_selector: str = "",
+        label_selector: str = "",
         on_current: Callable[[], None] = lambda: None,
     ) -> None:
         self._client, self.kind, self._on_change = client, kind, on_change
         self._on_current = on_current
-        self._query = {"fieldSelector": field_selector} if field_selector else {}
+        selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
+        self._query = {name: value for name, value in selectors.items() if value}
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
         self._known: set[str] = set()
         self._version = ""

@@ -16,9 +16,13 @@ logger = logging.getLogger(__name__)
 _ALLOCATIONS_PER_COLLECTION = 50_000
 
 
-def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) -> None:
+def tune_runtime() -> None:
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+
+def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) -> None:
+    tune_runtime()
 
     async def main() -> None:
         loop = asyncio.get_running_loop()

@@ -1,0 +1,54 @@
+"""A user's pod template and configurations, read for a plan."""
+
+from pathlib import Path
+from typing import Any
+
+from scheduler.bench.plan import TEMPLATE
+from scheduler.bench.workloads import Object
+from scheduler.errors import InputError
+from scheduler.manifest.documents import read_documents
+from scheduler.manifest.objects import ObjectSet
+from scheduler.model.strict import without_nulls
+
+
+def read_template(path: Path) -> Object:
+    """From the file's one Pod, PodTemplate or controller."""
+    found = [
+        template for each in read_documents(path) if (template := _template_of(without_nulls(each)))
+    ]
+    if len(found) != 1:
+        raise InputError(f"{path}: must hold one Pod or workload, not {len(found)}")
+    metadata = found[0].get("metadata", {})
+    template = {
+        "metadata": {key: metadata[key] for key in ("labels", "annotations") if key in metadata},
+        "spec": {key: value for key, value in found[0]["spec"].items() if key != "nodeName"},
+    }
+    try:
+        pod = ObjectSet([]).read_pod(
+            template | {"metadata": template["metadata"] | {"name": TEMPLATE}}
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if pod.claims or pod.spec.resource_claims or pod.spec.gated:
+        raise InputError(f"{path}: the benchmark creates no claims and lifts no gates")
+    return template
+
+
+def read_profile_config(path: Path) -> Object:
+    """A configuration whose one profile is free to take the benchmark's scheduler name."""
+    documents = read_documents(path)
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{path}: must hold one KubeSchedulerConfiguration")
+    config: Object = without_nulls(documents[0])
+    profiles = config.get("profiles") or [{}]
+    if not isinstance(profiles, list) or len(profiles) > 1 or not isinstance(profiles[0], dict):
+        raise InputError(f"{path}: profiles: the benchmark takes one profile")
+    return config | {"profiles": [{k: v for k, v in profiles[0].items() if k != "schedulerName"}]}
+
+
+def _template_of(item: Any) -> Object | None:
+    if not isinstance(item, dict) or not isinstance(spec := item.get("spec", item), dict):
+        return None
+    if "containers" in spec and spec is not item:
+        return item
+    return _template_of(spec.get("template") or spec.get("jobTemplate"))

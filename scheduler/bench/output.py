@@ -1,0 +1,103 @@
+"""The folder of results. Each run is saved as it ends, so an interruption loses none."""
+
+import csv
+import logging
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from scheduler.bench.results import Results, Run, Samples
+from scheduler.bench.summary import Summary
+from scheduler.bench.tables import number, tables
+from scheduler.bench.targets import evaluate
+from scheduler.errors import InputError
+from scheduler.report.page import render_page
+
+logger = logging.getLogger(__name__)
+
+_COLUMNS = (
+    "mode",
+    "workload",
+    "nodes",
+    "running",
+    "scheduler",
+    "repeat",
+    "pod",
+    "measure",
+    "seconds",
+)
+
+
+class Output:
+    def __init__(self, folder: Path, results: Results) -> None:
+        self.folder, self.results = folder, results
+        if (folder / "results.json").exists():
+            raise InputError(f"{folder} already holds results; choose another --out")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "samples.csv").write_text(",".join(_COLUMNS) + "\n")
+        except OSError as error:
+            raise InputError(f"{folder}: {error.strerror}") from None
+
+    def add(self, run: Run, samples: Samples) -> None:
+        results = self.results
+        results.runs.append(run)
+        results.targets = evaluate(results.plan, Summary(results.runs))
+        with (self.folder / "samples.csv").open("a", newline="") as file:
+            case = (
+                run.mode,
+                run.workload,
+                run.size.nodes,
+                run.size.running,
+                run.scheduler,
+                run.repeat,
+            )
+            csv.writer(file, lineterminator="\n").writerows((*case, *sample) for sample in samples)
+        unfinished = self.folder / "results.json.part"
+        unfinished.write_bytes(msgspec.json.format(msgspec.json.encode(results)))
+        unfinished.replace(self.folder / "results.json")
+        logger.info(
+            "%s on %d nodes and %d pods, %s, %s: %s pods/s",
+            *(
+                run.workload,
+                run.size.nodes,
+                run.size.running,
+                run.mode,
+                run.scheduler,
+                number(run.pods_per_second),
+            ),
+        )
+
+    def write_report(self) -> None:
+        plots = []
+        if find_spec("matplotlib"):
+            from scheduler.bench.plots import comparisons, cost_against_size
+
+            plots = comparisons(self.results)
+            if cost := cost_against_size(self.results):
+                (self.folder / "cost.svg").write_text(cost, "utf-8")
+                plots.append(cost)
+        else:
+            logger.warning("the report has no plots: install tessera-scheduler[plots]")
+        page = render_page("Tessera benchmark", facts(self.results), plots, tables(self.results))
+        (self.folder / "report.html").write_text(page, "utf-8")
+
+
+def facts(results: Results) -> list[str]:
+    size, hardware = results.plan.size, results.hardware
+    faults = [
+        f"{run.scheduler} on {run.workload}: {fault}"
+        for run in results.runs
+        for fault in run.violations or ()
+    ]
+    return [
+        f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
+        f"{size.pending:,} pending. Seed {results.seed}, repeats: {results.plan.repeats}.",
+        f"{hardware['cores']} cores of {hardware['cpu']}; "
+        + ", ".join(map(" ".join, results.versions.items()))
+        + ".",
+        f"{len(faults)} PLACEMENTS FAILED THE CHECK, such as {faults[0]}"
+        if faults
+        else "Every placement passed the independent check.",
+    ]

@@ -1,0 +1,87 @@
+"""What a benchmark runs."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+Mode = Literal["engine", "e2e"]
+
+TEMPLATE = "template"
+WORKLOADS = (
+    "plain",
+    "required",
+    "preferred",
+    "node-affinity",
+    "affinity",
+    "namespace-selector",
+    "spread",
+    "deployments",
+    "bystander",
+    "unique",
+    "mixed",
+)
+_COMMON = ("plain", "required", "preferred", "spread")
+
+
+class Size(Struct, frozen=True):
+    nodes: int
+    running: int
+    groups: int
+    pending: int
+    """Waiting when the scheduler starts."""
+    arrivals: int
+    """Created afterwards at a steady rate, to measure latency."""
+
+
+class Case(NamedTuple):
+    mode: Mode
+    workload: str
+    size: Size
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    size: Size
+    workloads: tuple[str, ...]
+    modes: tuple[Mode, ...] = ("engine", "e2e")
+    rate: float = 20
+    repeats: int
+    seed: int = 0
+    sweep_workloads: tuple[str, ...] = _COMMON
+    sweep_modes: tuple[Mode, ...] = ("engine",)
+    sweep_nodes: tuple[int, ...]
+    sweep_running: tuple[int, ...]
+    template: dict[str, Any] | None = None
+    config: dict[str, Any] = {}
+    kube_config: dict[str, Any] = {}
+    plugins: tuple[str, ...] = ()
+
+    def cases(self) -> list[Case]:
+        return list(dict.fromkeys(self._cases()))
+
+    def _cases(self) -> Iterator[Case]:
+        swept = [structs.replace(self.size, nodes=each) for each in self.sweep_nodes]
+        swept += [structs.replace(self.size, running=each) for each in self.sweep_running]
+        for mode in self.modes:
+            for workload in self.workloads:
+                yield Case(mode, workload, self.size)
+                if mode in self.sweep_modes and workload in self.sweep_workloads:
+                    yield from (Case(mode, workload, size) for size in swept)
+
+
+PRESETS = {
+    "small": Plan(
+        size=Size(nodes=500, running=2000, groups=50, pending=300, arrivals=40),
+        workloads=_COMMON,
+        repeats=2,
+        sweep_nodes=(2000, 5000),
+        sweep_running=(10_000,),
+    ),
+    "reference": Plan(
+        size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=200),
+        workloads=WORKLOADS,
+        repeats=1,
+        sweep_nodes=(500, 1500, 15_000, 50_000),
+        sweep_running=(2000, 50_000, 150_000),
+    ),
+}

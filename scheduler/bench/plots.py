@@ -1,0 +1,62 @@
+"""The report's plots."""
+
+from scheduler.bench.results import TESSERA, Results
+from scheduler.bench.summary import Measure, Summary, decision, throughput
+from scheduler.report.figures import Curve, bars, curves
+
+
+def cost_against_size(results: Results) -> str | None:
+    summary, base = Summary(results.runs), results.plan.size
+    swept = list(dict.fromkeys(case.workload for case, _ in summary if case.size != base))
+    panels = {}
+    for varied, fixed, label in (
+        ("nodes", "running", f"nodes, with {base.running:,} running pods"),
+        ("running", "nodes", f"running pods, on {base.nodes:,} nodes"),
+    ):
+        lines: dict[tuple[str, str, str], dict[int, float]] = {}
+        for case, scheduler in summary:
+            mean = summary.median(case, scheduler, decision)
+            if (
+                mean
+                and case.workload in swept
+                and getattr(case.size, fixed) == getattr(base, fixed)
+            ):
+                line = lines.setdefault((case.workload, scheduler, case.mode), {})
+                line[getattr(case.size, varied)] = mean * 1e3
+        if any(len(points) > 1 for points in lines.values()):
+            panels[label] = [
+                Curve(
+                    f"{workload}: {scheduler} ({mode})",
+                    points,
+                    swept.index(workload),
+                    scheduler != TESSERA,
+                )
+                for (workload, scheduler, mode), points in sorted(lines.items())
+                if len(points) > 1 or scheduler != TESSERA
+            ]
+    return (
+        curves(panels, "The cost of a decision as the cluster grows", "mean decision, ms")
+        if panels
+        else None
+    )
+
+
+def comparisons(results: Results) -> list[str]:
+    summary, mode = Summary(results.runs), results.runs[-1].mode
+
+    def by_scheduler(measure: Measure, scale: float) -> dict[str, dict[str, float]]:
+        values: dict[str, dict[str, float]] = {}
+        for case, scheduler in summary:
+            value = summary.median(case, scheduler, measure)
+            if value and (case.mode, case.size) == (mode, results.plan.size):
+                values.setdefault(scheduler, {})[case.workload] = value * scale
+        return values
+
+    return [
+        bars(values, f"{title} ({mode})", unit)
+        for title, unit, values in (
+            ("Throughput", "pods/s", by_scheduler(throughput, 1)),
+            ("Mean decision", "ms", by_scheduler(decision, 1e3)),
+        )
+        if values
+    ]

@@ -1,0 +1,127 @@
+"""What a benchmark measured. Saved as JSON, these structs are the stored format."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from msgspec import Struct, field
+
+from scheduler.bench.plan import Mode, Plan, Size
+from scheduler.kube.timestamps import now_in_seconds
+from scheduler.sandbox.binaries import KUBERNETES_VERSION
+
+TESSERA, KUBE_SCHEDULER, CEILING = "tessera", "kube-scheduler", "ceiling"
+
+
+class Spread(Struct, frozen=True):
+    """Seconds."""
+
+    mean: float
+    p50: float
+    p90: float
+    p99: float
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Spread | None":
+        if not samples:
+            return None
+        return cls(fmean(samples), *np.percentile(samples, [50, 90, 99]).tolist())
+
+
+class Run(Struct, kw_only=True):
+    """One scheduler on one workload, once. None stands for what could not be measured."""
+
+    mode: Mode
+    workload: str
+    size: Size
+    scheduler: str
+    repeat: int
+    bound: int = 0
+    unbound: int = 0
+    pods_per_second: float | None = None
+    decision: Spread | None = None
+    creation_to_binding: Spread | None = None
+    plugin_seconds_per_pod: dict[str, float] = {}
+    upkeep_seconds_per_pod: float | None = None
+    first_uses: int | None = None
+    first_use_seconds: float | None = None
+    """The mean of one first use."""
+    cpu_seconds_per_pod: float | None = None
+    peak_memory_bytes: int | None = None
+    seconds_to_first_binding: float | None = None
+    scheduled_events: int | None = None
+    violations: list[str] | None = None
+
+
+Samples = list[tuple[str, str, float]]
+"""The pod, what was measured, and the seconds."""
+
+
+class Target(Struct, frozen=True):
+    name: str
+    workload: str
+    ratio: float
+    limit: float
+    at_least: bool
+    met: bool
+
+
+class Results(Struct, kw_only=True):
+    format: str = "tessera-bench"
+    version: int = 1
+    started: str = field(default_factory=now_in_seconds)
+    seed: int
+    hardware: dict[str, str | int | None]
+    versions: dict[str, str]
+    plan: Plan
+    runs: list[Run] = []
+    targets: list[Target] = []
+
+
+def new_results(plan: Plan) -> Results:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    memory = _proc_field("meminfo", "MemTotal")
+    return Results(
+        seed=plan.seed,
+        hardware={
+            "cpu": _proc_field("cpuinfo", "model name") or platform.machine(),
+            "cores": cores,
+            "memory_bytes": _kibibytes(memory),
+            "system": platform.system(),
+        },
+        versions={
+            "tessera": version("tessera-scheduler"),
+            "python": platform.python_version(),
+            "numpy": np.__version__,
+            "kubernetes": KUBERNETES_VERSION,
+        },
+        plan=plan,
+    )
+
+
+def peak_memory(pid: int) -> int | None:
+    return _kibibytes(_proc_field(f"{pid}/status", "VmHWM"))
+
+
+def cpu_seconds(pid: int) -> float | None:
+    with suppress(OSError):
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return None
+
+
+def _proc_field(file: str, name: str) -> str | None:
+    with suppress(OSError):
+        if match := re.search(rf"^{name}\s*:\s*(.*)", Path("/proc", file).read_text(), re.M):
+            return match[1]
+    return None
+
+
+def _kibibytes(text: str | None) -> int | None:
+    return int(text.split()[0]) * 1024 if text else None

@@ -1,0 +1,86 @@
+"""Runs a plan's cases one after another, so that none disturbs another."""
+
+import asyncio
+import logging
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from scheduler.bench.e2e_mode import Trial
+from scheduler.bench.engine_mode import run_engine
+from scheduler.bench.plan import Case, Plan
+from scheduler.bench.results import Results, Run, Samples
+from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
+from scheduler.bench.workloads import Workload
+from scheduler.errors import InputError
+from scheduler.kube.client import Client, Login
+from scheduler.kube.credentials import CredentialSource
+from scheduler.sandbox.binaries import find_binaries
+from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.sandbox.processes import Processes
+
+logger = logging.getLogger(__name__)
+
+OnRun = Callable[[Run, Samples], None]
+
+
+def check_plan(plan: Plan, *, existing_cluster: bool) -> None:
+    for case in plan.cases():
+        workload = Workload(case.workload, case.size, plan.seed)
+        if not existing_cluster or case.mode == "engine":
+            workload.check_size()
+        elif workload.needs_own_cluster or case.size.nodes != plan.size.nodes:
+            raise InputError(f"{case.workload}: this needs nodes, namespaces or owners of its own")
+
+
+def run_plan(
+    results: Results, on_run: OnRun, binaries: Path | None, cluster: CredentialSource | None
+) -> None:
+    """On a sandbox, unless `cluster` names an existing one."""
+    plan = results.plan
+    engine_cases, e2e_cases = ([c for c in plan.cases() if c.mode == m] for m in ("engine", "e2e"))
+    folder = find_binaries(binaries) if e2e_cases and cluster is None else None
+    context = multiprocessing.get_context("spawn")
+    # Repeats are outermost, so that a slow minute of the machine's does not fall on one case.
+    for repeat in range(plan.repeats):
+        for case in engine_cases:
+            with ProcessPoolExecutor(1, context) as pool:
+                on_run(*pool.submit(run_engine, plan, case, repeat).result())
+    if e2e_cases:
+        with _stage(plan, folder, cluster) as stage:
+            asyncio.run(_run_end_to_end(stage, e2e_cases, results, on_run))
+
+
+@contextmanager
+def _stage(plan: Plan, binaries: Path | None, cluster: CredentialSource | None) -> Iterator[Stage]:
+    if cluster is not None:
+        with closing(Processes()) as processes:
+            yield ExistingStage(plan, cluster, processes)
+    else:
+        assert binaries is not None
+        with ControlPlane(binaries) as plane:
+            yield SandboxStage(plan, plane)
+
+
+async def _run_end_to_end(
+    stage: Stage, cases: Sequence[Case], results: Results, on_run: OnRun
+) -> None:
+    plan = stage.plan
+    async with Client(Login(stage.source)) as client:
+        results.versions["kubernetes"] = (await client.get("/version"))["gitVersion"].lstrip("v")
+        try:
+            for case in cases:
+                workload = Workload(case.workload, case.size, plan.seed, plan.template, stage.scope)
+                logger.info("%s: creating %d running pods", case.workload, case.size.running)
+                await stage.fill(client, workload)
+                for repeat in range(plan.repeats):
+                    for scheduler in stage.schedulers:
+                        trial = Trial(stage, client, workload, case, scheduler, repeat)
+                        await trial.perform()
+                        on_run(trial.run, trial.samples)
+                if case is not cases[-1]:
+                    await stage.clear(client, workload, measured_only=False)
+        finally:
+            await stage.close(client)

@@ -1,0 +1,88 @@
+"""The project's speed targets, as ratios within one benchmark. They are set for `reference`."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from scheduler.bench.plan import PRESETS, Case, Plan
+from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA, Run, Target
+from scheduler.bench.summary import Measure, Summary, decision, throughput
+
+_THROUGHPUT = {"required": 10, "preferred": 10, "plain": 2}
+_DECISION = {"required": 1 / 50, "preferred": 1 / 50, "plain": 1 / 10, "unique": 1 / 5}
+_INTER_POD = ("required", "preferred")
+
+
+def evaluate(plan: Plan, summary: Summary) -> list[Target]:
+    """Those that the runs so far can judge. None, for another size of cluster."""
+    if plan.size != PRESETS["reference"].size:
+        return []
+    targets = [target for workload in plan.workloads for target in _of(workload, plan, summary)]
+    names = list(dict.fromkeys(target.name for target in targets))
+    return sorted(targets, key=lambda target: names.index(target.name))
+
+
+def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
+    live, alone = Case("e2e", workload, plan.size), Case("engine", workload, plan.size)
+
+    def ratio(
+        name: str, ours: float | None, base: float | None, limit: float, *, at_least: bool = False
+    ) -> Iterator[Target]:
+        if ours is not None and base:
+            met = ours / base >= limit if at_least else ours / base <= limit
+            yield Target(name, workload, ours / base, limit, at_least, met)
+
+    def against(other: str, measure: Measure) -> tuple[float | None, float | None]:
+        return summary.median(live, TESSERA, measure), summary.median(live, other, measure)
+
+    speed = _THROUGHPUT.get(workload, 1)
+    yield from ratio(
+        "pods/s against kube-scheduler", *against(KUBE_SCHEDULER, throughput), speed, at_least=True
+    )
+    yield from ratio(
+        "pods/s against the ceiling", *against(CEILING, throughput), 0.6, at_least=True
+    )
+    written = summary.values(
+        live, TESSERA, lambda run: (run.scheduled_events or 0) / (run.bound or 1)
+    )
+    yield from ratio(
+        "Events written for each binding", min(written, default=None), 1, 1, at_least=True
+    )
+    if workload in _DECISION:
+        yield from ratio(
+            "decision against kube-scheduler",
+            *against(KUBE_SCHEDULER, decision),
+            _DECISION[workload],
+        )
+    for case in (live, alone) if workload in _INTER_POD else ():
+        plain = summary.median(case._replace(workload="plain"), TESSERA, decision)
+        own = summary.median(case, TESSERA, _with_upkeep)
+        yield from ratio(
+            f"decision and upkeep against a plain decision ({case.mode})", own, plain, 2
+        )
+    for name, larger, limit in (
+        (
+            "decision at 150,000 running pods against 20,000",
+            structs.replace(plan.size, running=150_000),
+            1.25,
+        ),
+        ("decision at 50,000 nodes against 5,000", structs.replace(plan.size, nodes=50_000), 10),
+    ):
+        scaled = summary.median(alone._replace(size=larger), TESSERA, decision)
+        yield from ratio(name, scaled, summary.median(alone, TESSERA, decision), limit)
+    if workload == "required":
+        yield from ratio(
+            "p99 from creation to binding against kube-scheduler", *against(KUBE_SCHEDULER, _p99), 1
+        )
+    memory = against(KUBE_SCHEDULER, lambda run: run.peak_memory_bytes)
+    yield from ratio("peak memory against kube-scheduler", *memory, 0.6)
+    start = against(KUBE_SCHEDULER, lambda run: run.seconds_to_first_binding)
+    yield from ratio("start to first binding against kube-scheduler", *start, 3)
+
+
+def _with_upkeep(run: Run) -> float | None:
+    return run.decision.mean + (run.upkeep_seconds_per_pod or 0) if run.decision else None
+
+
+def _p99(run: Run) -> float | None:
+    return run.creation_to_binding.p99 if run.creation_to_binding else None

@@ -1,0 +1,221 @@
+"""The objects of each workload. A seed repeats them."""
+
+import json
+from collections.abc import Container, Iterable, Iterator
+from random import Random
+from typing import Any
+
+from scheduler.bench.plan import TEMPLATE, WORKLOADS, Size
+from scheduler.errors import InputError
+from scheduler.model.node_rules import HOSTNAME, ZONE
+from scheduler.model.wire import PREFERRED, REQUIRED
+from scheduler.sandbox.nodes import ZONES, simulated_node
+
+Object = dict[str, Any]
+
+MEASURED = "tessera-bench/measured"
+GROUP_PLACEHOLDER = "$(GROUP)"
+
+_MIXED_RULES = WORKLOADS[:-1]
+_NAMESPACES = 100
+_POOLS = 2
+_HOPELESS_EVERY = 50
+_CHANGE_EVERY = 10
+_MOST_PODS_PER_NODE = 80
+
+
+class Workload:
+    def __init__(
+        self, name: str, size: Size, seed: int, template: Object | None = None, scope: str = "bench"
+    ) -> None:
+        """`scope` is the pods' namespace and scheduler name."""
+        self.name, self.size, self.scope = name, size, scope
+        self._seed, self._template = seed, template
+        self._rules = _MIXED_RULES if name == "mixed" else (name,)
+
+    @property
+    def needs_own_cluster(self) -> bool:
+        return self.name in ("namespace-selector", "mixed", "node-affinity", "deployments")
+
+    def check_size(self) -> None:
+        size = self.size
+        total = size.running + size.pending + size.arrivals
+        if total > _MOST_PODS_PER_NODE * size.nodes:
+            raise InputError(f"{total} pods are too many for {size.nodes} nodes; raise --nodes")
+        one_per_node = {"required", "namespace-selector", "unique"} & set(self._rules)
+        if one_per_node and -(-total // size.groups) + 2 > size.nodes:
+            raise InputError(
+                f"{self.name}: a group of {total // size.groups} pods needs more than "
+                f"{size.nodes} nodes; raise --nodes or --groups"
+            )
+        if size.nodes < len(ZONES) * _POOLS:
+            raise InputError(f"--nodes must be at least {len(ZONES) * _POOLS}")
+
+    def nodes(self) -> Iterator[Object]:
+        return map(self._node, range(self.size.nodes))
+
+    def namespaces(self) -> Iterator[Object]:
+        yield _object("v1", "Namespace", name=self.scope)
+        if "namespace-selector" in self._rules:
+            for i in range(_NAMESPACES):
+                yield _object("v1", "Namespace", name=f"{self.scope}-{i}", labels={"team": "bench"})
+
+    def owners(self) -> Iterator[Object]:
+        for group in range(self.size.groups):
+            if self._rule(group) == "deployments":
+                labels = {"app": f"group-{group}"}
+                template = {"metadata": {"labels": labels}, "spec": {"containers": [_container()]}}
+                spec = {"selector": {"matchLabels": labels}, "template": template}
+                yield _object("apps/v1", "ReplicaSet", name=labels["app"], namespace=self.scope) | {
+                    "spec": spec
+                }
+
+    def running(self, *, placed: bool = True) -> Iterator[Object]:
+        """On nodes drawn at random among those that their rule allows."""
+        size, random = self.size, Random(self._seed)
+        for group in range(size.groups):
+            members = range(group, size.running, size.groups)
+            for i, node in zip(members, self._homes(group, len(members), random)):
+                pod = self._pod(f"running-{i}", i, measured=False)
+                if placed:
+                    pod["spec"]["nodeName"] = f"node-{node + 1}"
+                yield pod
+
+    def pending(self) -> list[Object]:
+        """Named so that a list returns them with the groups in turn."""
+        first = self.size.running
+        return [
+            self._pod(f"pending-{i:06}", first + i, measured=True) for i in range(self.size.pending)
+        ]
+
+    def arrivals(self) -> list[Object]:
+        first = self.size.running + self.size.pending
+        return [
+            self._pod(f"arriving-{i:06}", first + i, measured=True)
+            for i in range(self.size.arrivals)
+        ]
+
+    def left_out(self, pods: Iterable[Object], placed: Container[str]) -> list[str]:
+        """A built-in workload has room for every pod but the hopeless ones."""
+        return [
+            f"{pod['metadata']['name']}: was not placed"
+            for pod in pods
+            if self.name != TEMPLATE
+            if pod["metadata"]["name"] not in placed and "hopeless" not in pod["metadata"]["labels"]
+        ]
+
+    def churn(self) -> list[Object]:
+        """Running pods to delete and nodes to update, one for every few bindings."""
+        if self.name != "mixed":
+            return []
+        random, count = Random(self._seed), self.size.pending // _CHANGE_EVERY
+        plain = [pod for pod in self.running() if pod["metadata"]["labels"]["rule"] == "plain"]
+        changes = random.sample(plain, min(count // 2, len(plain)))
+        changes += (
+            self._node(random.randrange(self.size.nodes), patch=str(i)) for i in range(count // 2)
+        )
+        random.shuffle(changes)
+        return changes
+
+    def _node(self, index: int, **labels: str) -> Object:
+        return simulated_node(
+            index, 32, "128Gi", pool=f"pool-{index // len(ZONES) % _POOLS}", **labels
+        )
+
+    def _rule(self, group: int) -> str:
+        return self._rules[group % len(self._rules)]
+
+    def _homes(self, group: int, count: int, random: Random) -> list[int]:
+        nodes, rule, zones = self.size.nodes, self._rule(group), len(ZONES)
+        if rule == "affinity":
+            lanes = [range(group % zones, nodes, zones)]
+        elif rule == "spread":
+            lanes = [range(zone, nodes, zones) for zone in range(zones)]
+        elif rule == "node-affinity":
+            lanes = [range(group % _POOLS * zones + z, nodes, zones * _POOLS) for z in range(zones)]
+        else:
+            lanes = [range(nodes)]
+        drawn = [random.sample(lane, min(len(lane), count)) for lane in lanes]
+        turns = (divmod(i, len(lanes)) for i in range(count))
+        return [drawn[lane][turn % len(drawn[lane])] for turn, lane in turns]
+
+    def _pod(self, name: str, index: int, *, measured: bool) -> Object:
+        member, group = divmod(index, self.size.groups)
+        app, rule = f"group-{group}", self._rule(group)
+        labels = {"app": app, "rule": rule}
+        pod = _object("v1", "Pod", name=name, namespace=self.scope, labels=labels)
+        spec: Object = {
+            "containers": [_container()],
+            **_rule_fields(rule, group, measured=measured),
+        }
+        if rule == TEMPLATE:
+            own = json.loads(json.dumps(self._template).replace(GROUP_PLACEHOLDER, app))
+            labels = pod["metadata"]["labels"] = own["metadata"].get("labels", {})
+            pod["metadata"]["annotations"] = own["metadata"].get("annotations", {})
+            spec = own["spec"]
+        elif rule == "namespace-selector":
+            pod["metadata"]["namespace"] = f"{self.scope}-{member % _NAMESPACES}"
+        elif rule == "deployments":
+            owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app}
+            pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+        elif rule == "unique" and measured:
+            spec["containers"] = [_container(f"{100 + index % 701}m", f"{2**18 + index}Ki")]
+            never_seen = {"key": "app", "operator": "In", "values": [app, name]}
+            term = {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [never_seen]}}
+            spec["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
+        if measured:
+            labels[MEASURED] = "true"
+            if self.name == "mixed" and index % _HOPELESS_EVERY == _HOPELESS_EVERY - 1:
+                labels["hopeless"], spec["containers"] = "true", [_container(cpu="64")]
+        return pod | {"spec": spec | {"schedulerName": self.scope}}
+
+
+def _rule_fields(rule: str, group: int, *, measured: bool) -> Object:
+    own = {"labelSelector": {"matchLabels": {"app": f"group-{group}"}}}
+    by_host, by_zone = own | {"topologyKey": HOSTNAME}, own | {"topologyKey": ZONE}
+    if rule in ("required", "unique"):
+        return {"affinity": {"podAntiAffinity": {REQUIRED: [by_host]}}}
+    if rule == "preferred" or (rule == "bystander" and not measured):
+        return {
+            "affinity": {
+                "podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": by_host}]}
+            }
+        }
+    if rule == "affinity":
+        return {"affinity": {"podAffinity": {REQUIRED: [by_zone]}}}
+    if rule == "namespace-selector":
+        across = {"namespaceSelector": {"matchLabels": {"team": "bench"}}}
+        return {"affinity": {"podAntiAffinity": {REQUIRED: [by_host | across]}}}
+    if rule == "spread":
+        return {
+            "topologySpreadConstraints": [
+                by_zone | {"maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}
+            ]
+        }
+    if rule == "node-affinity":
+        pool, zone = (
+            {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}
+            for key, value in (
+                ("pool", f"pool-{group % _POOLS}"),
+                (ZONE, ZONES[group % len(ZONES)]),
+            )
+        )
+        rules = {
+            REQUIRED: {"nodeSelectorTerms": [pool]},
+            PREFERRED: [{"weight": 50, "preference": zone}],
+        }
+        return {"affinity": {"nodeAffinity": rules}}
+    return {}
+
+
+def _container(cpu: str = "100m", memory: str = "256Mi") -> Object:
+    requests = {"cpu": cpu, "memory": memory}
+    return {
+        "name": "main",
+        "image": "registry.k8s.io/pause:3.10",
+        "resources": {"requests": requests},
+    }
+
+
+def _object(api_version: str, kind: str, **metadata: Any) -> Object:
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata}

@@ -1,0 +1,94 @@
+"""Plots as SVG text. Needs the `plots` extra."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+_SETTINGS: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tessera",
+    "text.parse_math": False,
+}
+_PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,g}" if value < 1e5 else f"{value:,.0f}")
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    points: Mapping[int, float]
+    colour: int
+    dashed: bool = False
+
+
+def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> str:
+    """Log-log panels side by side, keyed by their x-axis label."""
+    with mpl.rc_context(_SETTINGS):
+        figure = Figure((10, 4.4), layout="constrained")
+        all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        for axes, (x_label, lines) in zip(all_axes, panels.items()):
+            for line in lines:
+                xs = sorted(line.points)
+                style = "s--" if line.dashed else "o-"
+                axes.loglog(
+                    xs,
+                    [line.points[x] for x in xs],
+                    style,
+                    color=f"C{line.colour}",
+                    label=line.label,
+                )
+            ticks = sorted({x for line in lines for x in line.points})
+            axes.set_xticks(ticks, [f"{x:,}" for x in ticks])
+            axes.set_xticks([], minor=True)
+            axes.set_xlabel(x_label)
+            _tidy(axes)
+        all_axes[0].set_ylabel(y_label)
+        return _finished(figure, all_axes[0], title)
+
+
+def bars(values: Mapping[str, Mapping[str, float]], title: str, y_label: str) -> str:
+    """By series and then by group, on a log scale."""
+    groups = list(dict.fromkeys(group for series in values.values() for group in series))
+    width = 0.8 / len(values)
+    with mpl.rc_context(_SETTINGS):
+        figure = Figure((10, 4), layout="constrained")
+        axes = figure.subplots()
+        for i, (label, series) in enumerate(values.items()):
+            xs = [groups.index(group) - 0.4 + (i + 0.5) * width for group in series]
+            drawn = axes.bar(xs, list(series.values()), width, label=label, log=True)
+            axes.bar_label(
+                drawn,
+                fmt=lambda value: f"{value:.3g}" if value < 100 else f"{value:.0f}",
+                fontsize=7,
+            )
+        axes.set_xticks(range(len(groups)), groups, rotation=20 if len(groups) > 6 else 0)
+        axes.set_ylim(bottom=min(min(series.values()) for series in values.values()) / 3)
+        axes.set_ylabel(y_label)
+        _tidy(axes)
+        return _finished(figure, axes, title)
+
+
+def _tidy(axes: Axes) -> None:
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(_PLAIN_NUMBERS)
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_axisbelow(True)
+    axes.grid(axis="y", alpha=0.3)
+
+
+def _finished(figure: Figure, labelled: Axes, title: str) -> str:
+    figure.suptitle(title)
+    figure.legend(
+        *labelled.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
+    text = io.StringIO()
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    return text.getvalue()[text.getvalue().index("<svg") :]
