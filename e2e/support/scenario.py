@@ -195,6 +195,9 @@ def _profile(g):
         ),
         postFilter=(0.1, lambda: disabled("*", "DefaultPreemption", "DynamicResources")),
     )
+    # kube-scheduler cannot score with this plugin unless its preScore runs too.
+    if "TaintToleration" in str(plugins.get("score")):
+        plugins["preScore"] = {"enabled": [{"name": "TaintToleration"}]}
     return {
         "plugins": plugins,
         "pluginConfig": [{"name": n, "args": a} for n, a in arguments.items()],

@@ -89,7 +89,9 @@ def _opponents(nodes: Nodes) -> dict[str, Numbers]:
     for term, tally in nodes.terms_acting():
         if term.forbids:
             add(term.topology_key, nodes.per_domain(tally, term.topology_key))
-    for what_if in nodes.what_ifs:
+    # With no rule in play so far kube-scheduler skips the plugin, nominated pods' terms and all.
+    own = nodes.pod.spec.affinity
+    for what_if in nodes.what_ifs if by_key or own.forbidding or own.companions else ():
         for key in what_if.forbidding_keys:
             change = what_if.change((NAME, key), partial(_count_against, nodes, key), len(nodes))
             add(key, change * nodes.has_label(key))

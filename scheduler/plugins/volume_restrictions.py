@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.claims import claim_of
 from scheduler.framework.nodes import Nodes
@@ -37,20 +36,23 @@ def _had_mounts(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     retry_if=_had_mounts,
 )
 def conflicts(pod: Pod, nodes: Nodes) -> Rejections:
-    for use in pod.mounts:
-        if isinstance(use, DiskUse):
-            for writes in (True, False) if use.writes else (True,):
-                yield DISK_IN_USE, nodes.holding(DiskUse(use.disk, writes)) > 0
-    for use in pod.claims:
-        claim = nodes.cluster.catalog[kinds.CLAIM].get(use.key)
-        if claim and not use.ephemeral and "ReadWriteOncePod" in claim.access_modes:
-            yield CLAIM_IN_USE, np.broadcast_to(_users(use, nodes) > 0, len(nodes))
+    if not pod.mounts:
+        return
+    disks = [use for use in pod.mounts if isinstance(use, DiskUse)]
+    for disk, writes in disks:
+        for other_writes in (True, False) if writes else (True,):
+            yield DISK_IN_USE, nodes.holding(DiskUse(disk, other_writes)) > 0
+    held, exclusive = nodes.cluster.held, [use for use in pod.claims if _is_exclusive(use, nodes)]
+    # With nothing in conflict so far kube-scheduler skips the plugin, nominated pods and all.
+    if disks or any(use in held for use in exclusive):
+        for use in exclusive:
+            users = nodes.change_in_held(use) + (held[use].counts.sum() if use in held else 0)
+            yield CLAIM_IN_USE, np.broadcast_to(users > 0, len(nodes))
 
 
-def _users(use: ClaimUse, nodes: Nodes) -> Numbers | float:
-    """On any node."""
-    tally = nodes.cluster.held.get(use)
-    return nodes.change_in_held(use) + (tally.counts.sum() if tally else 0.0)
+def _is_exclusive(use: ClaimUse, nodes: Nodes) -> bool:
+    claim = nodes.cluster.catalog[kinds.CLAIM].get(use.key)
+    return claim is not None and not use.ephemeral and "ReadWriteOncePod" in claim.access_modes
 
 
 PLUGIN = Plugin(NAME, (claims_exist, conflicts))
