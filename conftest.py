@@ -1,5 +1,7 @@
 import pytest
 
+pytest.register_assert_rewrite("e2e.support")
+
 
 def pytest_addoption(parser):
     parser.addoption(

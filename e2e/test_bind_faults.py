@@ -63,7 +63,7 @@ def test_429_is_sent_again_without_losing_the_room(api, run):
 
 def test_409_because_someone_else_bound_it_elsewhere(api, run):
     def bind_elsewhere(request):
-        api.create(node("elsewhere", cpu="3"))
+        api.create(node("elsewhere", unschedulable=True))
         bind(api, FIRST, "elsewhere")
 
     run(bind_elsewhere, pending=0)

@@ -12,7 +12,7 @@ from tests.support.objects import node, node_affinity, pod
 def test_one_extreme_object_never_stops_the_rest(api, start, proxy):
     def add_unknown_fields(request):
         response = proxy.forward(request)
-        response.body = response.body.replace(b'"spec":{', b'"spec":{"fromTheFuture":[{"x":null}],')
+        response.body = response.body.replace(b'"spec":{"', b'"spec":{"fromTheFuture":[null],"')
         return response
 
     api.create(node("a"), node("b"), pod("early"))

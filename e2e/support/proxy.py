@@ -94,7 +94,8 @@ class Proxy:
             if "watch" in request.url.query:
                 return await self._relay(request, incoming)
             return await self._forward(request)
-        return self.hang_up(request)
+        request.transport.abort()
+        return web.Response(status=500)
 
     def _send(self, request):
         return self._upstream.request(

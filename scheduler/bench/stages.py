@@ -121,7 +121,7 @@ class SandboxStage(Stage):
             self._plane.erase(
                 "pods", "minions", "replicasets", f"namespaces/{self.scope}", "events"
             )
-            self._plane.start_api_server()
+            await asyncio.to_thread(self._plane.start_api_server)
             return
         folders = (f"pods/{each['metadata']['name']}" for each in workload.namespaces())
         self._plane.erase(
