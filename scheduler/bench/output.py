@@ -93,7 +93,8 @@ def facts(results: Results) -> list[str]:
     ]
     return [
         f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
-        f"{size.pending:,} pending. Seed {results.seed}, repeats: {results.plan.repeats}.",
+        f"{size.pending:,} pending. Seed {results.seed}, "
+        f"repeats: {results.plan.engine_repeats} on the engine, {results.plan.repeats} end to end.",
         f"{hardware['cores']} cores of {hardware['cpu']}; "
         + ", ".join(map(" ".join, results.versions.items()))
         + ".",

@@ -46,6 +46,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     modes: tuple[Mode, ...] = ("engine", "e2e")
     rate: float = 20
     repeats: int
+    engine_repeats: int
     seed: int = 0
     sweep_workloads: tuple[str, ...] = _COMMON
     sweep_modes: tuple[Mode, ...] = ("engine",)
@@ -74,6 +75,7 @@ PRESETS = {
         size=Size(nodes=500, running=2000, groups=50, pending=300, arrivals=40),
         workloads=_COMMON,
         repeats=2,
+        engine_repeats=2,
         sweep_nodes=(2000, 5000),
         sweep_running=(10_000,),
     ),
@@ -81,7 +83,8 @@ PRESETS = {
         size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=200),
         workloads=WORKLOADS,
         repeats=1,
-        sweep_nodes=(500, 1500, 15_000, 50_000),
-        sweep_running=(2000, 50_000, 150_000),
+        engine_repeats=5,
+        sweep_nodes=(500, 50_000),
+        sweep_running=(2000, 150_000),
     ),
 }

@@ -44,7 +44,7 @@ def run_plan(
     folder = find_binaries(binaries) if e2e_cases and cluster is None else None
     context = multiprocessing.get_context("spawn")
     # Repeats are outermost, so that a slow minute of the machine's does not fall on one case.
-    for repeat in range(plan.repeats):
+    for repeat in range(plan.engine_repeats):
         for case in engine_cases:
             with ProcessPoolExecutor(1, context) as pool:
                 on_run(*pool.submit(run_engine, plan, case, repeat).result())

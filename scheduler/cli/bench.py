@@ -128,6 +128,7 @@ def bench(
             template=template and read_template(template),
             rate=rate,
             repeats=repeats,
+            engine_repeats=repeats,
             sweep_nodes=_numbers(sweep_nodes, "--sweep-nodes", swept),
             sweep_running=_numbers(sweep_running, "--sweep-running", swept),
         ),

@@ -11,6 +11,7 @@ V = TypeVar("V", bound=Hashable)
 
 MISSING = 0
 """The code of the nodes that have no value."""
+_EMPTY: Numbers = frozen(np.zeros(0))
 
 
 class _Column:
@@ -19,11 +20,7 @@ class _Column:
     def __init__(self) -> None:
         # Python integers, so that removing a huge request leaves no rounding error behind.
         self.exact: dict[int, int] = {}
-        self.values = self.read_only = np.zeros(0)
-
-    def make_room(self, size: int) -> None:
-        self.values = with_room(self.values, size)
-        self.read_only = frozen(self.values.view())
+        self.values = self.read_only = _EMPTY
 
 
 class ResourceColumns:
@@ -38,7 +35,8 @@ class ResourceColumns:
             if column is None:
                 column = self._columns[resource] = _Column()
             if row >= len(column.values):
-                column.make_room(row + 1)
+                column.values = with_room(column.values, row + 1)
+                column.read_only = _EMPTY
             total = column.values[row] = column.exact.get(row, 0) + sign * amount
             if total:
                 column.exact[row] = total
@@ -51,9 +49,10 @@ class ResourceColumns:
         column = self._columns.get(resource)
         if column is None:
             return frozen(np.zeros(size))
-        if size > len(column.values):
-            column.make_room(size)
-        return column.read_only[:size]
+        if len(column.read_only) != size:
+            column.values = with_room(column.values, size)
+            column.read_only = frozen(column.values[:size])
+        return column.read_only
 
     def resources(self) -> list[str]:
         return list(self._columns)

@@ -1,7 +1,7 @@
 """What nodes say about themselves, by row."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,17 @@ _MAX_DERIVED = 512
 _UNLISTED_VALUE = "<other>"
 
 
+class Capacity(NamedTuple):
+    """One resource of every node, prepared for the scorers."""
+
+    amounts: Numbers
+    divisor: Numbers
+    """With 1 in place of 0."""
+    present: Mask | None
+    """None if every node has some."""
+    largest: float
+
+
 class NodeTable:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
@@ -33,6 +44,7 @@ class NodeTable:
         self.image_sizes: dict[str, int] = {}
         """As in kube-scheduler, the first node to report an image sets its size."""
         self.label_columns: dict[str, Categories[str]] = {}
+        self._capacities: dict[str, Capacity] = {}
         self._derived: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -126,14 +138,18 @@ class NodeTable:
 
         return None if self.taints.empty else self.derived((tolerations, effects), compute)
 
-    def allocatable_range(self, resource: str) -> tuple[float, float]:
-        """The least and the most that any node has."""
-
-        def compute() -> tuple[float, float]:
+    def capacity(self, resource: str) -> Capacity:
+        capacity = self._capacities.get(resource)
+        if capacity is None:
             amounts = self.allocatable.vector(resource, len(self))
-            return float(amounts.min()), float(amounts.max())
-
-        return self.derived(resource, compute)
+            everywhere = bool(amounts.all())
+            capacity = self._capacities[resource] = Capacity(
+                amounts,
+                amounts if everywhere else frozen(np.maximum(amounts, 1)),
+                None if everywhere else frozen(amounts > 0),
+                float(amounts.max()),
+            )
+        return capacity
 
     def _satisfying(self, requirement: Requirement) -> Mask:
         column = self.label(requirement.key)
@@ -157,6 +173,7 @@ class NodeTable:
 
     def _count(self, node: Node, row: int, sign: int) -> None:
         self._derived.clear()
+        self._capacities.clear()
         self.allocatable.add(node.allocatable, row, sign)
         for image, size in node.image_sizes.items():
             self.images.add(image, row, sign)

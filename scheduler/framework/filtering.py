@@ -53,10 +53,14 @@ def run_filters(steps: Iterable[Step], nodes: Nodes, timings: Timings) -> Verdic
 
 
 def _rejections(step: Step, nodes: Nodes) -> list[tuple[str, Mask]]:
+    """Only those that reject something."""
+    rejections = []
     pairs = step.call(nodes.pod, nodes)
-    if not step.builtin:
-        pairs = [_checked(pair, len(nodes)) for pair in (() if pairs is None else pairs)]
-    return [pair for pair in pairs if np.count_nonzero(pair[1])]
+    for pair in () if pairs is None else pairs:
+        reason, mask = pair if step.builtin else _checked(pair, len(nodes))
+        if np.count_nonzero(mask):
+            rejections.append((reason, mask))
+    return rejections
 
 
 def _checked(pair: Any, size: int) -> tuple[str, Mask]:

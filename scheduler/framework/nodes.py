@@ -33,8 +33,8 @@ class Resources:
         vector = nodes.pick(self._columns.vector(resource, len(nodes.cluster.nodes.records)))
         if amounts_of and nodes.what_ifs:
             key = (amounts_of, resource)
-            return vector + nodes.change(key, lambda pod: amounts_of(pod, resource))
-        return vector
+            vector = vector + nodes.change(key, lambda pod: amounts_of(pod, resource))
+        return vector if nodes.rows is None and not nodes.what_ifs else frozen(vector)
 
     def __contains__(self, resource: str) -> bool:
         return resource in self._columns.resources()
@@ -121,12 +121,11 @@ class Nodes:
         if namespaces is None or isinstance(namespaces, str):
             namespaces = [namespaces or self.pod.namespace]
         group = PodGroup((PodSelector(read_selector(selector), frozenset(namespaces)),))
-        counts = self.members(group, per or NODE_NAME)
-        return np.zeros(len(self)) if counts is None else counts
+        return self.members(group, per or NODE_NAME)
 
     def pick(self, by_row: Vector) -> Vector:
         """The candidates' entries of a vector over every node."""
-        return by_row if self.rows is None else frozen(by_row[self.rows])  # type: ignore[return-value]
+        return by_row if self.rows is None else by_row[self.rows]  # type: ignore[return-value]
 
     def name_at(self, position: int) -> str:
         row = position if self.rows is None else self.rows.item(position)
@@ -139,24 +138,50 @@ class Nodes:
         """Each candidate's domain of a topology key."""
         return self.pick(self.cluster.nodes.label(key).codes)
 
-    def members(self, group: PodGroup, key: str) -> Numbers | None:
-        """A group's pods in each candidate's domain. None if no domain has any."""
+    def members(self, group: PodGroup, key: str) -> Numbers:
+        """A group's pods in each candidate's domain."""
         counts = self.per_domain(self.cluster.groups.tally(group), key)
         if self.what_ifs:
-            change: Numbers = np.multiply(self.change_in(group), self.has_label(key))
-            return change if counts is None else counts + change
+            counts += self.change_in(group) * self.has_label(key)
         return counts
 
-    def per_domain(self, tally: Tally, key: str) -> Numbers | None:
-        """A tally summed over each candidate's domain. None if no domain has any of it."""
-        if not tally:
+    def per_domain(self, tally: Tally, key: str) -> Numbers:
+        counts = self.weighted_per_domain([(tally, 1)], key)
+        return np.zeros(len(self)) if counts is None else counts
+
+    def weighted_per_domain(self, tallies: Iterable[tuple[Tally, int]], key: str) -> Numbers | None:
+        """A new vector of weighted sums over each candidate's domain. None if none has a count."""
+        column = self.cluster.nodes.label(key)
+        totals: Numbers | None = None
+        for tally, weight in tallies:
+            domains = tally.rows if column.distinct else column.codes[tally.rows]
+            if len(domains) and (column.complete or np.count_nonzero(domains)):
+                if totals is None:
+                    totals = np.zeros(len(column.codes if column.distinct else column.values))
+                np.add.at(totals, domains, tally.counts if weight == 1 else tally.counts * weight)
+        if totals is None:
             return None
+        if column.distinct:
+            return totals if self.rows is None else totals[self.rows]
+        totals[MISSING] = 0
+        return totals[self.pick(column.codes)]
+
+    def occupied(self, tally: Tally, key: str) -> Mask:
+        """Whether each candidate's domain has any of a tally. Much less work than the sum."""
         column = self.cluster.nodes.label(key)
         if column.distinct:
-            return self.pick(tally.dense(len(column.codes)))
-        totals = np.bincount(column.codes[tally.rows], tally.counts, len(column.values))
-        totals[MISSING] = 0
-        return totals[self.pick(column.codes)] if np.count_nonzero(totals) else None  # type: ignore[return-value]
+            by_row = np.zeros(len(column.codes), bool)
+            by_row[tally.rows] = True
+            return self.pick(by_row)
+        by_code = np.zeros(len(column.values), bool)
+        by_code[column.codes[tally.rows]] = True
+        by_code[MISSING] = False
+        return by_code.take(self.pick(column.codes))
+
+    def has_member(self, group: PodGroup, key: str) -> Mask:
+        if self.what_ifs:
+            return self.members(group, key) > 0
+        return self.occupied(self.cluster.groups.tally(group), key)
 
     def holding(self, key: Hashable) -> Numbers:
         """How many pods on each candidate hold something, such as a host port."""
@@ -195,4 +220,4 @@ class Nodes:
             by_code = [default if value is None else convert(value) for value in column.values]
             return np.array(by_code, dtype).take(column.codes)
 
-        return self.pick(self.cluster.nodes.derived(name, compute))
+        return frozen(self.pick(self.cluster.nodes.derived(name, compute)))

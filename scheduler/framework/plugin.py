@@ -72,7 +72,7 @@ def hook(point: Point, name: str | None = None, **options: Any) -> Callable[[Fun
 def scorer(function: Function, /) -> Hook: ...
 @overload
 def scorer(
-    *, name: str | None = ..., range: tuple[float, float] | None = ..., local: bool = ...
+    *, name: str | None = ..., range: tuple[float, float] | None = ...
 ) -> Callable[[Function], Hook]: ...
 def scorer(
     function: Function | None = None,
@@ -80,14 +80,13 @@ def scorer(
     *,
     name: str | None = None,
     range: tuple[float, float] | None = None,
-    local: bool = False,
 ) -> Hook | Callable[[Function], Hook]:
     """Declares `function(pod, nodes, *, parameters)`, which returns a score for each node.
 
     Higher wins, and None skips. Scores are rescaled to 0-100 over the feasible nodes, or from
-    `range` if there is one. `local` promises that a node's score depends on that node alone.
+    `range` if there is one.
     """
-    declare = hook("score", name, range=range, local=local)
+    declare = hook("score", name, range=range)
     return declare if function is None else declare(function)
 
 

@@ -1,9 +1,14 @@
-"""What the two resource scorers share: which resources they weigh."""
+"""What the two resource scorers share."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta
 
+from scheduler.cluster.columns import ResourceColumns
+from scheduler.cluster.node_table import Capacity
+from scheduler.cluster.vectors import Numbers
 from scheduler.framework.config_schema import Section
 from scheduler.model.requests import Amounts
 
@@ -19,6 +24,21 @@ class ScoredResource(Section, frozen=True):
 _CPU_AND_MEMORY = (ScoredResource("cpu"), ScoredResource("memory"))
 
 
-def scored_resources(listed: tuple[ScoredResource, ...], requests: Amounts) -> list[ScoredResource]:
+def scored_resources(
+    listed: tuple[ScoredResource, ...], requests: Amounts
+) -> Sequence[ScoredResource]:
     """An extended resource or huge pages count only for a pod that requests them."""
-    return [r for r in listed or _CPU_AND_MEMORY if r.name in _ALWAYS_SCORED or requests[r.name]]
+    if not listed:
+        return _CPU_AND_MEMORY
+    return [each for each in listed if each.name in _ALWAYS_SCORED or requests[each.name]]
+
+
+def used_with(
+    columns: ResourceColumns, resource: str, requests: Amounts, capacity: Capacity
+) -> Numbers:
+    """A new vector of what every node would have in use with the pod, up to its capacity.
+
+    Scoring the infeasible nodes too costs less than gathering the others from each column.
+    """
+    used = columns.vector(resource, len(capacity.amounts)) + float(requests[resource])
+    return np.minimum(used, capacity.amounts, out=used)

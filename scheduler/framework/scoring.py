@@ -36,7 +36,7 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
     started = now()
     for step in profile.scorers:
         try:
-            score = _score(step, nodes)
+            score = step.call(nodes.pod, nodes) if step.builtin else _checked_score(step, nodes)
         except PodFaultError as fault:
             timings.append((step, "Error", now() - started))
             raise PodFaultError(f'running PreScore plugin "{step.hook.name}": {fault}') from None
@@ -58,16 +58,11 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
     return scores
 
 
-def _score(step: Step, nodes: Nodes) -> Score | None:
-    if not step.builtin:
-        # What would warn is reported once, as a score that is not finite.
-        with np.errstate(all="ignore"):
-            raw = step.call(nodes.pod, nodes)
-            return None if raw is None else _rescaled(raw, step.hook, len(nodes))
-    # Scoring a few nodes too many costs less than gathering each column that is read.
-    widen = step.hook.local and nodes.rows is not None and 2 * len(nodes) > len(nodes.cluster.nodes)
-    score: Score | None = step.call(nodes.pod, nodes.narrowed(None) if widen else nodes)
-    return nodes.pick(score) if widen and isinstance(score, np.ndarray) else score
+def _checked_score(step: Step, nodes: Nodes) -> Score | None:
+    # What would warn is reported once, as a score that is not finite.
+    with np.errstate(all="ignore"):
+        raw = step.call(nodes.pod, nodes)
+        return None if raw is None else _rescaled(raw, step.hook, len(nodes))
 
 
 def _rescaled(raw: Any, hook: Hook, size: int) -> Score:
@@ -88,5 +83,5 @@ def _rescaled(raw: Any, hook: Hook, size: int) -> Score:
 
 def share_of_highest(counts: Numbers) -> Score:
     """kube-scheduler's default normalisation."""
-    highest = counts.max()
+    highest = counts[counts.argmax()]  # quicker than max()
     return np.floor(counts * MAX_SCORE / highest) if highest else 0.0

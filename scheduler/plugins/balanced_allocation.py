@@ -2,53 +2,49 @@
 
 import numpy as np
 
-from scheduler.cluster.vectors import Numbers
+from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
-from scheduler.framework.resource_scoring import ScoredResource, scored_resources
+from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 
 NAME = "NodeResourcesBalancedAllocation"
 
 
-@scorer(name=NAME, range=(0, MAX_SCORE), local=True)
+@scorer(name=NAME, range=(0, MAX_SCORE))
 def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = ()) -> Score | None:
-    requests, table = pod.requests, nodes.cluster.nodes
-    names = [resource.name for resource in scored_resources(resources, requests)]
-    if not any(requests[name] for name in names):
+    requests, cluster = pod.requests, nodes.cluster
+    scored = scored_resources(resources, requests)
+    if not any(requests[resource.name] for resource in scored):
         return None
-    if len(names) == 2 and all(table.allocatable_range(name)[0] for name in names):
-        first, second = (_share(pod, nodes, name, nodes.allocatable[name]) for name in names)
-        deviation = _half_distance(first, second)
+    shares: list[Numbers] = []
+    present: list[Mask | None] = []
+    for resource in scored:
+        capacity = cluster.nodes.capacity(resource.name)
+        used = used_with(cluster.requested, resource.name, requests, capacity)
+        shares.append(np.divide(used, capacity.divisor, out=used))
+        present.append(capacity.present)
+    if len(shares) == 2 and present[0] is None and present[1] is None:
+        deviation = _half_distance(*shares)
     else:
-        deviation = _deviation(pod, nodes, names)
-    np.subtract(1, deviation, out=deviation)
-    deviation *= MAX_SCORE
-    return np.floor(deviation, out=deviation)
-
-
-def _share(pod: Pod, nodes: Nodes, resource: str, capacity: Numbers) -> Numbers:
-    used = nodes.requested[resource] + float(pod.requests[resource])
-    np.minimum(used, capacity, out=used)
-    used /= capacity
-    return used
+        everywhere = np.ones(len(cluster.nodes), bool)
+        masks = [everywhere if mask is None else mask for mask in present]
+        deviation = _deviation(np.array(shares), np.array(masks))
+    np.subtract(1.0, deviation, out=deviation)
+    deviation *= float(MAX_SCORE)
+    return nodes.pick(np.floor(deviation, out=deviation))
 
 
 def _half_distance(first: Numbers, second: Numbers) -> Numbers:
     """The deviation of two shares. The general formula would round differently."""
-    distance = first - second
-    distance *= 0.5
-    return np.abs(distance, out=distance)
+    first -= second
+    first *= 0.5
+    return np.abs(first, out=first)
 
 
-def _deviation(pod: Pod, nodes: Nodes, names: list[str]) -> Numbers:
-    """The standard deviation of the shares of the resources that each node has."""
-    capacity = np.array([nodes.allocatable[name] for name in names])
-    present = capacity > 0
-    shares = present * np.array(
-        [_share(pod, nodes, name, np.maximum(row, 1)) for name, row in zip(names, capacity)]
-    )
+def _deviation(shares: Numbers, present: Mask) -> Numbers:
+    """By node, the standard deviation of its shares of the resources that it has."""
     count = present.sum(axis=0)
     divisor = np.maximum(count, 1)
     # sum() adds in order, as kube-scheduler does; NumPy's own sum may not.

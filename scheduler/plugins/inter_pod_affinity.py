@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
@@ -54,11 +55,9 @@ def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
     if affinity.companions is not None:
         yield NO_COMPANION, _without_companion(pod, nodes, affinity.companions)
     for term in affinity.forbidding:
-        counts = nodes.members(term.residents, term.topology_key)
-        if counts is not None:
-            yield FORBIDDEN_BY_OWN_RULES, counts > 0
-    for counts in _opponents(nodes).values():
-        yield FORBIDDEN_BY_RESIDENTS, counts > 0
+        yield FORBIDDEN_BY_OWN_RULES, nodes.has_member(term.residents, term.topology_key)
+    for opposed in _opposed(nodes):
+        yield FORBIDDEN_BY_RESIDENTS, opposed
 
 
 def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
@@ -66,11 +65,12 @@ def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
     cluster, keys = nodes.cluster, pod.spec.affinity.companion_keys
     lacking = np.zeros(len(nodes), bool)
     for key in keys:
-        counts = nodes.members(group, key)
-        lacking |= True if counts is None else counts <= 0
+        lacking |= ~nodes.has_member(group, key)
     if not np.count_nonzero(lacking) or not cluster.groups.includes(group, pod):
         return lacking
     tally, change = cluster.groups.tally(group), nodes.change_in(group)
+    if not nodes.what_ifs and tally and cluster.nodes.label(keys[0]).complete:
+        return lacking
     first = np.ones(len(nodes), bool)
     for key in keys:
         in_some_domain = tally.counts[cluster.nodes.label(key).codes[tally.rows] > 0].sum()
@@ -78,24 +78,23 @@ def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
     return lacking & ~first
 
 
-def _opponents(nodes: Nodes) -> dict[str, Numbers]:
-    """By topology key, the terms in each node's domain that forbid the incoming pod."""
-    by_key: dict[str, Numbers] = {}
-
-    def add(key: str, counts: Numbers | None) -> None:
-        if counts is not None:
-            by_key[key] = by_key[key] + counts if key in by_key else counts
-
-    for term, tally in nodes.terms_acting():
-        if term.forbids:
-            add(term.topology_key, nodes.per_domain(tally, term.topology_key))
+def _opposed(nodes: Nodes) -> Iterator[Mask]:
+    """Masks of the nodes in whose domain some running pod forbids the incoming one."""
+    opponents = [(term.topology_key, tally) for term, tally in nodes.terms_acting() if term.forbids]
+    if not nodes.what_ifs:
+        yield from (nodes.occupied(tally, key) for key, tally in opponents)
+        return
+    by_key = {
+        key: nodes.weighted_per_domain([(t, 1) for k, t in opponents if k == key], key)
+        for key, _ in opponents
+    }
     # With no rule in play so far kube-scheduler skips the plugin, nominated pods' terms and all.
     own = nodes.pod.spec.affinity
-    for what_if in nodes.what_ifs if by_key or own.forbidding or own.companions else ():
-        for key in what_if.forbidding_keys:
-            change = what_if.change((NAME, key), partial(_count_against, nodes, key), len(nodes))
-            add(key, change * nodes.has_label(key))
-    return by_key
+    if own.forbidding or own.companions or any(each is not None for each in by_key.values()):
+        for key in set(by_key).union(*(each.forbidding_keys for each in nodes.what_ifs)):
+            change = nodes.change((NAME, key), partial(_count_against, nodes, key))
+            counts = by_key.get(key)
+            yield nodes.has_label(key) & ((0 if counts is None else counts) + change > 0)
 
 
 def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
@@ -121,16 +120,17 @@ def attraction(
     own, groups = pod.spec.affinity.preferred, nodes.cluster.groups
     if ignore_preferred_terms_of_existing_pods and not own:
         return None
-    weighted = [(term.weight, term, groups.tally(term.residents)) for term in own]
+    by_key: dict[str, list[tuple[Tally, int]]] = {}
+    for term in own:
+        by_key.setdefault(term.topology_key, []).append((groups.tally(term.residents), term.weight))
     for term, tally in nodes.terms_acting():
         weight = hard_pod_affinity_weight if term.required else term.weight
         if weight and not term.forbids:
-            weighted.append((weight, term, tally))
+            by_key.setdefault(term.topology_key, []).append((tally, weight))
     total: Numbers | None = None
-    for weight, term, tally in weighted:
-        counts = nodes.per_domain(tally, term.topology_key)
-        if counts is not None:
-            total = counts * weight if total is None else np.add(total, counts * weight, out=total)
+    for key, tallies in by_key.items():
+        if (sums := nodes.weighted_per_domain(tallies, key)) is not None:
+            total = sums if total is None else total + sums
     if total is None:
         return None
     lowest, highest = total[total.argmin()], total[total.argmax()]
@@ -139,7 +139,7 @@ def attraction(
     # Divided first and in floating point, as upstream: 29 of 100 gives 28.
     total -= lowest
     total /= highest - lowest
-    total *= MAX_SCORE
+    total *= float(MAX_SCORE)
     return np.floor(total, out=total)
 
 

@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from scheduler.cluster.node_table import Capacity
 from scheduler.cluster.vectors import Numbers, frozen
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Percentage, Section
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
-from scheduler.framework.resource_scoring import ScoredResource, scored_resources
+from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 
@@ -79,39 +80,41 @@ def full_nodes(
             yield Incurable(INSUFFICIENT.format(resource)), capacity < float(amount)
 
 
-@scorer(name=NAME, range=(0, MAX_SCORE), local=True)
+@scorer(name=NAME, range=(0, MAX_SCORE))
 def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_ALLOCATED) -> Score:
     """A weighted mean over resources. One that a node lacks is left out of that node's mean."""
     requests, cluster = pod.spec.requests.scored_incoming, nodes.cluster
     by_shape = scoring_strategy.type == "RequestedToCapacityRatio"
-    total = np.zeros(len(nodes))
-    weights: Numbers | float = 0.0
+    total: Numbers | None = None
+    weights: Numbers | int = 0
     for resource in scored_resources(scoring_strategy.resources, requests):
         name, weight = resource.name, resource.weight or 1
-        capacity = nodes.allocatable[name]
+        capacity = cluster.nodes.capacity(name)
         columns = cluster.scored_requests if name in ("cpu", "memory") else cluster.requested
-        used = nodes.pick(columns.vector(name, len(cluster.nodes))) + float(requests[name])
-        np.minimum(used, capacity, out=used)
+        part = used_with(columns, name, requests, capacity)
         if scoring_strategy.type == "LeastAllocated":
-            used = np.subtract(capacity, used, out=used)
-        smallest, largest = cluster.nodes.allocatable_range(name)
-        score = _percentage(used, capacity if smallest else np.maximum(capacity, 1), largest)
-        counted = True if smallest else capacity > 0
+            np.subtract(capacity.amounts, part, out=part)
+        score, counted = _percentage(part, capacity), capacity.present
         if by_shape:
-            score = _shape_table(scoring_strategy)[score.astype(np.intp)] * counted
+            score = _shape_table(scoring_strategy)[score.astype(np.intp)] * (capacity.amounts > 0)
             counted = score > 0
-        total += score if weight == 1 else score * weight
-        weights = weights + weight * counted
-    total /= np.maximum(weights, 1)
-    return np.floor(total + 0.5 if by_shape else total, out=total)
+        if weight != 1:
+            score *= weight
+        total = score if total is None else np.add(total, score, out=total)
+        weights = weights + (weight if counted is None else counted * float(weight))
+    if total is None:
+        return 0
+    total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
+    return nodes.pick(np.floor(total + 0.5 if by_shape else total, out=total))
 
 
-def _percentage(part: Numbers, whole: Numbers, largest: float) -> Numbers:
+def _percentage(part: Numbers, capacity: Capacity) -> Numbers:
     """Rounded down. Overwrites `part`."""
-    if largest > _EXACT_IN_FLOATS:
-        return (part.astype(np.int64) * MAX_SCORE // whole.astype(np.int64)).astype(np.float64)
-    part *= MAX_SCORE
-    part /= whole
+    if capacity.largest > _EXACT_IN_FLOATS:
+        exact = part.astype(np.int64) * MAX_SCORE // capacity.divisor.astype(np.int64)
+        return exact.astype(np.float64)
+    part *= float(MAX_SCORE)
+    part /= capacity.divisor
     return np.floor(part, out=part)
 
 

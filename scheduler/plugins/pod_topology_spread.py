@@ -61,6 +61,8 @@ def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
 )
 def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = ()) -> Rejections:
     rules, table = _rules(pod, nodes, HARD, default_constraints), nodes.cluster.nodes
+    if not rules:
+        return
     with_keys = _with_all_keys(nodes, rules)
     for constraint, group, matches_itself in rules:
         column = table.label(constraint.topology_key)
@@ -143,6 +145,8 @@ def _fewest_first(crowding: Numbers | int) -> Score:
 
 def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> list[_Rule]:
     """Defaults apply to a pod with no constraint of its own, if a Service or controller has it."""
+    if not pod.spec.spread and not defaults:
+        return []
     constraints = [c for c in pod.spec.spread or defaults if c.when_unsatisfiable == strictness]
     if not constraints:
         return []
