@@ -18,8 +18,9 @@ from scheduler.model.pod import Pod
 
 logger = logging.getLogger(__name__)
 
-CONNECTIONS = 4
+CONNECTIONS = 8
 MAX_WAITING = 50_000
+_MAX_YIELDING = 5000
 _MAX_SERIES = 20_000
 _SERIES_SECONDS = 300.0
 _MAX_TRIES = 10
@@ -56,6 +57,8 @@ class EventWriter:
         self._waiting: OrderedDict[_Key, _Event] = OrderedDict()
         self._series: OrderedDict[_Key, _Event] = OrderedDict()
         self._ready: asyncio.Queue[None] = asyncio.Queue()
+        self.must_yield: Callable[[], bool] = lambda: False
+        """While this holds, `Scheduled` Events wait, unless too many do."""
         self._host = socket.gethostname()
 
     def record(self, pod: Pod, reason: str, note: str, related: Pod | None = None) -> None:
@@ -82,6 +85,11 @@ class EventWriter:
         # Nobody waits to hear of a success, so failures go first.
         self._waiting.move_to_end(key, last=reason == "Scheduled")
 
+    def forget(self, uid: str) -> None:
+        """For a pod that is gone."""
+        for reason in _TYPE_AND_ACTION:
+            self._series.pop((uid, reason), None)
+
     async def run(self) -> None:
         await until_first_ends(*(self._write_forever() for _ in range(CONNECTIONS)))
 
@@ -91,8 +99,16 @@ class EventWriter:
     async def _write_forever(self) -> None:
         while True:
             await self._ready.get()
+            while self._yielding():
+                await asyncio.sleep(0.05)
             await self._write_patiently(self._waiting.popitem(last=False)[1])
             self._ready.task_done()
+
+    def _yielding(self) -> bool:
+        first = next(iter(self._waiting.values()))
+        return (
+            first.reason == "Scheduled" and len(self._waiting) < _MAX_YIELDING and self.must_yield()
+        )
 
     async def _write_patiently(self, event: _Event) -> None:
         backoff = Backoff()

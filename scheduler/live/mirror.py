@@ -52,6 +52,8 @@ class Mirror:
             event = "AssignedPod" if placed or (record and record.node_name) else "UnschedulablePod"
             if record and record.node_name and not placed:
                 self._report_conflicts(record)
+            elif record is None:
+                context.events.forget(key)
         action = (
             "Delete" if record is None else "Update" if context.engine.knows(kind, key) else "Add"
         )

@@ -19,7 +19,9 @@ from scheduler.live.volumes import bind_volumes
 
 logger = logging.getLogger(__name__)
 
-BINDS_IN_FLIGHT = 32
+BINDS_IN_FLIGHT = 64
+# A full window is refilled only from here. Decisions in a row find the CPU's caches warm.
+_REFILL_AT = BINDS_IN_FLIGHT // 2
 # A longer run of decisions would starve the watches and the Lease.
 _SLICE_SECONDS = 0.005
 _DRAIN_SECONDS = 10.0
@@ -31,11 +33,13 @@ class Term:
         self._status = StatusWriter(context)
         self._tasks: set[asyncio.Task[None]] = set()
         self._binds = 0
+        self._saturated = False
         self._window = asyncio.Semaphore(BINDS_IN_FLIGHT)
         self._crash: asyncio.Future[None] = asyncio.Future()
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop`, once the binds in flight have ended. Cancelling it drops them."""
+        self._context.events.must_yield = lambda: self._binds > _REFILL_AT // 4
         try:
             while not stop.is_set():
                 if self._crash.done():
@@ -47,6 +51,7 @@ class Term:
                 self._context.changed.clear()
                 await self._pause(deadline)
         finally:
+            self._context.events.must_yield = lambda: False
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -54,12 +59,14 @@ class Term:
     def _decide_for_a_slice(self) -> float:
         """Returns when there is more to decide if nothing changes."""
         engine = self._context.engine
-        if self._mirror.problems() or not self._context.is_leader():
+        self._saturated &= self._binds > _REFILL_AT
+        if self._saturated or self._mirror.problems() or not self._context.is_leader():
             return math.inf
         now = time.monotonic()
         end = now + _SLICE_SECONDS
         while now < end:
             if self._binds >= BINDS_IN_FLIGHT:
+                self._saturated = True
                 return math.inf
             effects = engine.step(now)
             if effects is None:

@@ -1,0 +1,79 @@
+"""A tiny benchmark, for correctness only."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from e2e.support.api import eventually
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TINY = ["--nodes=12", "--running=40", "--groups=10", "--pending=50", "--arrivals=3", "--repeats=1"]
+
+
+def bench(*arguments):
+    command = [sys.executable, "-m", "scheduler", "bench", *TINY, *arguments]
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, check=True, timeout=300
+    ).stdout
+
+
+def test_both_modes_and_every_output(binaries, tmp_path):
+    printed = bench(
+        "-w",
+        "mixed",
+        "--template",
+        EXAMPLES / "bench-template.yaml",
+        "--plugin",
+        EXAMPLES / "tight_pack.py",
+        "--sweep-nodes=24",
+        "--out",
+        tmp_path,
+    )
+    assert "Every placement passed the independent check." in printed
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert (results["format"], results["version"], results["versions"]["kubernetes"]) == (
+        "tessera-bench",
+        1,
+        "1.34.3",
+    )
+    assert len(results["runs"]) == 2 * (2 + 3)
+    for run in results["runs"]:
+        if run["scheduler"] != "ceiling":
+            assert (run["violations"], run["unbound"]) == ([], run["workload"] == "mixed")
+            assert run["decision"]["mean"] and run["peak_memory_bytes"]
+            assert ("tight_pack" in run["plugin_seconds_per_pod"]) == (
+                run["scheduler"] == "tessera"
+            )
+            assert run["mode"] == "engine" or run["scheduled_events"] == run["bound"]
+    with (tmp_path / "samples.csv").open() as samples:
+        assert {row["measure"] for row in csv.DictReader(samples)} == {
+            "decision",
+            "start_to_binding",
+            "creation_to_binding",
+        }
+    report = (tmp_path / "report.html").read_text()
+    assert report.count("<svg") == 3 and " src=" not in report
+
+
+def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):
+    command = [sys.executable, "-m", "scheduler", "sandbox", "--nodes=12", "--default-scheduler"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sandbox:
+        try:
+            kubeconfig = Path(sandbox.stdout.readline().strip())
+            flags = ["--existing-cluster", "--kubeconfig", kubeconfig, "--mode=e2e", "-o", "json"]
+            results = json.loads(bench("-w", "required", *flags, "--out", tmp_path))
+            assert [
+                (run["scheduler"], run["bound"], run["violations"]) for run in results["runs"]
+            ] == [
+                ("kube-scheduler", 50, []),
+                ("tessera", 50, []),
+            ]
+            kubectl = [binaries / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", tmp_path]
+            eventually(
+                lambda: b"bench" not in subprocess.check_output([*kubectl, "get", "ns,pods", "-A"]),
+                90,
+            )
+        finally:
+            sandbox.terminate()

@@ -1,0 +1,124 @@
+"""The benchmark's workloads, its independent check and its arithmetic. Nothing here is timed."""
+
+import pytest
+from msgspec import structs
+
+from scheduler import InputError
+from scheduler.bench.engine_mode import run_engine
+from scheduler.bench.inputs import read_template
+from scheduler.bench.plan import PRESETS, WORKLOADS, Case, Size
+from scheduler.bench.results import Run, Spread
+from scheduler.bench.scrape import read_metrics
+from scheduler.bench.summary import Summary
+from scheduler.bench.targets import evaluate
+from scheduler.bench.verify import violations
+from scheduler.bench.workloads import Workload
+from scheduler.report.page import Table, render_page
+from tests.support.generate import ZONE
+from tests.support.objects import apart_from, beside, node, node_affinity, pod, term
+
+TINY = Size(nodes=30, running=200, groups=20, pending=100, arrivals=0)
+WEB = {"app": "web"}
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_each_workload_starts_sound_and_is_placed_soundly(name):
+    workload = Workload(name, TINY, seed=1)
+    running = list(workload.running())
+    names = {each["metadata"]["name"] for each in running}
+    assert len(names) == TINY.running
+    assert violations([*workload.namespaces(), *workload.nodes(), *running], names) == []
+
+    run, samples = run_engine(PRESETS["small"], Case("engine", name, TINY), 0)
+    assert (run.violations, run.unbound) == ([], 2 if name == "mixed" else 0)
+    assert len(samples) >= TINY.pending
+
+
+def test_no_cache_helps_unique():
+    run, _ = run_engine(PRESETS["small"], Case("engine", "unique", TINY), 0)
+    requests = {str(each["spec"]["containers"]) for each in Workload("unique", TINY, 0).pending()}
+    assert run.first_uses >= len(requests) == TINY.pending
+
+
+def test_a_size_that_cannot_work_is_refused():
+    with pytest.raises(InputError, match="raise --nodes or --groups"):
+        Workload("required", structs.replace(TINY, groups=2), 0).check_size()
+
+
+@pytest.mark.parametrize(
+    ("spec", "fault"),
+    [
+        ({"cpu": "3901m"}, "a: cpu is overcommitted"),
+        ({"affinity": apart_from("web")}, "anti-affinity with other is broken"),
+        ({"affinity": beside("db")}, "pod affinity is broken"),
+        ({"affinity": beside("web"), "nodeName": "b"}, "apart from its group"),
+        ({"affinity": node_affinity(ZONE, "In", "west")}, "node affinity is broken"),
+        ({"nodeName": "tainted"}, "a taint is not tolerated"),
+        (
+            {
+                "topologySpreadConstraints": [
+                    term("web", ZONE) | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+                ]
+            },
+            "spreading over",
+        ),
+    ],
+)
+def test_the_check_finds_each_kind_of_fault(spec, fault):
+    cluster = [
+        node("a", {ZONE: "east"}),
+        node("b", {ZONE: "west"}),
+        node("tainted", taints=[{"key": "k", "effect": "NoSchedule"}]),
+        pod("other", WEB, nodeName="a"),
+    ]
+    assert violations([*cluster, pod("p", WEB, cpu="3900m", nodeName="a")], {"p"}) == []
+    [found] = violations([*cluster, pod("p", WEB, **{"nodeName": "a"} | spec)], {"p"})
+    assert fault in found
+
+
+def run_of(workload, scheduler, **fields):
+    return Run(
+        mode="e2e",
+        workload=workload,
+        size=PRESETS["reference"].size,
+        scheduler=scheduler,
+        repeat=0,
+        **fields,
+    )
+
+
+def test_quantiles_are_interpolated_from_buckets():
+    name, run = "scheduler_scheduling_algorithm_duration_seconds", run_of("plain", "kube-scheduler")
+    buckets = "".join(
+        f'{name}_bucket{{le="{le}"}} {n}\n'
+        for le, n in (("1", 0), ("2", 80), ("4", 96), ("+Inf", 100))
+    )
+    read_metrics(run, f"# TYPE {name} histogram\n{buckets}{name}_sum 170\n{name}_count 100\n")
+    assert run.decision == Spread(1.7, 1.625, 3.25, 4)
+
+
+def test_targets_are_ratios_of_medians():
+    runs = [run_of("required", "tessera", pods_per_second=speed) for speed in (100, 450, 999)]
+    runs += [
+        run_of("required", "kube-scheduler", pods_per_second=50),
+        run_of("required", "ceiling", pods_per_second=600),
+    ]
+    targets = evaluate(PRESETS["reference"], Summary(runs))
+    assert [(each.ratio, each.met) for each in targets if "pods/s" in each.name] == [
+        (9, False),
+        (0.75, True),
+    ]
+
+
+def test_a_template_that_the_api_would_reject_names_the_file(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "kind: Pod\nspec: {containers: [{resources: {requests: {cpu: x}}}]}"
+    )
+    with pytest.raises(InputError, match=r"mine.yaml: .*requests.cpu"):
+        read_template(tmp_path / "mine.yaml")
+
+
+def test_users_text_stays_text_in_the_report():
+    assert "<script>" not in render_page(
+        "t", ["<script>"], [], [Table("<script>", ["<script>"], [["<script>"]])]
+    )
