@@ -8,17 +8,28 @@ from e2e.support.oracle import first_decision, read_cluster
 from e2e.support.scenario import write_scenario
 from scheduler import explain
 from scheduler.manifest.objects import ObjectSet
+from tests.support import objects
 from tests.support.generate import Generator, make
+from tests.support.objects import node, node_affinity
+
+
+def assert_same_decision(plane, api, config, pod):
+    cluster = read_cluster(api)
+    theirs = first_decision(plane, config, pod)
+    ours = explain(cluster, pod, config).to_dict()
+    assert {field: ours[field] for field in theirs} == theirs
 
 
 def test_same_decision(plane, api, differential_seed):
     config, pod = write_scenario(api, differential_seed)
-    objects = read_cluster(api)
+    assert_same_decision(plane, api, config, pod)
 
-    theirs = first_decision(plane, config, pod)
-    ours = explain(objects, pod, config).to_dict()
 
-    assert {field: ours[field] for field in theirs} == theirs
+@pytest.mark.parametrize("bound", ["high", "+5", "1.5 x", "9" * 64])
+def test_same_error_for_a_preference_that_cannot_be_scored(plane, api, bound):
+    rule = node_affinity("cores", "Gt", bound, preferred=True)
+    pod = api.create(node("a"), node("b"), objects.pod("p", affinity=rule))
+    assert_same_decision(plane, api, {"profiles": [{"schedulerName": "tessera"}]}, pod)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -18,6 +18,7 @@ from tests.support.objects import apart_from, node, node_affinity, pod
         ("100e-3", 100), ("+1", 1000), (".5", 500), ("1.", 1000), ("1n", 1), ("1E", 2**57 * 1000),
         ("107374182400m", 107374182400), ("1.5Ki", 1536000), ("1E3", 10**6), (0.1, 100), (2, 2000),
         ("1e-999999999", 1), ("1e999999999", 2**57 * 1000), ("0e999999999", 0),
+        pytest.param("7" * 5000, 2**57 * 1000, id="5000 digits"),
     ],
 )  # fmt: skip
 def test_quantities(quantity, milli):
@@ -79,3 +80,10 @@ def test_a_gated_pod_is_not_decided():
 def test_two_different_objects_of_one_name_are_refused():
     with pytest.raises(InputError, match="Node n: appears twice"):
         explain([node("n"), node("n", cpu="1")], pod("p"))
+
+
+def test_a_bound_of_thousands_of_digits_is_a_fault_of_the_pod():
+    rule = node_affinity("cores", "Gt", "0" * 5000 + "1", preferred=True)
+    result = explain([node("a"), node("b")], pod("p", affinity=rule))
+    assert result.reason == "SchedulerError"
+    assert result.message.endswith("must be no more than 63 characters")

@@ -129,8 +129,6 @@ class Engine:
         old, entry.pod = entry.pod, pod
         if not gated and not (old.schedules_like(pod) and old.annotations == pod.annotations):
             self._wake(entry, "UnschedulablePodUpdate", now)
-        else:
-            self._wakeups.refresh(entry)
 
     def _attempt(self, entry: Entry, now: float) -> list[Effect]:
         self._wakeups.discard(entry)

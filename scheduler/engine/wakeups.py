@@ -55,7 +55,8 @@ class Wakeups:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._alike: dict[Hashable, dict[Entry, None]] = {}
-        self._key_of: dict[Entry, Hashable] = {}
+        self._key_of: dict[Entry, tuple[Hashable, Pod]] = {}
+        """With the record that the key was made from, which keeps it unique."""
         self._listening = Change.NOTHING
         self._batches: dict[Change, _Batch] = {}
         self._next_review = -float("inf")
@@ -67,7 +68,8 @@ class Wakeups:
     def add(self, entry: Entry) -> None:
         # A user's filter may read anything of a pod, so it is asked about each.
         custom = not all(step.builtin for step in entry.blocked_by)
-        key = self._key_of[entry] = entry if custom else (_likeness(entry.pod), entry.blocked_by)
+        key = entry if custom else (_likeness(entry.pod), entry.blocked_by)
+        self._key_of[entry] = key, entry.pod
         self._alike.setdefault(key, {})[entry] = None
         self._listening |= Change.NODE_ADDED
         for step in entry.blocked_by:
@@ -75,21 +77,13 @@ class Wakeups:
 
     def discard(self, entry: Entry) -> None:
         if entry in self._key_of:
-            key = self._key_of.pop(entry)
+            key, _ = self._key_of.pop(entry)
             del self._alike[key][entry]
             if not self._alike[key]:
                 del self._alike[key]
             if not self._key_of:
                 self._listening = Change.NOTHING
                 self._batches.clear()
-
-    def refresh(self, entry: Entry) -> None:
-        """Files a waiting pod again after its record was replaced by an equal one."""
-        if entry in self._key_of:
-            batches = dict(self._batches)
-            self.discard(entry)
-            self.add(entry)
-            self._batches = batches
 
     def note(self, changes: Change, name: str = "", pods: PodChange | None = None) -> None:
         if not self._key_of:

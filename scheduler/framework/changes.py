@@ -3,7 +3,9 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
+from scheduler.cluster.state import Cluster
 from scheduler.model.pod import Pod
+from scheduler.model.selectors import PodGroup
 
 
 class Change(Flag):
@@ -38,3 +40,7 @@ class PodChange(NamedTuple):
 
     old: Pod | None
     new: Pod | None
+
+    def joins_or_leaves(self, group: PodGroup, cluster: Cluster) -> bool:
+        was, now = (pod is not None and cluster.groups.includes(group, pod) for pod in self)
+        return was != now

@@ -25,7 +25,7 @@ SOFT_EFFECTS = ("PreferNoSchedule",)
 
 _VALUE_PATTERN = "(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?"
 _NOT_AN_INTEGER = "for 'Gt', 'Lt' operators, the value must be an integer"
-_VALUE_TOO_LONG = "must be no more than 63 bytes"
+_VALUE_TOO_LONG = "must be no more than 63 characters"
 _NOT_A_VALUE = (
     "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or "
     "'.', and must start and end with an alphanumeric character (e.g. 'MyValue',  or 'my_value',  "

@@ -7,6 +7,7 @@ rounds up to its own units: millicores for CPU, whole units for everything else.
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 
@@ -19,7 +20,9 @@ Quantity = str | int | float
 MAX_ALLOCATABLE = 2**56
 MAX_REQUEST = 2**57
 
-_SYNTAX = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)", re.A)
+_SYNTAX = re.compile(
+    r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,18})|([KMGTPE]i|[numkMGTPE])?)", re.A
+)
 _DECIMAL_EXPONENTS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY_EXPONENTS = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 
@@ -31,7 +34,7 @@ def parse_milli(quantity: Quantity) -> int:
     if match is None:
         raise InputError(f"{quantity!r} is not a quantity, such as 500m, 2 or 256Mi")
     digits, exponent, suffix = match.groups()
-    value = Fraction(digits)
+    value = Fraction(Decimal(digits))  # int() refuses thousands of digits
     if value < 0:
         raise InputError(f"{quantity!r} is negative")
     if suffix in _BINARY_EXPONENTS:

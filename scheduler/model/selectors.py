@@ -11,14 +11,14 @@ from scheduler.model import wire
 Labels = Mapping[str, str]
 
 NUMERIC_OPERATORS = ("Gt", "Lt")
-_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+_INTEGER = re.compile(r"([+-]?)0*([0-9]{1,19})")
 
 
 def parse_integer(text: str) -> int | None:
     """As Go's ParseInt reads it: decimal, and within 64 bits."""
-    if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
-        return int(text)
-    return None
+    match = _INTEGER.fullmatch(text)
+    number = int(match[1] + match[2]) if match else None
+    return number if number is not None and -(2**63) <= number < 2**63 else None
 
 
 class Requirement(Struct, frozen=True, order=True, cache_hash=True, gc=False):

@@ -29,10 +29,8 @@ FORBIDDEN_BY_RESIDENTS = "node(s) didn't satisfy existing pods anti-affinity rul
 def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     """Whether a companion came or went, or something that stood in the way went."""
     affinity, includes = pod.spec.affinity, nodes.cluster.groups.includes
-    if group := affinity.companions:
-        was, now = (other is not None and includes(group, other) for other in change)
-        if was != now:
-            return True
+    if affinity.companions and change.joins_or_leaves(affinity.companions, nodes.cluster):
+        return True
     return change.old is not None and (
         any(includes(term.residents, change.old) for term in affinity.forbidding)
         or any(_terms_against(nodes, change.old))

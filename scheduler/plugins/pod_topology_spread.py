@@ -38,12 +38,8 @@ class _Rule(NamedTuple):
 
 def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     """Whether a pod joined or left a group that is being spread."""
-    includes = nodes.cluster.groups.includes
-    for rule in _rules(pod, nodes, HARD, (SpreadConstraint(when_unsatisfiable=HARD),)):
-        was, now = (other is not None and includes(rule.group, other) for other in change)
-        if was != now:
-            return True
-    return False
+    rules = _rules(pod, nodes, HARD, (SpreadConstraint(when_unsatisfiable=HARD),))
+    return any(change.joins_or_leaves(rule.group, nodes.cluster) for rule in rules)
 
 
 @node_filter(
