@@ -91,7 +91,7 @@ def test_the_view_holds_the_feasible_nodes(read, expected):
         (lambda pod, nodes: [1, 2], "shape (2,) for 3 nodes"),
         (lambda pod, nodes: nodes.requested["x"] / nodes.allocatable["x"], "NaN"),
         (lambda pod, nodes: nodes.requested["cpu"].fill(0), "read-only"),
-        (lambda pod, nodes: pod.labels.update(a="b"), "AttributeError"),
+        (lambda pod, nodes: pod.labels.update(a="b"), "read-only"),
         (lambda pod, nodes: nodes.matching("app ~ web"), "not a label requirement"),
         (lambda pod, nodes: __import__("sys").exit(1), "SystemExit"),
     ],

@@ -2,7 +2,8 @@
 
 Pods that no selector can tell apart form a cohort, and a cohort lists the tallies that count it.
 Adding a replica therefore matches no selector, and a new selector is tried once for each cohort
-that has a label it requires. Every rollout mints new selectors, so the least recently used go.
+that has a label it requires. Every rollout mints new selectors, so a count goes with its last pod,
+or when there are too many and it is the least recently used.
 """
 
 from collections import OrderedDict
@@ -111,6 +112,8 @@ class GroupCounts:
                 del self._cohort_index[key]
         for counted in cohort.groups:
             counted.cohorts.remove(cohort)
+            if not counted.cohorts:
+                self._stop_counting(counted.group)
 
     def _start_counting(self, group: PodGroup) -> _Counted:
         cohorts = [c for c in self._candidates(group.selectors[0]) if self.includes(group, c)]

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import aiohttp
@@ -26,6 +26,9 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 REQUEST_SECONDS = 15.0
 _CREDENTIALS_SECONDS = 600.0
 _CONNECT_SECONDS = 5.0
+_IDLE_SECONDS = 75.0  # the API server allows 90
+# A TLS handshake costs as much as ten binds, so a request first waits a little for a connection.
+_PATIENCE_SECONDS = 0.1
 
 Query = Mapping[str, str | int]
 
@@ -63,10 +66,13 @@ class Login:
 class Client:
     """One pool of connections. Callers bound their own concurrency."""
 
-    def __init__(self, login: Login, rate_limit: RateLimit | None = None) -> None:
+    def __init__(
+        self, login: Login, rate_limit: RateLimit | None = None, usual_connections: int = 64
+    ) -> None:
+        self._usual = asyncio.Semaphore(usual_connections)
         self._login, self._rate_limit = login, rate_limit
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compression would cost both sides more than it saves inside a cluster.
             headers={"User-Agent": "tessera", "Accept": JSON, "Accept-Encoding": "identity"},
@@ -94,11 +100,16 @@ class Client:
         if self._rate_limit:
             await self._rate_limit.wait()
         data = None if body is None else msgspec.json.encode(body)
-        with self._translating_errors():
-            async with await self._send(
-                method, path, data, query, content_type, seconds, guard
-            ) as reply:
-                return await reply.read()
+        usual = await self._wait_for_a_usual_connection()
+        try:
+            with self._translating_errors():
+                async with await self._send(
+                    method, path, data, query, content_type, seconds, guard
+                ) as reply:
+                    return await reply.read()
+        finally:
+            if usual:
+                self._usual.release()
 
     async def get(self, path: str, query: Query | None = None) -> Any:
         return msgspec.json.decode(await self.request("GET", path, query=query, seconds=60))
@@ -118,6 +129,14 @@ class Client:
                         unfinished.clear()
                         yield lines
                     unfinished.append(rest)
+
+    async def _wait_for_a_usual_connection(self) -> bool:
+        if not self._usual.locked():
+            return await self._usual.acquire()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self._usual.acquire()
+        return False
 
     async def _send(
         self,

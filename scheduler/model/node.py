@@ -9,7 +9,7 @@ from scheduler.model import wire
 from scheduler.model.node_rules import NODE_NAME
 from scheduler.model.quantity import MAX_ALLOCATABLE, Quantity, parse_list, to_units
 from scheduler.model.selectors import Labels
-from scheduler.model.sharing import shared
+from scheduler.model.sharing import remembered
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -44,6 +44,6 @@ def read_node(node: wire.Node) -> Node:
     )
 
 
-@shared
+@remembered
 def _read_allocatable(allocatable: dict[str, Quantity]) -> Mapping[str, int]:
     return to_units(parse_list(allocatable), MAX_ALLOCATABLE)

@@ -11,7 +11,7 @@ from scheduler.model.mounts import ClaimUse, Mount, read_mounts
 from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod_rules import PodAffinity, read_pod_affinity
 from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests
-from scheduler.model.sharing import read_only, shared
+from scheduler.model.sharing import read_only, remembered, shared
 
 ANY_ADDRESS = "0.0.0.0"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -31,7 +31,7 @@ class Controller(NamedTuple):
     name: str
 
 
-class PodSpec(Struct, frozen=True, gc=False):
+class PodSpec(Struct, frozen=True, weakref=True):
     """What replicas have in common. They share one instance."""
 
     scheduler_name: str
@@ -181,12 +181,18 @@ def _read_spec(
         required_nodes=node_rules.read_required(node_affinity.required, spec.node_selector),
         named_nodes=node_rules.named_nodes(node_affinity.required),
         preferred_nodes=node_rules.read_preferred(node_affinity.preferred),
-        tolerations=spec.tolerations,
+        tolerations=_same_tolerations(spec.tolerations),
         affinity=read_pod_affinity(spec.affinity, namespace),
         spread=spec.topology_spread_constraints,
         controller=next(controllers, None),
         resource_claims=tuple(claim.name for claim in spec.resource_claims),
     )
+
+
+@remembered
+def _same_tolerations(tolerations: tuple[wire.Toleration, ...]) -> tuple[wire.Toleration, ...]:
+    """A DaemonSet's pods have a spec each, for their affinity, but can share these."""
+    return tolerations
 
 
 def _with_tag(image: str) -> str:

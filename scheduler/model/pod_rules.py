@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from scheduler.model import wire
 from scheduler.model.selectors import EVERYTHING, NOTHING, Labels, PodGroup, PodSelector, Selector
-from scheduler.model.sharing import shared
+from scheduler.model.sharing import remembered
 
 
 class AffinityTerm(Struct, frozen=True, cache_hash=True, gc=False):
@@ -80,12 +80,12 @@ def spread_selector(constraint: wire.SpreadConstraint, labels: Labels) -> Select
     return _merged_selector(constraint.label_selector, own)
 
 
-@shared
+@remembered
 def _merged_selector(selector: wire.LabelSelector | None, labels: dict[str, str]) -> Selector:
     return Selector.read(selector) & Selector.of_labels(labels)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def spread_group(selector: Selector, namespace: str) -> PodGroup:
     """Spreading counts no terminating pod, and no pod at all for an empty selector."""
     pods = PodSelector(selector if selector.requirements else NOTHING, frozenset([namespace]))

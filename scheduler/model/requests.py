@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from scheduler.model import wire
 from scheduler.model.quantity import MAX_REQUEST, parse_list, to_units
+from scheduler.model.sharing import shared
 
 Amounts = Mapping[str, int]
 
@@ -14,7 +15,7 @@ Amounts = Mapping[str, int]
 _SCORING_DEFAULTS = parse_list({"cpu": "100m", "memory": "200Mi"})
 
 
-class Requests(Struct, frozen=True, gc=False):
+class Requests(Struct, frozen=True, weakref=True):
     effective: Amounts
     """What the pod needs, and holds once it is bound."""
     scored_incoming: Amounts
@@ -40,6 +41,17 @@ def is_sidecar(init_container: wire.Container) -> bool:
 
 
 def read_requests(spec: wire.PodSpec, resize: Resize) -> Requests:
+    sizing = wire.PodSpec(
+        containers=spec.containers,
+        init_containers=spec.init_containers,
+        resources=spec.resources,
+        overhead=spec.overhead,
+    )
+    return _read_sizing(sizing, resize)
+
+
+@shared
+def _read_sizing(spec: wire.PodSpec, resize: Resize) -> Requests:
     pod_level = {
         resource: amount
         for resource, amount in parse_list(spec.resources.requests).items()

@@ -20,7 +20,7 @@ from scheduler.framework.scoring import Score, share_of_highest
 from scheduler.model import node_rules, validation, wire
 from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod import Pod
-from scheduler.model.sharing import shared
+from scheduler.model.sharing import remembered
 
 NAME = "NodeAffinity"
 NOT_SELECTED = Incurable("node(s) didn't match Pod's node affinity/selector")
@@ -67,7 +67,7 @@ def preferred_nodes(
     return share_of_highest(nodes.pick(table.derived((own, added), add_weights)))
 
 
-@shared
+@remembered
 def _read_added(added: wire.NodeAffinity) -> tuple[NodeSelector | None, NodePreferences | None]:
     return node_rules.read_required(added.required, {}), node_rules.read_preferred(added.preferred)
 

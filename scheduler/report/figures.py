@@ -85,7 +85,7 @@ def _tidy(axes: Axes) -> None:
 def _finished(figure: Figure, labelled: Axes, title: str) -> str:
     figure.suptitle(title)
     figure.legend(
-        *labelled.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+        *labelled.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
     text = io.StringIO()
     figure.savefig(
