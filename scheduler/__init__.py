@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from scheduler.errors import InputError
+    from scheduler.framework.changes import Change
     from scheduler.framework.nodes import Nodes
     from scheduler.framework.plugin import Incurable, node_filter, scorer
     from scheduler.model.pod import Pod
     from scheduler.questions.explain import Explanation, explain
 
 __all__ = [
+    "Change",
     "Explanation",
     "Incurable",
     "InputError",
@@ -23,6 +25,7 @@ __all__ = [
 
 # Loaded on first use, so that `tessera --help` does not wait for NumPy.
 _MODULE_OF = {
+    "Change": "framework.changes",
     "Explanation": "questions.explain",
     "Incurable": "framework.plugin",
     "InputError": "errors",

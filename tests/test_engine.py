@@ -279,3 +279,30 @@ def test_a_decision_runs_the_same_python_whatever_the_clusters_size():
         return sum(lines)
 
     assert lines_run(30) == lines_run(600) > 100
+
+
+def test_pods_woken_during_their_backoff_go_by_priority():
+    driver = Driver(pod("low", cpu="3"))
+    driver.run()
+    driver.put(pod("high", cpu="3", priority=9))
+    driver.run()
+    driver.put(node("n"))
+    assert [(type(each), each.pod.name) for each in driver.run()] == [
+        (Bind, "high"),
+        (Report, "low"),
+    ]
+
+
+@pytest.mark.parametrize("priority", [0, 5])
+def test_churn_in_another_pool_wakes_nobody(priority):
+    full = pod("full", cpu="4", nodeName="mine", priority=9)
+    waiting = pod("p", nodeSelector={"pool": "mine"}, priority=priority)
+    driver = Driver(
+        node("mine", {"pool": "mine"}), node("other"), full, pod("low", nodeName="other"), waiting
+    )
+    driver.run()
+    driver.put(passing := pod("passing", nodeName="other"))
+    driver.delete(passing)
+    assert driver.run() == []
+    driver.delete(full)
+    assert driver.binds() == {"p": "mine"}

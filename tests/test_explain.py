@@ -32,6 +32,12 @@ def test_quantities(quantity, milli):
             pod("p", memory="1GB"),
             "containers[0].resources.requests.memory: '1GB' is not a quantity",
         ),
+        (pod("p", nodeselector={}), "spec.nodeselector: unknown field; did you mean nodeSelector?"),
+        (
+            pod("p", affinity={"podAffinity": {"requiredDuringScheduling": []}}),
+            "did you mean required",
+        ),
+        (pod("p", priority=10**30), "more than 64 bits"),
         (pod("p", cpu="-1"), "requests.cpu: '-1' is negative"),
         (
             pod("p", affinity=node_affinity("k", "IsIn", "v")),
@@ -87,3 +93,17 @@ def test_a_bound_of_thousands_of_digits_is_a_fault_of_the_pod():
     result = explain([node("a"), node("b")], pod("p", affinity=rule))
     assert result.reason == "SchedulerError"
     assert result.message.endswith("must be no more than 63 characters")
+
+
+def test_pods_with_a_generated_name_are_each_counted():
+    resident, subject = (
+        pod("", cpu="2", **spec) | {"metadata": {"generateName": "web-"}}
+        for spec in ({"nodeName": "n"}, {})
+    )
+    assert explain([node("n"), resident, resident], subject).rejected == {"n": ["Insufficient cpu"]}
+
+
+def test_two_pods_with_one_uid_are_refused():
+    twins = [pod(name) | {"metadata": {"name": name, "uid": "same"}} for name in "ab"]
+    with pytest.raises(InputError, match=r"Pod default/b: metadata\.uid: default/a has it too"):
+        explain(twins, pod("p"))

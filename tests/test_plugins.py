@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scheduler import Incurable, InputError, explain, node_filter, scorer
+from scheduler import Change, Incurable, InputError, explain, node_filter, scorer
 from tests.support.driver import Driver
 from tests.support.generate import ZONE
 from tests.support.objects import configuration, node, pod
@@ -153,3 +153,23 @@ def test_a_bad_file_is_refused(tmp_path, source, message):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(InputError, match=message):
         explain(CLUSTER, pod("p"), plugins=[tmp_path / "mine.py"])
+
+
+def test_a_retry_rule_that_raises_only_costs_an_attempt():
+    @node_filter(retry_on=Change.POD_ADDED, retry_if=lambda pod, nodes, change: 1 / 0)
+    def lonely(pod, nodes):
+        yield "no friend", nodes.matching("app=friend") == 0
+
+    driver = Driver(node("n"), pod("p"), plugins=[lonely])
+    assert driver.binds() == {}
+    driver.put(pod("friend", {"app": "friend"}, nodeName="n"))
+    assert driver.binds() == {"p": "n"}
+
+
+def test_arguments_work_beside_annotations_that_only_a_type_checker_can_read():
+    @scorer(range=(0, 1))
+    def typed(pod: "Unknown", nodes, *, level: "float" = 0):  # noqa: F821
+        return level
+
+    config = configuration({"pluginConfig": [{"name": "typed", "args": {"level": 1}}]})
+    assert scores(typed, "typed", config) == [100] * 3

@@ -55,6 +55,7 @@ class Queue:
         self._initial_backoff, self._max_backoff = initial_backoff, max_backoff
         self._observer = observer
         self._heaps = {state: KeyedHeap() for state in State}
+        self._backoff_by_priority = KeyedHeap()
         self.entries: dict[str, Entry] = {}
         """By UID, including the pods that have been taken."""
 
@@ -75,7 +76,7 @@ class Queue:
     def take(self, now: float) -> Entry | None:
         for entry, event in self._expired(now):
             self._move(entry, State.ACTIVE, event)
-        first = self._heaps[State.ACTIVE].first() or self._heaps[State.BACKOFF].first()
+        first = self._heaps[State.ACTIVE].first() or self._backoff_by_priority.first()
         if first is None:
             return None
         entry = self.entries[first[1]]
@@ -118,9 +119,13 @@ class Queue:
         self._heaps[state].push(
             entry.pod.uid, -entry.pod.priority if state is State.ACTIVE else until
         )
+        if state is State.BACKOFF:
+            self._backoff_by_priority.push(entry.pod.uid, -entry.pod.priority)
         self._observer.queued(QUEUE_NAMES[state], event)
 
     def _leave(self, entry: Entry) -> None:
         if entry.state is not None:
             self._heaps[entry.state].discard(entry.pod.uid)
+            if entry.state is State.BACKOFF:
+                self._backoff_by_priority.discard(entry.pod.uid)
             entry.state = None

@@ -13,9 +13,8 @@ import numpy as np
 from scheduler.cluster.state import Cluster
 from scheduler.engine.queue import Entry
 from scheduler.framework.changes import Change, PodChange
-from scheduler.framework.filtering import FilterError, run_filters
+from scheduler.framework.filtering import run_filters
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.profile import Step
 from scheduler.model.pod import Pod
 
 _PAUSE_PER_QUESTION = 0.0001
@@ -109,32 +108,47 @@ class Wakeups:
             entry = next(iter(alike))
             for change, batch in self._batches.items():
                 self._questions += 1
-                if change is Change.NODE_ADDED or any(
-                    change in step.hook.retry_on and self._helps(change, batch, entry.pod, step)
-                    for step in entry.blocked_by
-                ):
+                if change is Change.NODE_ADDED or self._helps(change, batch, entry):
                     woken += ((each, _EVENT_NAMES[change]) for each in alike)
                     break
         self._batches.clear()
         self._next_review = now + self._questions * _PAUSE_PER_QUESTION
         return woken
 
-    def _helps(self, change: Change, batch: _Batch, pod: Pod, step: Step) -> bool:
+    def _helps(self, change: Change, batch: _Batch, entry: Entry) -> bool:
+        pod = entry.pod
+        listening = [step.hook for step in entry.blocked_by if change in step.hook.retry_on]
+        if not listening:
+            return False
         if change is Change.OWN_CLAIM:
             return any(use.key in batch.names for use in pod.claims)
-        cluster, hook = self._cluster, step.hook
-        could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)
         try:
-            if hook.local and not could_evict and "" not in batch.names:
-                row_of = cluster.nodes.row_of
-                rows = np.array([row_of[name] for name in batch.names if name in row_of], np.intp)
-                return bool(run_filters([step], Nodes(cluster, pod, rows), []).passed.any())
-        except FilterError:
-            return True  # the next attempt reports it
-        if hook.retry_if is None or batch.pods is None:
+            if any(hook.local for hook in listening) and self._opens_a_node(batch, entry):
+                return True
+            asked = [hook.retry_if for hook in listening if not hook.local]
+            if batch.pods is None or not all(asked):
+                return bool(asked)
+            self._questions += len(asked) * len(batch.pods) // 4
+            nodes = Nodes(self._cluster, pod)
+            return any(
+                ask(pod, nodes, each) for ask in asked if ask for each in batch.pods.values()
+            )
+        except (Exception, SystemExit):  # a user's code: one attempt too many does no harm
             return True
-        self._questions += len(batch.pods) // 4
-        return any(hook.retry_if(pod, Nodes(cluster, pod), each) for each in batch.pods.values())
+
+    def _opens_a_node(self, batch: _Batch, entry: Entry) -> bool:
+        """Whether a changed node passes every local filter that stood in the way, or could."""
+        if "" in batch.names:
+            return True
+        cluster, pod, row_of = self._cluster, entry.pod, self._cluster.nodes.row_of
+        could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)
+        rows = np.array([row_of[name] for name in batch.names if name in row_of], np.intp)
+        nodes, hopeful = Nodes(cluster, pod, rows), np.ones(len(rows), bool)
+        for step in entry.blocked_by:
+            if step.hook.local:
+                verdict = run_filters([step], nodes, [])
+                hopeful &= verdict.passed | verdict.curable() if could_evict else verdict.passed
+        return bool(hopeful.any())
 
 
 def _likeness(pod: Pod) -> Hashable:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping
-from typing import Any, get_type_hints
+from typing import Any
 
 from scheduler.errors import InputError
 from scheduler.framework.plugin import Plugin
@@ -46,8 +46,11 @@ def read_arguments(plugin: Plugin, given: Mapping[str, Any], path: str) -> dict[
 
 
 def _convert(value: object, parameter: inspect.Parameter, function: object, path: str) -> Any:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
     try:
-        annotation = get_type_hints(function, include_extras=True).get(parameter.name, Any)
+        # Only this one: the others may name types that exist for a type checker alone.
+        if isinstance(annotation, str):
+            annotation = eval(annotation, getattr(function, "__globals__", {}))
         return convert_strictly(value, annotation, path)
     except (NameError, TypeError) as error:
         raise InputError(f"{path}: cannot be read as its annotation says: {error}") from None

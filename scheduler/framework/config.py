@@ -7,7 +7,7 @@ from scheduler.errors import InputError
 from scheduler.framework.config_schema import ConfigFile, PluginSet, ProfileSection
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile, build_profile
-from scheduler.model.strict import convert_strictly
+from scheduler.model.strict import convert_strictly, suggestion
 
 DEFAULT_NAME = "tessera"
 
@@ -71,7 +71,8 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
                 yield f"plugins.{point}", "a plugin's steps run together"
             for entry in plugin_set.disabled:
                 if entry.name != "*" and entry.name not in registry:
-                    yield f"disabling {entry.name}", "there is no such plugin"
+                    hint = suggestion(entry.name, registry)
+                    yield f"plugins.{point}.disabled: {entry.name}", f"no such plugin{hint}"
         for config in profile.plugin_config:
             if config.name == "DynamicResources" and config.args.get("filterTimeout"):
                 yield "filterTimeout", "resource claims are not supported"

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -12,13 +13,17 @@ from scheduler.framework.plugin import Hook, Plugin
 PluginSource = Hook | str | Path
 
 
-def load_plugins(sources: Iterable[PluginSource]) -> list[Plugin]:
+def load_plugins(sources: Iterable[PluginSource] | PluginSource) -> list[Plugin]:
     """Hooks, and the hooks in files, grouped by name."""
     by_name: dict[str, dict[str, Hook]] = {}
-    for source in dict.fromkeys(sources):
-        if not isinstance(source, PluginSource):
-            raise InputError(f"plugin {source!r} is not a path, a @scorer or a @node_filter")
-        for hook in [source] if isinstance(source, Hook) else _hooks_in(Path(source)):
+    unique: dict[Hook | Path, Hook | Path] = {}
+    for given in [sources] if isinstance(sources, PluginSource) else sources:
+        if not isinstance(given, PluginSource):
+            raise InputError(f"plugin {given!r} is not a path, a @scorer or a @node_filter")
+        source = given if isinstance(given, Hook) else Path(given)
+        unique.setdefault(source if isinstance(source, Hook) else source.resolve(), source)
+    for source in unique.values():
+        for hook in [source] if isinstance(source, Hook) else _hooks_in(source):
             other = by_name.setdefault(hook.name, {}).setdefault(hook.point, hook)
             if other is not hook:
                 raise InputError(
@@ -53,7 +58,7 @@ def _hooks_in(path: Path) -> list[Hook]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     # Registered under a name of its own, because dataclasses and pickle look modules up.
-    module = ModuleType(f"tessera_plugin_{len(sys.modules)}_{path.stem}")
+    module = ModuleType(f"tessera_plugin_{zlib.crc32(bytes(path.resolve())):08x}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:

@@ -1,6 +1,7 @@
 """How a function becomes a plugin. The built-in rules are declared in the same way."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, overload
@@ -51,8 +52,10 @@ class Hook:
             inspect.signature(self.function).bind("pod", "nodes", **dict.fromkeys(self.parameters))
         except TypeError:
             raise InputError(f"plugin {self.name} must take (pod, nodes, *, parameters)") from None
-        if self.range is not None and not self.range[0] < self.range[1]:
-            raise InputError(f"plugin {self.name}: range must be (lowest, highest)")
+        if self.range is not None and not -math.inf < self.range[0] < self.range[1] < math.inf:
+            raise InputError(f"plugin {self.name}: range must be (lowest, highest), both finite")
+        if not isinstance(self.retry_on, Change):
+            raise InputError(f"plugin {self.name}: retry_on must be made of scheduler.Change flags")
 
     def __call__(self, *arguments: Any, **parameters: Any) -> Any:
         return self.function(*arguments, **parameters)

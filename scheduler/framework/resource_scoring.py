@@ -20,6 +20,10 @@ class ScoredResource(Section, frozen=True):
     weight: Annotated[int, Meta(ge=0, le=100)] = 1
     """0 stands for 1."""
 
+    def __post_init__(self) -> None:
+        if self.name.lower() in _ALWAYS_SCORED and self.name not in _ALWAYS_SCORED:
+            raise ValueError(f"no node has {self.name}; did you mean {self.name.lower()}?")
+
 
 _CPU_AND_MEMORY = (ScoredResource("cpu"), ScoredResource("memory"))
 

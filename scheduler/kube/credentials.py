@@ -53,8 +53,13 @@ class CredentialSource:
             if not self.kubeconfig.is_file():
                 raise InputError(f"{self.kubeconfig}: no such kubeconfig file")
             return str(self.kubeconfig)
-        default = Path(os.path.expanduser("~/.kube/config"))  # noqa: PTH111 (there may be no home)
-        return os.environ.get("KUBECONFIG") or (str(default) if os.path.isfile(default) else "")  # noqa: PTH113
+        listed = os.environ.get("KUBECONFIG")
+        paths = (listed or "~/.kube/config").split(os.pathsep)
+        # Unlike Path's, these functions cope with a user who has no readable home.
+        found = [path for path in map(os.path.expanduser, paths) if os.path.isfile(path)]  # noqa: PTH113
+        if listed and not found:
+            raise InputError(f"{listed}: no such kubeconfig file, though KUBECONFIG names it")
+        return os.pathsep.join(found)
 
 
 def _read(settings: Any) -> Credentials:

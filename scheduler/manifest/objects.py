@@ -1,6 +1,7 @@
 """Kubernetes objects, given as plain dicts, to records."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any
 
 from scheduler.errors import InputError
@@ -8,7 +9,7 @@ from scheduler.manifest.defaulting import CLASS_KINDS, Classes, Object, apply_de
 from scheduler.model import kinds, validation
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
-from scheduler.model.strict import convert, without_nulls
+from scheduler.model.strict import convert, refuse_misspelt_fields, without_nulls
 
 _KINDS = {kind.name: kind for kind in kinds.KINDS}
 
@@ -17,9 +18,12 @@ class ObjectSet:
     """Records in the order in which the API server would list them. Other kinds are passed over."""
 
     def __init__(self, objects: Iterable[Mapping[str, Any]]) -> None:
+        if not isinstance(objects, Iterable):
+            raise InputError("the objects must be a list of dicts")
         items = list(_flatten(objects))
+        self._suffixes = count()
         self._classes: Classes = {
-            (item["kind"], item["metadata"].get("name")): item
+            (item["kind"], str(item["metadata"].get("name"))): item
             for item in items
             if item["kind"] in CLASS_KINDS
         }
@@ -33,6 +37,10 @@ class ObjectSet:
                     raise InputError(f"{_describe(item)}: appears twice, with different contents")
                 by_name[name] = kind, record
         self.records = [by_name[name] for name in sorted(by_name)]
+        pods: dict[str, Pod] = {}
+        for pod in (record for kind, record in self.records if kind is kinds.POD):
+            if (other := pods.setdefault(pod.uid, pod)) is not pod:
+                raise InputError(f"Pod {pod.full_name}: metadata.uid: {other.full_name} has it too")
 
     def read_pod(self, pod: Mapping[str, Any]) -> Pod:
         """One more pod, defaulted by this set's classes."""
@@ -42,8 +50,9 @@ class ObjectSet:
 
     def _read(self, kind: Kind[kinds.R], item: Object) -> kinds.R:
         metadata = item["metadata"]
-        metadata["name"] = metadata.get("name") or metadata.get("generateName")
-        if not metadata["name"]:
+        if not metadata.get("name") and metadata.get("generateName"):
+            metadata["name"] = f"{metadata['generateName']}{next(self._suffixes):05}"
+        if not metadata.get("name"):
             raise InputError(f"a {kind.name} has no metadata.name")
         if kind.namespaced:
             metadata["namespace"] = metadata.get("namespace") or "default"
@@ -54,6 +63,7 @@ class ObjectSet:
             parsed = convert(item, kind.wire_type)
             # What the API server has stored has been defaulted and validated.
             if not parsed.metadata.resource_version:
+                refuse_misspelt_fields(item, kind.wire_type)
                 validation.refuse(validation.object_faults(parsed))
                 _apply_defaults(item, self._classes)
                 parsed = convert(item, kind.wire_type)
@@ -61,6 +71,10 @@ class ObjectSet:
             return kind.read(parsed)
         except InputError as error:
             raise InputError(f"{_describe(item)}: {error}") from None
+        except OverflowError:
+            raise InputError(
+                f"{_describe(item)}: a number has more than 64 bits; quote it"
+            ) from None
 
 
 def _apply_defaults(item: Object, classes: Classes) -> None:

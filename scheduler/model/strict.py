@@ -1,7 +1,8 @@
 """Plain data to typed values, refusing fields that the type does not have."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,8 +24,20 @@ def convert(data: object, to: type[T], path: str = "") -> T:
 
 
 def convert_strictly(data: object, to: type[T], path: str = "") -> T:
-    _refuse_unknown_fields(data, inspect.type_info(to), path)
+    for where, name, known in _unknown_fields(data, _type_info(to), path):
+        raise InputError(f"{where}: unknown field{suggestion(name, known)}")
     return convert(data, to, path)
+
+
+def refuse_misspelt_fields(data: object, to: type) -> None:
+    """For a type that leaves fields out on purpose: only a near miss of one that it has."""
+    for where, name, known in _unknown_fields(data, _type_info(to), ""):
+        bare = name.replace("_", "").lower()
+        for field in known:
+            if field.lower() == bare or (
+                bare.endswith("duringscheduling") and field.lower().startswith(bare)
+            ):
+                raise InputError(f"{where}: unknown field; did you mean {field}?")
 
 
 def without_nulls(data: Any) -> Any:
@@ -42,17 +55,24 @@ def suggestion(word: object, known: Collection[str]) -> str:
     return f"; known: {', '.join(sorted(known))}" if known else ""
 
 
-def _refuse_unknown_fields(data: object, expected: inspect.Type, path: str) -> None:
+_type_info: Callable[[Any], inspect.Type] = lru_cache(maxsize=64)(inspect.type_info)
+
+
+def _unknown_fields(
+    data: object, expected: inspect.Type, path: str
+) -> Iterator[tuple[str, str, Collection[str]]]:
+    """Each one's path and name, and the names that are known there."""
     if isinstance(expected, inspect.UnionType):
         for alternative in expected.types:
-            _refuse_unknown_fields(data, alternative, path)
+            yield from _unknown_fields(data, alternative, path)
     elif isinstance(expected, inspect.CollectionType) and isinstance(data, list | tuple):
         for i, item in enumerate(data):
-            _refuse_unknown_fields(item, expected.item_type, f"{path}[{i}]")
+            yield from _unknown_fields(item, expected.item_type, f"{path}[{i}]")
     elif isinstance(expected, inspect.StructType) and isinstance(data, dict):
         fields = {field.encode_name: field.type for field in expected.fields}
         for name, value in data.items():
             where = f"{path}.{name}".lstrip(".")
-            if name not in fields:
-                raise InputError(f"{where}: unknown field{suggestion(name, fields)}")
-            _refuse_unknown_fields(value, fields[name], where)
+            if name in fields:
+                yield from _unknown_fields(value, fields[name], where)
+            else:
+                yield where, str(name), fields

@@ -44,7 +44,7 @@ def node_terms(
         yield f"{path}.{PREFERRED}[{i}].preference", preferred.preference
 
 
-def node_term_faults(term: wire.NodeSelectorTerm, path: str) -> Faults:
+def _node_term_faults(term: wire.NodeSelectorTerm, path: str) -> Faults:
     for i, expression in enumerate(term.match_expressions):
         operators = LABEL_OPERATORS + NUMERIC_OPERATORS
         yield from _expression_faults(expression, operators, f"{path}.matchExpressions[{i}]")
@@ -84,12 +84,10 @@ def _pod_faults(spec: wire.PodSpec) -> Faults:
         ("initContainers", spec.init_containers),
     ):
         for i, container in enumerate(containers):
-            yield from _quantity_faults(
-                container.resources.requests, f"spec.{field}[{i}].resources.requests"
-            )
-    yield from _quantity_faults(spec.resources.requests, "spec.resources.requests")
+            yield from _resource_faults(container.resources, f"spec.{field}[{i}].resources")
+    yield from _resource_faults(spec.resources, "spec.resources")
     yield from _quantity_faults(spec.overhead, "spec.overhead")
-    yield from _node_affinity_faults(spec.affinity.node_affinity, "spec.affinity.nodeAffinity")
+    yield from node_affinity_faults(spec.affinity.node_affinity, "spec.affinity.nodeAffinity")
     yield from _pod_affinity_faults(spec.affinity.pod_affinity, "spec.affinity.podAffinity")
     yield from _pod_affinity_faults(
         spec.affinity.pod_anti_affinity, "spec.affinity.podAntiAffinity"
@@ -103,13 +101,13 @@ def _pod_faults(spec: wire.PodSpec) -> Faults:
             yield from _one_of(toleration.effect, HARD_EFFECTS + SOFT_EFFECTS, f"{path}.effect")
 
 
-def _node_affinity_faults(affinity: wire.NodeAffinity, path: str) -> Faults:
+def node_affinity_faults(affinity: wire.NodeAffinity, path: str) -> Faults:
     if affinity.required is not None and not affinity.required.node_selector_terms:
         yield f"{path}.{REQUIRED}.nodeSelectorTerms: must hold at least one term"
     for i, preferred in enumerate(affinity.preferred):
         yield from _weight_faults(preferred.weight, f"{path}.{PREFERRED}[{i}]")
     for where, term in node_terms(affinity, path):
-        yield from node_term_faults(term, where)
+        yield from _node_term_faults(term, where)
 
 
 def _pod_affinity_faults(affinity: wire.PodAffinity, path: str) -> Faults:
@@ -145,6 +143,11 @@ def _expression_faults(expression: wire.Expression, operators: Sequence[str], pa
 def _weight_faults(weight: int, path: str) -> Faults:
     if not 1 <= weight <= 100:
         yield f"{path}.weight: must be from 1 to 100, not {weight}"
+
+
+def _resource_faults(resources: wire.Resources, path: str) -> Faults:
+    yield from _quantity_faults(resources.limits, f"{path}.limits")
+    yield from _quantity_faults(resources.requests, f"{path}.requests")
 
 
 def _quantity_faults(quantities: dict[str, Quantity], path: str) -> Faults:

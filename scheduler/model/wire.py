@@ -119,6 +119,7 @@ class Toleration(Wire, frozen=True):
 
 class Resources(Wire, frozen=True):
     requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
 
 
 class ContainerPort(Wire, frozen=True):

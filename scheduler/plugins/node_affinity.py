@@ -74,8 +74,8 @@ def _read_added(added: wire.NodeAffinity) -> tuple[NodeSelector | None, NodePref
 
 def _check(*, added_affinity: wire.NodeAffinity | None = None) -> None:
     if added_affinity is not None:
+        validation.refuse(validation.node_affinity_faults(added_affinity, "addedAffinity"))
         for path, term in validation.node_terms(added_affinity, "addedAffinity"):
-            validation.refuse(validation.node_term_faults(term, path))
             validation.refuse(f"{path}.{error}" for error in node_rules.term_errors(term))
 
 

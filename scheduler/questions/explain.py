@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,7 @@ def explain(
     `config` is a KubeSchedulerConfiguration. `plugins` are files, or functions marked `@scorer` or
     `@node_filter`. Raises `InputError`, naming the object and field, if one of them is wrong.
     """
-    loaded = load_config(config, [plugins] if isinstance(plugins, str | Path) else plugins)
+    loaded = load_config(config, plugins)
     given = ObjectSet(objects)
     subject = given.read_pod(pod)
     profile = _profile_for(subject, loaded)

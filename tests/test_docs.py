@@ -1,0 +1,33 @@
+"""The manual's code blocks run as they stand."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from scheduler.manifest.configuration import load_config
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(language):
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    return [
+        code
+        for page in pages
+        for code in re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
+    ]
+
+
+@pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text.split()[-1])
+def test_configurations_load_without_a_warning(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    assert (
+        load_config(tmp_path / "config.yaml", [ROOT / "examples" / "tight_pack.py"]).warnings == ()
+    )
+
+
+def test_python_runs_and_the_scorer_is_the_example_file():
+    for code in blocks("python"):
+        exec(code, {})
+    assert (ROOT / "examples" / "tight_pack.py").read_text() in blocks("python")
