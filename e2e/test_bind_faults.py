@@ -123,3 +123,35 @@ def test_a_late_status_write_does_not_touch_a_bound_pod(api, start, proxy):
     assert eventually(lambda: statuses) == [409]
     assert_sound(api, tessera)
     assert api.condition(FIRST)["status"] == "True"
+
+
+@pytest.mark.parametrize("later_answer", [504, 403])
+def test_the_room_is_kept_for_a_timed_out_bind_that_lands_late(api, start, proxy, later_answer):
+    held = []
+    proxy.intercept("POST", "/binding", lambda request: held.append(request) or reply(504)(request))
+    proxy.intercept("POST", "a-first/binding", reply(later_answer), times=10**6)
+    api.create(node("n"), FIRST, SECOND)
+    tessera = start(through=proxy)
+    eventually(lambda: proxy.count("POST", "a-first/binding") > 3)
+    assert proxy.forward(held[0]).status == 201
+    assert_sound(api, tessera, pending=1)
+
+
+def test_binds_in_doubt_hold_up_no_other_pod(api, start, proxy):
+    proxy.intercept("POST", "/pods/a-", reply(504), times=10**6)
+    api.create(node("n"), *(pod(f"a-{i}", cpu="1m", memory="1") for i in range(70)), pod("z"))
+    start(through=proxy)
+    assert api.wait_bound(pod("z"))
+
+
+def test_a_429_does_not_break_a_preemption_off(api, start, proxy):
+    victims = [
+        pod(f"victim-{i}", cpu="2", nodeName="n", terminationGracePeriodSeconds=0) for i in range(2)
+    ]
+    api.create(
+        make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100), node("n"), *victims
+    )
+    proxy.intercept("DELETE", "victim-1", reply(429, **{"Retry-After": "1"}))
+    tessera = start(through=proxy)
+    assert api.wait_bound(api.create(pod("urgent", cpu="4", priorityClassName="high")))
+    assert tessera.metric("scheduler_preemption_victims_count") == 1

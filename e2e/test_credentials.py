@@ -1,7 +1,6 @@
 """Each way to log in, and what happens when it is not enough."""
 
 import json
-import sys
 from copy import deepcopy
 
 import pytest
@@ -30,15 +29,15 @@ def test_a_token_that_stops_working_is_read_again(api, start, proxy, tmp_path, s
     write(old := token(api, bound_to=f"old-{source}"))
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1",
-        "command": sys.executable,
-        "args": ["-c", f"print(open({str(path)!r}).read())"],
+        "command": "cat",
+        "args": [str(path)],
     }
     tessera = start(
         through=proxy, user={"tokenFile": str(path)} if source == "file" else {"exec": plugin}
     )
     assert api.wait_bound(api.create(pod("before")))
 
-    write(token(api))
+    path.unlink()
     api.delete(secret)
     # The API server would go on accepting the revoked token from its cache for ten seconds.
     for method in ("GET", "POST"):
@@ -48,7 +47,10 @@ def test_a_token_that_stops_working_is_read_again(api, start, proxy, tmp_path, s
             lambda r: reply(401)(r) if old in r.headers["Authorization"] else None,
             10**6,
         )
-    assert api.wait_bound(api.create(pod("after")))
+    after = api.create(pod("after"))
+    eventually(lambda: "cannot renew the credentials" in tessera.log)
+    write(token(api))
+    assert api.wait_bound(after)
     assert_sound(api, tessera)
 
 

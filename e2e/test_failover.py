@@ -89,3 +89,13 @@ def test_sigterm_finishes_binds_in_flight_and_releases_the_lease(api, start, pro
     events = api.items("/apis/events.k8s.io/v1/events", fieldSelector="reason=Scheduled")
     assert proxy.count("POST", "/binding") == len(bound) == len(events) < 100
     assert not api.get(LEASE)["spec"].get("holderIdentity")
+
+
+def test_sigterm_keeps_the_lease_while_a_bind_is_in_doubt(api, start, proxy):
+    api.create(node("n"), pod("p"))
+    proxy.intercept("POST", "/binding", proxy.hang_up, times=10**6)
+    tessera = start("--leader-elect", through=proxy)
+    eventually(lambda: proxy.count("POST", "/binding"))
+    tessera.process.terminate()
+    assert tessera.process.wait(60) == 0
+    assert api.get(LEASE)["spec"]["holderIdentity"]

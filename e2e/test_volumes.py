@@ -81,3 +81,14 @@ def test_a_time_out_releases_the_reservation(api, start):
         'running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded'
     ]
     assert_sound(api, tessera, pending=1)
+
+
+def test_a_pod_deleted_during_the_wait_gives_up_its_room(api, start):
+    data = api.create(node("a"), waiting_class("auto", "example.com/csi"), claim("data", "auto"))
+    leaving = pod("leaving", cpu="3", volumes=mounting("data"))
+    leaving["metadata"]["finalizers"] = ["example.com/hold"]
+    api.create(leaving)
+    start()
+    eventually(lambda: selected_node(api, data))
+    api.delete(leaving)
+    assert api.wait_bound(api.create(pod("next", cpu="3")))

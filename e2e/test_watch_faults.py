@@ -81,3 +81,16 @@ def test_a_connection_cut_in_mid_line(api, start, proxy):
     api.create(pod("p"), pod("q"))
     assert_sound(api, tessera)
     assert "cannot watch pods" in tessera.log
+
+
+def test_nothing_is_decided_until_a_broken_watch_has_caught_up(api, start, proxy):
+    api.create(node("n"))
+    tessera = start(through=proxy)
+    outage = proxy.intercept("GET", "/nodes", reply(503), times=10**6)
+    proxy.disturb_watches("/nodes", "cut")
+    api.patch(node("n"), {"spec": {"taints": [{"key": "k", "effect": "NoSchedule"}]}})
+    eventually(lambda: tessera.get("/readyz")[0] == 503)
+    api.create(*(pod(f"p{i}") for i in range(10)))
+    outage["left"] = 0
+    api.wait_pending(pod("p9"), "untolerated taint")
+    assert_sound(api, tessera, pending=10)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from scheduler.engine.conflicts import find_conflicts
-from scheduler.engine.effects import Bind, Evict, Report, WithdrawNomination
+from scheduler.engine.effects import Bind, Evict, Report
 from scheduler.engine.observer import rule_class
 from tests.support.driver import Driver, record_of
 from tests.support.generate import PREFERRED, ZONE, make
@@ -151,7 +151,7 @@ class TestPreemption:
         driver.put(pod("boss", cpu="3", priority=10))
         kinds = {type(each): each for each in driver.run()}
         assert kinds[Evict].preemptor.name == "boss"
-        assert kinds[WithdrawNomination].pod.name == "p"
+        assert (kinds[Report].pod.name, kinds[Report].nominated_node) == ("p", "")
 
     def test_a_failed_eviction_frees_the_room_and_is_tried_again(self, driver):
         [report] = driver.engine.eviction_failed("p", "forbidden", driver.now)

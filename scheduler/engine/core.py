@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from scheduler.cluster.state import Cluster
-from scheduler.engine.effects import Bind, Effect, Evict, Report, WithdrawNomination
+from scheduler.engine.effects import Bind, Effect, Evict, Report
 from scheduler.engine.ingest import Ingest
 from scheduler.engine.observer import Observer
 from scheduler.engine.queue import Entry, Queue
@@ -175,14 +175,13 @@ class Engine:
         if not node:
             return []
         entry.victims = tuple(victim.uid for victim in victims)
-        effects: list[Effect] = [Evict(pod, node, victims)]
+        # Our own lesser nominees lose the node. Their next attempt writes that to their status.
         for other in list(self.cluster.nominated.values()):
-            if other.node_name == node and other.priority < pod.priority:
+            displaced = self.queue.entries.get(other.uid)
+            if displaced and other.node_name == node and other.priority < pod.priority:
                 self._ingest.nomination(other, "")
-                effects.append(WithdrawNomination(other))
-                if displaced := self.queue.entries.get(other.uid):
-                    self._wake(displaced, "UnschedulablePodUpdate", now)
-        return effects
+                self._wake(displaced, "UnschedulablePodUpdate", now)
+        return [Evict(pod, node, victims)]
 
     def _fail(self, entry: Entry, message: str, now: float) -> list[Effect]:
         self._wakeups.discard(entry)

@@ -38,11 +38,4 @@ class Evict:
     victims: tuple[Pod, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class WithdrawNomination:
-    """A pod of higher priority has claimed the room that was held for this one."""
-
-    pod: Pod
-
-
-Effect = Bind | Report | Evict | WithdrawNomination
+Effect = Bind | Report | Evict

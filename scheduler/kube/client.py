@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from scheduler.errors import TesseraError
+from scheduler.errors import ClusterError, TesseraError
 from scheduler.kube.credentials import Credentials, CredentialSource
 from scheduler.kube.errors import ApiError, NoReplyError
 from scheduler.kube.pacing import RateLimit
@@ -25,7 +25,9 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 REQUEST_SECONDS = 15.0
 _CREDENTIALS_SECONDS = 600.0
+_LOGIN_SECONDS = 30.0
 _CONNECT_SECONDS = 5.0
+_MOST_CONNECTIONS = 96
 _IDLE_SECONDS = 75.0  # the API server allows 90
 # A TLS handshake costs as much as ten binds, so a request first waits a little for a connection.
 _PATIENCE_SECONDS = 0.1
@@ -52,10 +54,17 @@ class Login:
         async with self._reading:
             if self.current is refused and time.monotonic() - self._read_at > 1:
                 try:
-                    self.current = await asyncio.to_thread(self._source.load)
-                except TesseraError as error:
-                    logger.warning("cannot renew the credentials: %s", error)
+                    self.current = await self._read_again()
+                except (TesseraError, TimeoutError) as error:
+                    logger.warning("cannot renew the credentials: %s", _cause(error))
                 self._read_at = time.monotonic()
+
+    async def _read_again(self) -> Credentials:
+        fresh = await asyncio.wait_for(asyncio.to_thread(self._source.load), _LOGIN_SECONDS)
+        # The kubernetes package only logs the failure of an exec plugin.
+        if fresh.anonymous and not self.current.anonymous:
+            raise ClusterError("no token or certificate came back")
+        return fresh
 
     async def keep_fresh(self) -> None:
         while True:
@@ -64,11 +73,12 @@ class Login:
 
 
 class Client:
-    """One pool of connections. Callers bound their own concurrency."""
+    """One pool of connections."""
 
     def __init__(
         self, login: Login, rate_limit: RateLimit | None = None, usual_connections: int = 64
     ) -> None:
+        self._any = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._usual = asyncio.Semaphore(usual_connections)
         self._login, self._rate_limit = login, rate_limit
         self._session = aiohttp.ClientSession(
@@ -103,9 +113,12 @@ class Client:
         usual = await self._wait_for_a_usual_connection()
         try:
             with self._translating_errors():
-                async with await self._send(
-                    method, path, data, query, content_type, seconds, guard
-                ) as reply:
+                async with (
+                    self._any,
+                    await self._send(
+                        method, path, data, query, content_type, seconds, guard
+                    ) as reply,
+                ):
                     return await reply.read()
         finally:
             if usual:

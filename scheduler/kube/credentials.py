@@ -19,6 +19,7 @@ class Credentials:
     authorization: str | None = field(repr=False)
     server_name: str | None
     proxy: str | None
+    anonymous: bool
 
 
 @dataclass(frozen=True)
@@ -77,4 +78,5 @@ def _read(settings: Any) -> Credentials:
         authorization.strip() if authorization else None,
         settings.tls_server_name,
         settings.proxy,
+        anonymous=not authorization and not settings.cert_file,
     )

@@ -1,5 +1,6 @@
 """How a request can fail."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -17,6 +18,11 @@ class RequestError(ClusterError):
 
     @property
     def transient(self) -> bool:
+        return True
+
+    @property
+    def may_yet_apply(self) -> bool:
+        """Whether the server may still be working on the request."""
         return True
 
 
@@ -38,6 +44,13 @@ class ApiError(RequestError):
     @property
     def transient(self) -> bool:
         return self.status in (401, 429) or self.status >= 500
+
+    @property
+    def may_yet_apply(self) -> bool:
+        timed_out = re.search("(?i)timeout|timed out|deadline", str(self)) and "webhook" not in str(
+            self
+        )
+        return self.status in (502, 504) or (self.status >= 500 and bool(timed_out))
 
     @property
     def lacks_permission(self) -> bool:

@@ -73,6 +73,7 @@ class Watch(Generic[R]):
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
         self._known: set[str] = set()
         self._version = ""
+        self._interrupted = False
         self._following: asyncio.Task[None] | None = None
         self.problem: str | None = f"listing {kind.resource}"
         """None while the records are complete and changes are arriving."""
@@ -99,7 +100,7 @@ class Watch(Generic[R]):
             try:
                 await (self._watch() if self._version else self._list())
             except RequestError as error:
-                self.problem = self._describe(verb, error)
+                self.problem, self._interrupted = self._describe(verb, error), True
                 if _must_list_again(error):
                     self._version = ""
                 elif self.problem != reported:
@@ -108,7 +109,7 @@ class Watch(Generic[R]):
                     backoff.reset()
                 await backoff.wait(error)
             else:
-                if verb == "watch":
+                if verb == "watch" and self._version:
                     if time.monotonic() - started > 1:
                         backoff, reported = Backoff(longest=3), ""
                     else:
@@ -133,7 +134,7 @@ class Watch(Generic[R]):
         for key in self._known - seen:
             self._known.remove(key)
             self._on_change(key, None)
-        self._version = page.metadata.resource_version
+        self._version, self._interrupted = page.metadata.resource_version, False
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
@@ -147,6 +148,11 @@ class Watch(Generic[R]):
         batches = self._client.stream(path_of(self.kind), query, seconds + WATCH_GRACE_SECONDS)
         async with aclosing(batches):
             async for lines in batches:
+                if self._interrupted:
+                    # Nothing would say when the missed changes had all arrived. Watching first
+                    # spares a server that is still failing the cost of a list.
+                    self._version = ""
+                    return
                 if self.problem:
                     self.problem = None
                     self._on_current()

@@ -1,16 +1,20 @@
 """Binds one reserved pod, and finds out for certain whether that happened."""
 
+import time
+from collections.abc import Callable
+
 import msgspec
 
 from scheduler.engine.effects import Bind
-from scheduler.kube.client import path_of
-from scheduler.kube.errors import ApiError, NoReplyError, RequestError
+from scheduler.kube.client import REQUEST_SECONDS, path_of
+from scheduler.kube.errors import ApiError, RequestError
 from scheduler.kube.pacing import Backoff
 from scheduler.live.context import Context
 from scheduler.model import kinds, wire
 
-# Below the client's own limit, so that a slow webhook ends in a reply.
+# The server gives a bind up after this, so one in doubt cannot land much later.
 _SERVER_TIMEOUT = {"timeout": "10s"}
+_DOUBT_SECONDS = REQUEST_SECONDS
 
 
 class BindError(Exception):
@@ -21,11 +25,11 @@ class _SettledError(Exception):
     """The watch has shown the pod bound or gone."""
 
 
-async def bind_pod(context: Context, bind: Bind) -> bool:
+async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestError], None]) -> bool:
     """Returns whether the pod is on the chosen node. If it is elsewhere or gone, the watch says so.
 
-    The reservation is kept through every doubt. A request without a reply is sent again: it may
-    still be under way, so reading the pod would prove nothing.
+    The reservation is kept through every doubt. A request that may still be under way is sent
+    again, because reading the pod would prove nothing.
     """
     pod, engine = bind.pod, context.engine
     path = path_of(kinds.POD, pod.namespace, pod.name)
@@ -43,43 +47,47 @@ async def bind_pod(context: Context, bind: Bind) -> bool:
         if engine.cluster.node(bind.node) is None:
             raise BindError(f'node "{bind.node}" not found')
 
-    backoff = Backoff()
+    backoff, in_doubt_until = Backoff(), 0.0
     while True:
         try:
             await context.client.request(
                 "POST", f"{path}/binding", body, query=_SERVER_TIMEOUT, guard=guard
             )
         except _SettledError:
-            placed = engine.cluster.pods.get(pod.uid)
-            return placed is not None and placed.node_name == bind.node
-        except NoReplyError as error:
+            return _as_watched(context, pod.uid) == bind.node
+        except RequestError as error:
+            status = error.status if isinstance(error, ApiError) else 0
+            if error.may_yet_apply:
+                in_doubt_until = time.monotonic() + _DOUBT_SECONDS
+                on_doubt(error)
+            elif status not in (401, 429):
+                may_be_bound = status == 409 or status >= 500 or in_doubt_until
+                certain = time.monotonic() > in_doubt_until
+                node = await _node_of(context, path, pod.uid) if may_be_bound else ""
+                if node != "":
+                    return node == bind.node
+                if certain:
+                    raise BindError(str(error)) from None
             await backoff.wait(error)
-        except ApiError as error:
-            if error.status in (401, 429):
-                await backoff.wait(error)
-                continue
-            if error.lacks_permission:
-                raise BindError(str(error)) from None
-            node = await _node_of(context, path, pod.uid)
-            if node == "":
-                raise BindError(str(error)) from None
-            return node == bind.node
         else:
             return True
 
 
 async def _node_of(context: Context, path: str, uid: str) -> str | None:
-    """Empty if the pod is unbound, and None if it is gone or the watch has settled it."""
+    """Empty if the pod is unbound, and None if it is gone."""
     backoff = Backoff()
     while context.engine.reservation(uid):
         try:
             pod = msgspec.json.decode(await context.client.request("GET", path), type=wire.Pod)
         except RequestError as error:
-            if not error.transient:
-                # After a 404 too: the watch then takes the pod out of the queue.
-                return ""
+            if isinstance(error, ApiError) and error.status == 404:
+                return None
             await backoff.wait(error)
         else:
             return pod.spec.node_name if pod.metadata.uid == uid else None
+    return _as_watched(context, uid)
+
+
+def _as_watched(context: Context, uid: str) -> str | None:
     placed = context.engine.cluster.pods.get(uid)
     return placed.node_name if placed else None

@@ -2,7 +2,8 @@
 
 from scheduler.engine.effects import Evict
 from scheduler.kube.client import STRATEGIC_PATCH, path_of
-from scheduler.kube.errors import ApiError
+from scheduler.kube.errors import ApiError, RequestError
+from scheduler.kube.pacing import Backoff
 from scheduler.kube.timestamps import now_in_seconds
 from scheduler.live.context import Context
 from scheduler.model import kinds
@@ -12,20 +13,36 @@ _WHY = "preempting to accommodate a higher priority pod"
 
 
 async def evict(context: Context, eviction: Evict) -> None:
+    """Passing failures are waited out: giving up halfway would waste the victims so far."""
     for victim in eviction.victims:
-        if context.engine.pending(eviction.preemptor.uid) is None:
-            return
-        if victim.terminating:
-            continue
-        try:
-            await _delete(context, victim, eviction.preemptor)
-        except ApiError as error:
-            # It is gone, or its name belongs to a new pod.
-            if error.status not in (404, 409) and "metadata.uid" not in str(error):
-                raise
-        else:
-            note = f"Preempted by pod {eviction.preemptor.uid} on node {eviction.node}"
-            context.events.record(victim, "Preempted", note, related=eviction.preemptor)
+        backoff = Backoff()
+        while _still_needed(context, eviction, victim):
+            try:
+                await _delete(context, victim, eviction.preemptor)
+            except RequestError as error:
+                if _is_gone(error):
+                    break
+                if not error.transient:
+                    raise
+                await backoff.wait(error)
+            else:
+                note = f"Preempted by pod {eviction.preemptor.uid} on node {eviction.node}"
+                context.events.record(victim, "Preempted", note, related=eviction.preemptor)
+                break
+
+
+def _still_needed(context: Context, eviction: Evict, victim: Pod) -> bool:
+    cluster = context.engine.cluster
+    current = cluster.pods.get(victim.uid)
+    waiting = context.engine.pending(eviction.preemptor.uid) is not None
+    return waiting and current is not None and not current.terminating
+
+
+def _is_gone(error: RequestError) -> bool:
+    """Or its name belongs to a new pod."""
+    return isinstance(error, ApiError) and (
+        error.status in (404, 409) or "metadata.uid" in str(error)
+    )
 
 
 async def _delete(context: Context, victim: Pod, preemptor: Pod) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.errors import ClusterError
+from scheduler.framework.config import Config
 from scheduler.kube.client import Client
 from scheduler.kube.errors import ApiError, RequestError
 from scheduler.kube.lease import LeaseSettings
@@ -32,7 +33,6 @@ class Permission(NamedTuple):
 # The watches report their own.
 _NEEDED = (
     Permission("get", "pods"),
-    Permission("delete", "pods"),
     Permission("create", "pods/binding"),
     Permission("patch", "pods/status"),
     Permission("patch", "persistentvolumes"),
@@ -45,9 +45,12 @@ _NEEDED = (
 class Permissions:
     """Checked at the start, again when a request is forbidden, and until none is missing."""
 
-    def __init__(self, client: Client, lease: LeaseSettings | None) -> None:
+    def __init__(self, client: Client, config: Config, lease: LeaseSettings | None) -> None:
         self._client = client
         self._needed = list(_NEEDED)
+        steps = (step for profile in config.profiles.values() for step in profile.post_filters)
+        if any(step.hook.name == "DefaultPreemption" for step in steps):
+            self._needed.append(Permission("delete", "pods"))
         if lease is not None:
             self._needed += (
                 Permission(verb, "leases", "coordination.k8s.io", lease.namespace, name)

@@ -69,7 +69,7 @@ class Service:
             Client(login, self._rate_limit()) as event_client,
             Client(login) as control_client,
         ):
-            permissions = Permissions(control_client, self._lease_settings)
+            permissions = Permissions(control_client, self.engine.config, self._lease_settings)
             await permissions.first_contact()
             for each in (client, event_client, control_client):
                 each.on_forbidden = permissions.in_doubt.set
@@ -97,32 +97,34 @@ class Service:
 
     async def _serve(self, context: Context, mirror: Mirror, lease: Lease | None) -> None:
         if lease is None:
-            await self._lead(context, mirror)
+            await self._lead(Term(context, mirror))
         else:
-            try:
-                while not self._stop.is_set():
-                    await self._stand_for_election(context, mirror, lease)
-            finally:
-                await lease.release()
+            while not self._stop.is_set():
+                await self._stand_for_election(context, mirror, lease)
         with suppress(TimeoutError):
             await asyncio.wait_for(context.events.flush(), _FLUSH_SECONDS)
 
     async def _stand_for_election(self, context: Context, mirror: Mirror, lease: Lease) -> None:
         logger.info("standing by as %s", lease.identity)
         await until_first_ends(lease.acquire(), self._stop.wait())
-        if self._stop.is_set():
+        if not lease.held:
             return
         logger.info("leading")
         mirror.catch_up()
-        await until_first_ends(self._lead(context, mirror), lease.keep())
-        if not self._stop.is_set():
+        term = Term(context, mirror)
+        await until_first_ends(self._lead(term), lease.keep())
+        if self._stop.is_set():
+            # A bind that may still land needs the margin that the Lease's expiry gives.
+            if not term.unsettled:
+                await lease.release()
+        else:
             logger.warning("lost the Lease")
             self.engine.start_over(time.monotonic())
 
-    async def _lead(self, context: Context, mirror: Mirror) -> None:
+    async def _lead(self, term: Term) -> None:
         self._metrics.leading.set(1)
         try:
-            await Term(context, mirror).run(self._stop)
+            await term.run(self._stop)
         finally:
             self._metrics.leading.set(0)
 

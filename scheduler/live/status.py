@@ -59,13 +59,6 @@ class StatusWriter:
         finally:
             del self._latest[uid]
 
-    async def withdraw_nomination(self, pod: Pod) -> None:
-        patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": None}}
-        try:
-            await self._send(pod, patch)
-        except RequestError as error:
-            logger.warning("cannot clear the nominated node of %s: %s", pod.full_name, error)
-
     def _unreserved(self, uid: str) -> Pod | None:
         engine = self._context.engine
         return None if engine.reservation(uid) else engine.pending(uid)
@@ -81,9 +74,7 @@ class StatusWriter:
         if pod.condition is None or pod.condition.status != "False":
             condition["lastTransitionTime"] = now_in_seconds()
         status = {"conditions": [condition], "nominatedNodeName": report.nominated_node or None}
-        await self._send(pod, {"metadata": {"resourceVersion": pod.version}, "status": status})
-
-    async def _send(self, pod: Pod, patch: object) -> None:
+        patch = {"metadata": {"resourceVersion": pod.version}, "status": status}
         await self._context.client.request(
             "PATCH",
             f"{path_of(kinds.POD, pod.namespace, pod.name)}/status",

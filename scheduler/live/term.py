@@ -8,7 +8,7 @@ from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
-from scheduler.engine.effects import Bind, Effect, Evict, Report, WithdrawNomination
+from scheduler.engine.effects import Bind, Effect, Evict, Report
 from scheduler.kube.errors import RequestError
 from scheduler.live.binding import BindError, bind_pod
 from scheduler.live.context import Context, NotLeaderError
@@ -32,14 +32,16 @@ class Term:
         self._context, self._mirror = context, mirror
         self._status = StatusWriter(context)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._binds = 0
+        self._window: set[str] = set()
+        """The pods being bound. One in doubt gives up its place, so that it holds up no other."""
+        self.unsettled: set[str] = set()
+        """The pods whose bind may still land."""
         self._saturated = False
-        self._window = asyncio.Semaphore(BINDS_IN_FLIGHT)
         self._crash: asyncio.Future[None] = asyncio.Future()
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop`, once the binds in flight have ended. Cancelling it drops them."""
-        self._context.events.must_yield = lambda: self._binds > _REFILL_AT // 4
+        self._context.events.must_yield = lambda: len(self._window) > _REFILL_AT // 4
         try:
             while not stop.is_set():
                 if self._crash.done():
@@ -47,7 +49,7 @@ class Term:
                 self._context.changed.clear()
                 await self._pause(self._decide_for_a_slice())
             deadline = time.monotonic() + _DRAIN_SECONDS
-            while self._binds and time.monotonic() < deadline:
+            while self.unsettled and time.monotonic() < deadline:
                 self._context.changed.clear()
                 await self._pause(deadline)
         finally:
@@ -59,13 +61,13 @@ class Term:
     def _decide_for_a_slice(self) -> float:
         """Returns when there is more to decide if nothing changes."""
         engine = self._context.engine
-        self._saturated &= self._binds > _REFILL_AT
+        self._saturated &= len(self._window) > _REFILL_AT
         if self._saturated or self._mirror.problems() or not self._context.is_leader():
             return math.inf
         now = time.monotonic()
         end = now + _SLICE_SECONDS
         while now < end:
-            if self._binds >= BINDS_IN_FLIGHT:
+            if len(self._window) >= BINDS_IN_FLIGHT:
                 self._saturated = True
                 return math.inf
             effects = engine.step(now)
@@ -88,7 +90,7 @@ class Term:
         for effect in effects:
             match effect:
                 case Bind(volumes=()):
-                    self._binds += 1
+                    self._window.add(effect.pod.uid)
                     self._start(self._bind(effect))
                 case Bind():
                     self._start(self._bind_with_volumes(effect))
@@ -99,8 +101,6 @@ class Term:
                         self._start(self._status.write(pod.uid))
                 case Evict():
                     self._start(self._evict(effect))
-                case WithdrawNomination(pod=pod):
-                    self._start(self._status.withdraw_nomination(pod))
 
     async def _bind_with_volumes(self, bind: Bind) -> None:
         """The wait takes no place in the window, so it holds up no other pod."""
@@ -110,14 +110,22 @@ class Term:
         except BindError as error:
             self._release(bind, started, f'running PreBind plugin "VolumeBinding": {error}')
         else:
-            self._binds += 1
             await self._bind(bind)
 
     async def _bind(self, bind: Bind) -> None:
         context, name, started = self._context, bind.pod.full_name, time.monotonic()
+        uid = bind.pod.uid
+
+        def on_doubt(error: RequestError) -> None:
+            if uid in self._window:
+                logger.warning("binding %s is in doubt, and will be sent again: %s", name, error)
+                self._window.remove(uid)
+                context.changed.set()
+
+        self._window.add(uid)
+        self.unsettled.add(uid)
         try:
-            async with self._window:
-                bound = await bind_pod(context, bind)
+            bound = await bind_pod(context, bind, on_doubt)
         except BindError as error:
             self._release(bind, started, f'running Bind plugin "DefaultBinder": {error}')
         else:
@@ -127,9 +135,9 @@ class Term:
                 context.events.record(
                     bind.pod, "Scheduled", f"Successfully assigned {name} to {bind.node}"
                 )
-        finally:
-            self._binds -= 1
-            context.changed.set()
+        self._window.discard(uid)
+        self.unsettled.remove(uid)
+        context.changed.set()
 
     def _release(self, bind: Bind, started: float, message: str) -> None:
         context, now = self._context, time.monotonic()

@@ -25,7 +25,9 @@ async def bind_volumes(context: Context, bind: Bind) -> None:
     profile = context.engine.config.profiles[bind.pod.spec.scheduler_name]
     deadline = time.monotonic() + profile.arguments["VolumeBinding"]["bind_timeout_seconds"]
     waiting, pause = [_Progress(choice) for choice in bind.volumes], Backoff(0.02, 0.5)
-    while context.engine.reservation(bind.pod.uid):
+    while pod := context.engine.pending(bind.pod.uid):
+        if pod.terminating:
+            raise BindError("the pod is being deleted")
         if context.engine.cluster.node(bind.node) is None:
             raise BindError(f'node "{bind.node}" not found')
         failure = None
