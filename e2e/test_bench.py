@@ -6,10 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from e2e.support.api import eventually
+from tests.support.generate import make
+from tests.support.objects import node, pod
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-TINY = ["--nodes=12", "--running=40", "--groups=10", "--pending=50", "--arrivals=3", "--repeats=1"]
+TINY = ["--running=40", "--groups=10", "--pending=50", "--arrivals=3", "--repeats=1"]
 
 
 def bench(*arguments):
@@ -27,6 +31,7 @@ def test_both_modes_and_every_output(binaries, tmp_path):
         EXAMPLES / "bench-template.yaml",
         "--plugin",
         EXAMPLES / "tight_pack.py",
+        "--nodes=12",
         "--sweep-nodes=24",
         "--out",
         tmp_path,
@@ -40,6 +45,7 @@ def test_both_modes_and_every_output(binaries, tmp_path):
     )
     assert len(results["runs"]) == 2 * (2 + 3)
     for run in results["runs"]:
+        assert run["pods_per_second"]
         if run["scheduler"] != "ceiling":
             assert (run["violations"], run["unbound"]) == ([], run["workload"] == "mixed")
             assert run["decision"]["mean"] and run["peak_memory_bytes"]
@@ -70,6 +76,7 @@ def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):
                 ("kube-scheduler", 50, []),
                 ("tessera", 50, []),
             ]
+            assert results["plan"]["size"]["nodes"] == 12
             kubectl = [binaries / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", tmp_path]
             eventually(
                 lambda: b"bench" not in subprocess.check_output([*kubectl, "get", "ns,pods", "-A"]),
@@ -77,3 +84,11 @@ def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):
             )
         finally:
             sandbox.terminate()
+
+
+def test_an_existing_cluster_is_refused_if_its_pods_could_be_preempted(plane, api, tmp_path):
+    api.create(node("n"), make("scheduling.k8s.io/v1", "PriorityClass", "filler", value=-1))
+    api.create(pod("filler", nodeName="n", priorityClassName="filler"))
+    with pytest.raises(subprocess.CalledProcessError, match="exit status 2"):
+        bench("--existing-cluster", "--kubeconfig", plane.kubeconfig, "--out", tmp_path)
+    assert len(api.items("/api/v1/pods")) == 1

@@ -63,8 +63,8 @@ def test_429_is_sent_again_without_losing_the_room(api, run):
 
 def test_409_because_someone_else_bound_it_elsewhere(api, run):
     def bind_elsewhere(request):
-        api.create(node("elsewhere", unschedulable=True))
         bind(api, FIRST, "elsewhere")
+        api.create(node("elsewhere", cpu="3"))
 
     run(bind_elsewhere, pending=0)
     assert (api.node_of(FIRST), api.node_of(SECOND)) == ("elsewhere", "n")

@@ -53,6 +53,13 @@ def test_a_size_that_cannot_work_is_refused():
         ({"affinity": beside("db")}, "pod affinity is broken"),
         ({"affinity": beside("web"), "nodeName": "b"}, "apart from its group"),
         ({"affinity": node_affinity(ZONE, "In", "west")}, "node affinity is broken"),
+        ({"containers": [{"resources": {"limits": {"cpu": "4"}}}]}, "cpu is overcommitted"),
+        (
+            {"containers": [{"ports": [{"hostPort": 80}, {"hostPort": 80, "hostIP": "::1"}]}]},
+            "port 80",
+        ),
+        ({"nodeName": "missing"}, "no node that exists"),
+        ({"nodeName": "cordoned"}, "a taint is not tolerated"),
         ({"nodeName": "tainted"}, "a taint is not tolerated"),
         (
             {
@@ -68,6 +75,7 @@ def test_the_check_finds_each_kind_of_fault(spec, fault):
     cluster = [
         node("a", {ZONE: "east"}),
         node("b", {ZONE: "west"}),
+        node("cordoned", unschedulable=True),
         node("tainted", taints=[{"key": "k", "effect": "NoSchedule"}]),
         pod("other", WEB, nodeName="a"),
     ]
@@ -122,3 +130,20 @@ def test_users_text_stays_text_in_the_report():
     assert "<script>" not in render_page(
         "t", ["<script>"], [], [Table("<script>", ["<script>"], [["<script>"]])]
     )
+
+
+def test_label_keys_in_a_template_raise_no_false_alarm():
+    anyone = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    rule = apart_from("", labelSelector=anyone, matchLabelKeys=["app"])
+    plan = structs.replace(PRESETS["small"], template=pod("t", {"app": "$(GROUP)"}, affinity=rule))
+    run, _ = run_engine(plan, Case("engine", "template", TINY), 0)
+    assert (run.bound, run.violations) == (TINY.pending, [])
+
+
+def test_a_failing_plugin_is_no_result(tmp_path):
+    (tmp_path / "bad.py").write_text(
+        "from scheduler import scorer\n@scorer\ndef bad(p, n): 1 / 0\n"
+    )
+    plan = structs.replace(PRESETS["small"], plugins=(str(tmp_path / "bad.py"),))
+    [fault] = run_engine(plan, Case("engine", "plain", TINY), 0)[0].violations
+    assert "bad.py:3: ZeroDivisionError" in fault

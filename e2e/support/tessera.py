@@ -98,7 +98,7 @@ def assert_sound(api, tessera, pending=0, seconds=60):
     ours = {
         each["metadata"]["name"]
         for each in objects
-        if each.get("spec", {}).get("schedulerName") == "tessera"
+        if each.get("spec", {}).get("schedulerName") == "tessera" and "nodeName" in each["spec"]
     }
     assert violations(objects, ours) == []
     assert "Traceback" not in tessera.log

@@ -45,16 +45,14 @@ class Trial:
         self.samples: Samples = []
 
     async def perform(self) -> None:
-        """Leaves the cluster as it found it."""
-        changes = self._workload.churn()
+        """Leaves the cluster ready for the next trial."""
+        changes = self._workload.churn(f"{self.run.scheduler}-{self.run.repeat}")
         await until_first_ends(self._measure(changes), self._witness.watch.run())
         if self.run.scheduler != CEILING:
             placed = self._witness.bound_at
-            self.run.violations = violations(await self._stage.objects(self._client), placed)
-            if self._stage.has_room:
-                self.run.violations += self._workload.left_out(
-                    self._pending + self._arrivals, placed
-                )
+            measured, has_room = self._pending + self._arrivals, self._stage.own_cluster
+            self.run.violations += violations(await self._stage.objects(self._client), placed)
+            self.run.violations += self._workload.left_out(measured, placed, has_room=has_room)
         await self._stage.clear(self._client, self._workload, measured_only=True)
         await create_all(self._client, (each for each in changes if each["kind"] == "Pod"))
 
@@ -66,18 +64,18 @@ class Trial:
         with self._stage.started(self.run.scheduler) as started:
             cpu_at_first = await self._backlog(started, changes)
             times = sorted(self._witness.bound_at.values())
-            self.samples += (
-                (n, "start_to_binding", t - began) for n, t in self._witness.bound_at.items()
-            )
             self.run.bound, self.run.unbound = len(times), len(self._pending) - len(times)
-            if len(times) > 1:
+            # A scheduler that was already running has had no backlog, only our pace of creation.
+            if len(times) > 1 and times[0] > began:
                 self.run.pods_per_second = (len(times) - 1) / (times[-1] - times[0])
+                bindings = self._witness.bound_at.items()
+                self.samples += ((name, "start_to_binding", at - began) for name, at in bindings)
             if self.run.scheduler == CEILING:
                 return
             self.run.scheduled_events = await self._count_events(len(times))
             if started:
-                read_metrics(self.run, await _scrape(started))
                 cpu = cpu_seconds(started.process.pid)
+                read_metrics(self.run, await _scrape(started))
                 if times and cpu is not None and cpu_at_first is not None:
                     self.run.cpu_seconds_per_pod = (cpu - cpu_at_first) / len(times)
                 self.run.seconds_to_first_binding = times[0] - began if times else None

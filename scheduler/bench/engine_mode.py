@@ -35,6 +35,7 @@ class _Recorder(Observer):
         self.samples: Samples = []
         self.by_plugin: dict[str, float] = defaultdict(float)
         self.upkeep = 0.0
+        self.failures: dict[str, str] = {}
         self.builds: list[float] = []
 
     def kept(self, seconds: float) -> None:
@@ -45,7 +46,11 @@ class _Recorder(Observer):
 
     def decided(self, decision: Decision) -> None:
         self.samples.append((decision.pod.name, "decision", decision.seconds))
-        for step, _, seconds in decision.timings:
+        for step, status, seconds in decision.timings:
+            if status == "Error":
+                name = step.hook.name
+                why = decision.scores.failures[name] if decision.scores else decision.message
+                self.failures[name] = f"plugin {name} failed: {why}"
             self.by_plugin[step.hook.name] += seconds
 
 
@@ -96,8 +101,9 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     deleted = {each["metadata"]["name"] for each in changes if each["kind"] == "Pod"}
     remaining = (each for each in cluster() if each["metadata"]["name"] not in deleted)
     run.violations = violations(chain(remaining, pending), placed) + workload.left_out(
-        pending, placed
+        pending, placed, has_room=True
     )
+    run.violations += recorder.failures.values()
     return run, recorder.samples
 
 

@@ -1,14 +1,26 @@
-"""A user's pod template and configurations, read for a plan."""
+"""What a plan takes from the user's files and cluster."""
 
+import asyncio
+import logging
 from pathlib import Path
 from typing import Any
 
 from scheduler.bench.plan import TEMPLATE
 from scheduler.bench.workloads import Object
 from scheduler.errors import InputError
+from scheduler.framework.config import read_config
+from scheduler.kube.bulk import list_all
+from scheduler.kube.client import Client, Login
+from scheduler.kube.credentials import CredentialSource
 from scheduler.manifest.documents import read_documents
 from scheduler.manifest.objects import ObjectSet
+from scheduler.model import kinds
 from scheduler.model.strict import without_nulls
+from scheduler.plugins.registry import BUILTIN_PLUGINS
+
+logger = logging.getLogger(__name__)
+
+_LEFT_OUT = ("nodeName", "priority", "priorityClassName", "preemptionPolicy", "runtimeClassName")
 
 
 def read_template(path: Path) -> Object:
@@ -19,9 +31,13 @@ def read_template(path: Path) -> Object:
     if len(found) != 1:
         raise InputError(f"{path}: must hold one Pod or workload, not {len(found)}")
     metadata = found[0].get("metadata", {})
+    if not isinstance(metadata, dict):
+        raise InputError(f"{path}: metadata: expected a mapping")
+    for field in filter(found[0]["spec"].__contains__, _LEFT_OUT):
+        logger.warning("%s: spec.%s is left out of the benchmark's pods", path, field)
     template = {
         "metadata": {key: metadata[key] for key in ("labels", "annotations") if key in metadata},
-        "spec": {key: value for key, value in found[0]["spec"].items() if key != "nodeName"},
+        "spec": {key: value for key, value in found[0]["spec"].items() if key not in _LEFT_OUT},
     }
     try:
         pod = ObjectSet([]).read_pod(
@@ -44,6 +60,24 @@ def read_profile_config(path: Path) -> Object:
     if not isinstance(profiles, list) or len(profiles) > 1 or not isinstance(profiles[0], dict):
         raise InputError(f"{path}: profiles: the benchmark takes one profile")
     return config | {"profiles": [{k: v for k, v in profiles[0].items() if k != "schedulerName"}]}
+
+
+def refuse_python_plugins(config: Object, path: Path) -> None:
+    """For a configuration that kube-scheduler is to read."""
+    try:
+        read_config(config, BUILTIN_PLUGINS)
+    except InputError as error:
+        raise InputError(
+            f"{path}: kube-scheduler cannot read this (see --kube-scheduler-config): {error}"
+        ) from None
+
+
+def count_nodes(cluster: CredentialSource) -> int:
+    async def count() -> int:
+        async with Client(Login(cluster)) as client:
+            return len(await list_all(client, kinds.NODE))
+
+    return asyncio.run(count())
 
 
 def _template_of(item: Any) -> Object | None:

@@ -57,16 +57,9 @@ class Output:
         unfinished = self.folder / "results.json.part"
         unfinished.write_bytes(msgspec.json.format(msgspec.json.encode(results)))
         unfinished.replace(self.folder / "results.json")
+        where = f"{run.workload} on {run.size.nodes} nodes and {run.size.running} pods"
         logger.info(
-            "%s on %d nodes and %d pods, %s, %s: %s pods/s",
-            *(
-                run.workload,
-                run.size.nodes,
-                run.size.running,
-                run.mode,
-                run.scheduler,
-                number(run.pods_per_second),
-            ),
+            "%s, %s, %s: %s pods/s", where, run.mode, run.scheduler, number(run.pods_per_second)
         )
 
     def write_report(self) -> None:
@@ -85,20 +78,22 @@ class Output:
 
 
 def facts(results: Results) -> list[str]:
-    size, hardware = results.plan.size, results.hardware
+    plan, size, hardware = results.plan, results.plan.size, results.hardware
+    repeats = {
+        "engine": f"{plan.engine_repeats} on the engine",
+        "e2e": f"{plan.repeats} end to end",
+    }
+    versions = ", ".join(map(" ".join, results.versions.items()))
     faults = [
-        f"{run.scheduler} on {run.workload}: {fault}"
-        for run in results.runs
-        for fault in run.violations or ()
+        f"{r.scheduler} on {r.workload}: {fault}" for r in results.runs for fault in r.violations
     ]
     return [
         f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
-        f"{size.pending:,} pending. Seed {results.seed}, "
-        f"repeats: {results.plan.engine_repeats} on the engine, {results.plan.repeats} end to end.",
-        f"{hardware['cores']} cores of {hardware['cpu']}; "
-        + ", ".join(map(" ".join, results.versions.items()))
-        + ".",
-        f"{len(faults)} PLACEMENTS FAILED THE CHECK, such as {faults[0]}"
+        f"{size.pending:,} pending. Seed {results.seed}. "
+        f"Repeats: {', '.join(repeats[mode] for mode in plan.modes)}.",
+        *(f"With {each}." for each in plan.departures()),
+        f"{hardware['cores']} cores of {hardware['cpu']}; {versions}.",
+        f"THE CHECK FOUND {len(faults)} FAULTS. The first: {faults[0]}"
         if faults
         else "Every placement passed the independent check.",
     ]

@@ -1,5 +1,7 @@
 """What a benchmark runs."""
 
+import json
+import os
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +23,7 @@ WORKLOADS = (
     "unique",
     "mixed",
 )
+_USUAL_RATE = 20.0
 _COMMON = ("plain", "required", "preferred", "spread")
 
 
@@ -44,7 +47,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     size: Size
     workloads: tuple[str, ...]
     modes: tuple[Mode, ...] = ("engine", "e2e")
-    rate: float = 20
+    rate: float = _USUAL_RATE
     repeats: int
     engine_repeats: int
     seed: int = 0
@@ -56,6 +59,18 @@ class Plan(Struct, frozen=True, kw_only=True):
     config: dict[str, Any] = {}
     kube_config: dict[str, Any] = {}
     plugins: tuple[str, ...] = ()
+    existing_cluster: bool = False
+
+    def departures(self) -> list[str]:
+        """How this differs from the method that the targets assume."""
+        settings = {
+            "an existing cluster": self.existing_cluster,
+            f"Tessera's configuration {json.dumps(self.config)}": self.config,
+            f"kube-scheduler's configuration {json.dumps(self.kube_config)}": self.kube_config,
+            f"the plugins {', '.join(map(os.path.basename, self.plugins))}": self.plugins,
+            f"{self.rate:g} arrivals a second": self.rate != _USUAL_RATE,
+        }
+        return [text for text, applies in settings.items() if applies]
 
     def cases(self) -> list[Case]:
         return list(dict.fromkeys(self._cases()))

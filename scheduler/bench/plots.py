@@ -21,18 +21,17 @@ def cost_against_size(results: Results) -> str | None:
                 and case.workload in swept
                 and getattr(case.size, fixed) == getattr(base, fixed)
             ):
-                line = lines.setdefault((case.workload, scheduler, case.mode), {})
-                line[getattr(case.size, varied)] = mean * 1e3
+                line = lines.setdefault((scheduler, case.mode, case.workload), {})
+                line[max(getattr(case.size, varied), 1)] = mean * 1e3
         if any(len(points) > 1 for points in lines.values()):
             panels[label] = [
                 Curve(
                     f"{workload}: {scheduler} ({mode})",
                     points,
                     swept.index(workload),
-                    scheduler != TESSERA,
+                    "o-" if mode == "engine" else "^:" if scheduler == TESSERA else "s--",
                 )
-                for (workload, scheduler, mode), points in sorted(lines.items())
-                if len(points) > 1 or scheduler != TESSERA
+                for (scheduler, mode, workload), points in sorted(lines.items())
             ]
     return (
         curves(panels, "The cost of a decision as the cluster grows", "mean decision, ms")

@@ -56,7 +56,8 @@ class Run(Struct, kw_only=True):
     peak_memory_bytes: int | None = None
     seconds_to_first_binding: float | None = None
     scheduled_events: int | None = None
-    violations: list[str] | None = None
+    violations: list[str] = []
+    """Wrong placements and failed plugins. The ceiling is not checked."""
 
 
 Samples = list[tuple[str, str, float]]

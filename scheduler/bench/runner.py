@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import multiprocessing
+import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from scheduler.bench.plan import Case, Plan
 from scheduler.bench.results import Results, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
 from scheduler.bench.workloads import Workload
-from scheduler.errors import InputError
+from scheduler.errors import InputError, TesseraError
 from scheduler.kube.client import Client, Login
 from scheduler.kube.credentials import CredentialSource
 from scheduler.sandbox.binaries import find_binaries
@@ -26,10 +27,10 @@ logger = logging.getLogger(__name__)
 OnRun = Callable[[Run, Samples], None]
 
 
-def check_plan(plan: Plan, *, existing_cluster: bool) -> None:
+def check_plan(plan: Plan) -> None:
     for case in plan.cases():
         workload = Workload(case.workload, case.size, plan.seed)
-        if not existing_cluster or case.mode == "engine":
+        if not plan.existing_cluster or case.mode == "engine":
             workload.check_size()
         elif workload.needs_own_cluster or case.size.nodes != plan.size.nodes:
             raise InputError(f"{case.workload}: this needs nodes, namespaces or owners of its own")
@@ -42,15 +43,35 @@ def run_plan(
     plan = results.plan
     engine_cases, e2e_cases = ([c for c in plan.cases() if c.mode == m] for m in ("engine", "e2e"))
     folder = find_binaries(binaries) if e2e_cases and cluster is None else None
-    context = multiprocessing.get_context("spawn")
     # Repeats are outermost, so that a slow minute of the machine's does not fall on one case.
     for repeat in range(plan.engine_repeats):
         for case in engine_cases:
-            with ProcessPoolExecutor(1, context) as pool:
-                on_run(*pool.submit(run_engine, plan, case, repeat).result())
+            on_run(*_in_a_fresh_process(plan, case, repeat))
     if e2e_cases:
         with _stage(plan, folder, cluster) as stage:
             asyncio.run(_run_end_to_end(stage, e2e_cases, results, on_run))
+
+
+def _in_a_fresh_process(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
+    # The child inherits this, so that Ctrl-C reaches only us, and we end it.
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        pool = multiprocessing.get_context("spawn").Pool(1, _print_to_stderr)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    with pool:
+        workers = multiprocessing.active_children()
+        outcome = pool.apply_async(run_engine, (plan, case, repeat))
+        while not outcome.ready():
+            if not all(each.is_alive() for each in workers):
+                raise TesseraError(f"{case.workload}: the engine's process died; is memory short?")
+            outcome.wait(0.5)
+        return outcome.get()
+
+
+def _print_to_stderr() -> None:
+    """What a plugin prints must not mix with the results."""
+    sys.stdout = sys.stderr
 
 
 @contextmanager

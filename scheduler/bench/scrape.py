@@ -22,6 +22,8 @@ def read_metrics(run: Run, text: str) -> None:
             totals[name] += value
             if name == f"{_DECISION}_bucket":
                 buckets[float(labels["le"])] = value
+            elif name == "tessera_plugin_errors_total" and value:
+                run.violations.append(f"plugin {labels['plugin']} failed {value:.0f} times")
             elif name == f"{_PLUGIN}_sum" and labels["extension_point"] != "Bind":
                 by_plugin[labels["plugin"]] += value
     if decisions := totals[f"{_DECISION}_count"]:

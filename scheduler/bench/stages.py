@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import secrets
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from scheduler.bench.plan import TEMPLATE, Plan
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA
 from scheduler.bench.settling import settled_pods
 from scheduler.bench.workloads import MEASURED, Object, Workload
-from scheduler.errors import ClusterError
+from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import create_all, list_all
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
@@ -23,8 +24,9 @@ from scheduler.model import kinds
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.processes import Processes, free_ports, kill
 
+logger = logging.getLogger(__name__)
+
 _UNLIMITED = {"qps": 5000, "burst": 5000}
-_NO_PREEMPTION = {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ class Started:
 
 class Stage(ABC):
     schedulers: tuple[str, ...]
-    has_room: bool
-    """Whether every pod of a built-in workload is sure to fit."""
+    own_cluster: bool
     scope = "bench"
 
     def __init__(self, plan: Plan, source: CredentialSource, processes: Processes) -> None:
@@ -100,7 +101,7 @@ class Stage(ABC):
 
 class SandboxStage(Stage):
     schedulers = (KUBE_SCHEDULER, TESSERA, CEILING)
-    has_room = True
+    own_cluster = True
 
     def __init__(self, plan: Plan, plane: ControlPlane) -> None:
         super().__init__(plan, CredentialSource(plane.kubeconfig), plane.processes)
@@ -164,7 +165,7 @@ class ExistingStage(Stage):
     """kube-scheduler here is the cluster's own, so only what a watch can see of it is measured."""
 
     schedulers = (KUBE_SCHEDULER, TESSERA)
-    has_room = False
+    own_cluster = False
 
     def __init__(self, plan: Plan, source: CredentialSource, processes: Processes) -> None:
         super().__init__(plan, source, processes)
@@ -178,9 +179,11 @@ class ExistingStage(Stage):
     async def fill(self, client: Client, workload: Workload) -> None:
         if not self._namespace_created:
             self._namespace_created = True
+            logger.info("using the namespace %s on %s", self.scope, self.source.load().server)
             await create_all(client, workload.namespaces())
-            await self._until_pods_are_admitted(client, workload.pending()[0])
-        await create_all(client, settled_pods(workload, await self.objects(client)))
+        objects = await self.objects(client)
+        _refuse_to_outrank(await self._admitted(client, workload.pending()[0]), objects)
+        await create_all(client, settled_pods(workload, objects))
 
     async def clear(self, client: Client, workload: Workload, *, measured_only: bool) -> None:
         query = {"labelSelector": MEASURED} if measured_only else {}
@@ -198,21 +201,24 @@ class ExistingStage(Stage):
         if self._namespace_created:
             await client.request("DELETE", path_of(kinds.NAMESPACE, name=self.scope))
 
-    async def _until_pods_are_admitted(self, client: Client, pod: Object) -> None:
-        """A new namespace gets its default ServiceAccount a moment later."""
-        for tries_left in reversed(range(50)):
+    async def _admitted(self, client: Client, pod: Object) -> Object:
+        """A dry run. A new namespace gets its default ServiceAccount only a moment later."""
+        for _ in range(50):
             try:
-                await client.request("POST", self._pods, pod, query={"dryRun": "All"})
-                return
+                reply = await client.request("POST", self._pods, pod, query={"dryRun": "All"})
+                return dict(json.loads(reply))
             except ClusterError as error:
-                if not tries_left or "serviceaccount" not in str(error):
+                if "serviceaccount" not in str(error):
                     raise
                 await asyncio.sleep(0.2)
+        raise ClusterError(f"the namespace {self.scope} got no default ServiceAccount")
 
-    def _tessera_config(self) -> Object:
-        """Nothing outside the namespace may be evicted."""
-        config = super()._tessera_config()
-        [profile] = config.get("profiles") or [{}]
-        return config | {
-            "profiles": [profile | {"plugins": profile.get("plugins", {}) | _NO_PREEMPTION}]
-        }
+
+def _refuse_to_outrank(pod: Object, objects: list[Object]) -> None:
+    """Either scheduler would evict a pod of lower priority to make room."""
+    for other in (each for each in objects if each["kind"] == "Pod"):
+        if other["spec"].get("priority", 0) < pod["spec"].get("priority", 0):
+            name = "{namespace}/{name}".format(**other["metadata"])
+            raise InputError(
+                f"the benchmark's pods could preempt {name}, which has a lower priority"
+            )

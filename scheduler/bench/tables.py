@@ -1,138 +1,109 @@
 """The results as tables, for the terminal and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from scheduler.bench.plan import Case
+from scheduler.bench.plan import Case, Mode
 from scheduler.bench.results import TESSERA, Results, Run
 from scheduler.bench.summary import Measure, Summary, decision, throughput
 from scheduler.report.page import Table
+
+_Columns = Mapping[str, tuple[Measure, float]]
+"""By heading, what to show and the factor to its unit."""
 
 _MILLI, _MICRO, _MEGA = 1e3, 1e6, 1e-6
 _NOTABLE_SECONDS = 2e-6
 
 
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def number(value: float | None, scale: float = 1) -> str:
+    if value is None:
+        return "-"
+    return f"{value * scale:,.0f}" if value * scale >= 100 else f"{value * scale:.3g}"
 
 
 def tables(results: Results) -> list[Table]:
-    summary, size = Summary(results.runs), results.plan.size
-    main = [(case, scheduler) for case, scheduler in summary if case.size == size]
-    ours = [(case, scheduler) for case, scheduler in main if scheduler == TESSERA]
+    main = [run for run in results.runs if run.size == results.plan.size]
 
-    def table(
-        title: str, rows: list[tuple[Case, str]], columns: Mapping[str, tuple[Measure, float]]
-    ) -> Table:
-        def cell(case: Case, scheduler: str, measure: Measure, scale: float) -> str:
-            value, values = (
-                summary.median(case, scheduler, measure),
-                summary.values(case, scheduler, measure),
-            )
-            text = number(None if value is None else value * scale)
-            if len(values) > 1 and measure in (throughput, decision):
-                return f"{text} ({number(min(values) * scale)}-{number(max(values) * scale)})"
-            return text
+    def where(wanted: Callable[[Run], object]) -> Summary:
+        return Summary(filter(wanted, main))
 
-        return Table(
-            title,
-            ["WORKLOAD", "MODE", "SCHEDULER", *columns],
-            [
-                [c.workload, c.mode, s, *(cell(c, s, *column) for column in columns.values())]
-                for c, s in rows
-            ],
-        )
-
-    def quantiles(field: str) -> dict[str, tuple[Measure, float]]:
-        return {
-            name.upper(): (partial(_quantile, field, name), _MILLI)
-            for name in ("p50", "p90", "p99")
-        }
-
-    plugins = {
-        name: (partial(_plugin_seconds, name), _MICRO)
-        for run in results.runs
-        for name, seconds in run.plugin_seconds_per_pod.items()
-        if seconds > _NOTABLE_SECONDS and run.size == size and run.mode == ours[0][0].mode
+    speed: _Columns = {
+        "PODS/S": (throughput, 1),
+        "UNBOUND": (lambda run: run.unbound, 1),
+        "MEAN": (decision, _MILLI),
     }
-    live = [(c, s) for c, s in main if summary.values(c, s, lambda run: run.scheduled_events)]
+    process: _Columns = {
+        "CPU MS/POD": (lambda run: run.cpu_seconds_per_pod, _MILLI),
+        "PEAK MB": (lambda run: run.peak_memory_bytes, _MEGA),
+        "FIRST BINDING S": (lambda run: run.seconds_to_first_binding, 1),
+        "EVENTS": (lambda run: run.scheduled_events, 1),
+    }
+    counts: _Columns = {
+        "UPKEEP/POD": (lambda run: run.upkeep_seconds_per_pod, _MICRO),
+        "FIRST USES": (lambda run: run.first_uses, 1),
+        "EACH": (lambda run: run.first_use_seconds, _MICRO),
+    }
     every = [
-        table(
-            "Throughput, and decision time in ms: the median of the repeats, and their range",
-            main,
-            {
-                "PODS/S": (throughput, 1),
-                "UNBOUND": (lambda run: run.unbound, 1),
-                "MEAN": (decision, _MILLI),
-                **quantiles("decision"),
-            },
+        _by_run(
+            "Throughput, and decision time in ms (medians of the repeats, with their range)",
+            Summary(main),
+            {**speed, **_quantiles("decision")},
         ),
-        table(
+        _by_run(
             f"Creation to binding at {results.plan.rate:g} pods/s, in ms",
-            live,
-            quantiles("creation_to_binding"),
+            where(lambda run: run.creation_to_binding),
+            _quantiles("creation_to_binding"),
         ),
-        table(
-            "What the process cost",
-            [row for row in main if summary.values(*row, lambda run: run.cpu_seconds_per_pod)],
-            {
-                "CPU MS/POD": (lambda run: run.cpu_seconds_per_pod, _MILLI),
-                "PEAK MB": (lambda run: run.peak_memory_bytes, _MEGA),
-                "FIRST BINDING S": (lambda run: run.seconds_to_first_binding, 1),
-                "EVENTS": (lambda run: run.scheduled_events, 1),
-            },
-        ),
-        table(
-            "What the counts cost, in µs",
-            ours,
-            {
-                "UPKEEP/POD": (lambda run: run.upkeep_seconds_per_pod, _MICRO),
-                "FIRST USES": (lambda run: run.first_uses, 1),
-                "EACH": (lambda run: run.first_use_seconds, _MICRO),
-            },
-        ),
-        _transposed(
-            table(
-                "Time by plugin, in µs a pod",
-                [r for r in ours if r[0].mode == ours[0][0].mode],
-                plugins,
-            )
-        ),
-        _sweeps(summary),
+        _by_run("What the process cost", where(lambda run: run.peak_memory_bytes), process),
+        _by_run("What the counts cost, in µs", where(lambda run: run.scheduler == TESSERA), counts),
+        *(_by_plugin(main, mode) for mode in results.plan.modes),
+        _sweeps(Summary(run for run in results.runs if run.decision)),
         _targets(results),
     ]
     return [each for each in every if each.rows]
 
 
-def _quantile(field: str, name: str, run: Run) -> float | None:
-    return getattr(getattr(run, field), name, None)
+def _by_run(title: str, summary: Summary, columns: _Columns) -> Table:
+    def cells(case: Case, scheduler: str) -> Iterator[str]:
+        for measure, scale in columns.values():
+            text = number(summary.median(case, scheduler, measure), scale)
+            values = summary.values(case, scheduler, measure)
+            if len(values) > 1 and measure in (throughput, decision):
+                text += f" ({number(min(values), scale)}-{number(max(values), scale)})"
+            yield text
+
+    rows = [[case.workload, case.mode, who, *cells(case, who)] for case, who in summary]
+    return Table(title, ["WORKLOAD", "MODE", "SCHEDULER", *columns], rows)
 
 
-def _plugin_seconds(plugin: str, run: Run) -> float | None:
-    return run.plugin_seconds_per_pod.get(plugin)
+def _quantiles(field: str) -> _Columns:
+    def quantile(name: str, run: Run) -> float | None:
+        return getattr(getattr(run, field), name, None)
+
+    return {name.upper(): (partial(quantile, name), _MILLI) for name in ("p50", "p90", "p99")}
 
 
-def _transposed(table: Table) -> Table:
-    workloads, *rest = zip(table.header, *table.rows)
-    mode = f" ({table.rows[0][1]})" if table.rows else ""
-    return Table(table.title + mode, ["PLUGIN", *workloads[1:]], rest[2:])
+def _by_plugin(runs: list[Run], mode: Mode) -> Table:
+    def seconds(plugin: str, run: Run) -> float | None:
+        return run.plugin_seconds_per_pod.get(plugin)
+
+    timed = [run for run in runs if run.mode == mode and run.plugin_seconds_per_pod]
+    summary, rows = Summary(timed), []
+    for plugin in dict.fromkeys(name for run in timed for name in run.plugin_seconds_per_pod):
+        medians = [summary.median(*key, partial(seconds, plugin)) for key in summary]
+        if any(each and each > _NOTABLE_SECONDS for each in medians):
+            rows.append([plugin, *(number(each, _MICRO) for each in medians)])
+    header = ["PLUGIN", *(case.workload for case, _ in summary)]
+    return Table(f"Time by plugin, in µs a pod ({mode})", header, rows)
 
 
 def _sweeps(summary: Summary) -> Table:
-    swept = [
-        (case, scheduler)
-        for case, scheduler in summary
-        if summary.values(case, scheduler, decision)
-    ]
-    sizes = sorted({case.size for case, _ in swept}, key=lambda size: (size.nodes, size.running))
-    lines = dict.fromkeys((case.workload, case.mode, scheduler) for case, scheduler in swept)
+    sizes = sorted({case.size for case, _ in summary}, key=lambda size: (size.nodes, size.running))
     rows = []
-    for workload, mode, scheduler in lines:
+    for workload, mode, scheduler in dict.fromkeys((c.workload, c.mode, s) for c, s in summary):
         means = [summary.median(Case(mode, workload, size), scheduler, decision) for size in sizes]
         if sum(mean is not None for mean in means) > 1:
-            rows.append(
-                [workload, mode, scheduler, *(number(mean and mean * _MILLI) for mean in means)]
-            )
+            rows.append([workload, mode, scheduler, *(number(mean, _MILLI) for mean in means)])
     header = ["WORKLOAD", "MODE", "SCHEDULER", *(f"{size.nodes}/{size.running}" for size in sizes)]
     return Table("Mean decision in ms, by nodes/running pods", header, rows)
 
@@ -140,12 +111,12 @@ def _sweeps(summary: Summary) -> Table:
 def _targets(results: Results) -> Table:
     rows = [
         [
-            t.name,
-            t.workload,
-            number(t.ratio),
-            f"{'>=' if t.at_least else '<='} {t.limit:g}",
-            "met" if t.met else "MISSED",
+            target.name,
+            target.workload,
+            number(target.ratio),
+            f"{'>=' if target.at_least else '<='} {target.limit:g}",
+            "met" if target.met else "MISSED",
         ]
-        for t in results.targets
+        for target in results.targets
     ]
     return Table("Targets", ["RATIO", "WORKLOAD", "MEASURED", "TARGET", "RESULT"], rows)

@@ -14,8 +14,8 @@ _INTER_POD = ("required", "preferred")
 
 
 def evaluate(plan: Plan, summary: Summary) -> list[Target]:
-    """Those that the runs so far can judge. None, for another size of cluster."""
-    if plan.size != PRESETS["reference"].size:
+    """Those that the runs so far can judge. None, for another size or method."""
+    if plan.size != PRESETS["reference"].size or plan.departures():
         return []
     targets = [target for workload in plan.workloads for target in _of(workload, plan, summary)]
     names = list(dict.fromkeys(target.name for target in targets))

@@ -10,11 +10,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache
+from itertools import combinations
 from typing import Any
 
 Object = Mapping[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_ANY_ADDRESS = "0.0.0.0"
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _SCALES: dict[str, Fraction | int] = {
     "": 1,
     "n": Fraction(1, 10**9),
@@ -32,6 +35,8 @@ def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
     faults = [
         f"{pod['metadata']['name']}: {why}" for pod in subjects for why in cluster.faults(pod)
     ]
+    on_nodes = {pod["metadata"]["name"] for pod in subjects}
+    faults += (f"{name}: is on no node that exists" for name in placed if name not in on_nodes)
     for name in sorted({pod["spec"]["nodeName"] for pod in subjects}):
         faults += (f"{name}: {why}" for why in cluster.node_faults(name))
     return faults
@@ -59,20 +64,22 @@ class _Cluster:
         used = sum(map(_requests, pods), Counter({"pods": len(pods)}))
         room = _amounts(self.nodes[name]["status"]["allocatable"])
         yield from (f"{resource} is overcommitted" for resource in used - room)
-        ports = Counter(
-            (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP"))
+        ports = [
+            (port["hostPort"], port.get("protocol", "TCP"), port.get("hostIP", _ANY_ADDRESS))
             for pod in pods
             for container in pod["spec"]["containers"]
             for port in container.get("ports", ())
             if port.get("hostPort")
-        )
-        yield from (f"port {port[0]} is used twice" for port, uses in ports.items() if uses > 1)
+        ]
+        for one, other in combinations(ports, 2):
+            if one[:2] == other[:2] and (one == other or _ANY_ADDRESS in (one[2], other[2])):
+                yield f"port {one[0]} is used twice"
 
     def faults(self, pod: Object) -> Iterator[str]:
         node = self.nodes[pod["spec"]["nodeName"]]
         if not _wants(pod, node):
             yield "node affinity is broken"
-        if not _tolerates(pod, node):
+        if not _tolerates(pod, node, [_CORDON] * node.get("spec", {}).get("unschedulable", False)):
             yield "a taint is not tolerated"
         for key in self.anti_keys:
             for other in self._neighbours(pod, key):
@@ -125,7 +132,7 @@ class _Cluster:
     def _matches(self, term: Object, owner: Object, other: Object) -> bool:
         namespace, by_label = other["metadata"]["namespace"], term.get("namespaceSelector")
         listed = term.get("namespaces") or [owner["metadata"]["namespace"]] * (by_label is None)
-        return _selects(term.get("labelSelector"), _labels(other)) and (
+        return _selects(_selector(term, owner), _labels(other)) and (
             namespace in listed or _selects(by_label, self.namespaces.get(namespace, {}))
         )
 
@@ -133,7 +140,8 @@ class _Cluster:
         """By domain, how far above the emptiest one it is."""
         spec, namespace, key = pod["spec"], pod["metadata"]["namespace"], constraint["topologyKey"]
         inputs = [spec.get(each) for each in ("nodeSelector", "affinity", "tolerations")]
-        question = json.dumps([namespace, constraint, inputs])
+        selector = _selector(constraint, pod)
+        question = json.dumps([namespace, constraint, selector, inputs])
         if question not in self._skews:
             counts: Counter[str | None] = Counter()
             for name, node in self.nodes.items():
@@ -144,7 +152,7 @@ class _Cluster:
                 ):
                     counts[_labels(node)[key]] += sum(
                         other["metadata"]["namespace"] == namespace
-                        and _selects(constraint.get("labelSelector") or None, _labels(other))
+                        and _selects(selector or None, _labels(other))
                         for other in self._by_domain("")[name]
                     )
             lowest = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
@@ -158,6 +166,20 @@ def _labels(item: Object) -> Mapping[str, str]:
 
 def _terms(pod: Object, kind: str) -> Any:
     return pod["spec"].get("affinity", {}).get(kind, {}).get(_REQUIRED, [])
+
+
+def _selector(term: Object, owner: Object) -> Object | None:
+    """With its label keys filled in. Doing that again after the API server changes nothing."""
+    selector: Object | None = term.get("labelSelector")
+    keyed = [
+        {"key": key, "operator": operator, "values": [_labels(owner)[key]]}
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in term.get(field, ())
+        if key in _labels(owner)
+    ]
+    if selector is None or not keyed:
+        return selector
+    return {**selector, "matchExpressions": [*selector.get("matchExpressions", ()), *keyed]}
 
 
 def _holds(expression: Object, labels: Mapping[str, str]) -> bool:
@@ -192,7 +214,7 @@ def _wants(pod: Object, node: Object) -> bool:
     )
 
 
-def _tolerates(pod: Object, node: Object) -> bool:
+def _tolerates(pod: Object, node: Object, more_taints: Iterable[Object] = ()) -> bool:
     return all(
         taint["effect"] == "PreferNoSchedule"
         or any(
@@ -203,13 +225,15 @@ def _tolerates(pod: Object, node: Object) -> bool:
             )
             for each in pod["spec"].get("tolerations", ())
         )
-        for taint in node.get("spec", {}).get("taints", ())
+        for taint in (*node.get("spec", {}).get("taints", ()), *more_taints)
     )
 
 
 def _requests(pod: Object) -> Counter[str]:
     def of(holder: Object) -> Counter[str]:
-        return _amounts(holder.get("resources", {}).get("requests", {}))
+        resources = holder.get("resources", {})
+        implied = resources.get("limits", {}) if holder is not pod["spec"] else {}
+        return _amounts(implied | resources.get("requests", {}))
 
     running: Counter[str] = Counter()
     peak: Counter[str] = Counter()

@@ -1,7 +1,7 @@
 """The objects of each workload. A seed repeats them."""
 
 import json
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from random import Random
 from typing import Any
 
@@ -40,16 +40,27 @@ class Workload:
     def check_size(self) -> None:
         size = self.size
         total = size.running + size.pending + size.arrivals
-        if total > _MOST_PODS_PER_NODE * size.nodes:
-            raise InputError(f"{total} pods are too many for {size.nodes} nodes; raise --nodes")
+        if size.nodes < len(ZONES) * _POOLS:
+            raise InputError(
+                f"{size.nodes} nodes are too few: the workloads need {len(ZONES) * _POOLS}"
+            )
+        # A group is held to one zone or pool, and there may be too few groups to fill them evenly.
+        parts = (
+            len(ZONES)
+            if "affinity" in self._rules
+            else _POOLS
+            if "node-affinity" in self._rules
+            else 1
+        )
+        fullest = total * -(-size.groups // parts) / size.groups
+        if fullest > _MOST_PODS_PER_NODE * (size.nodes // parts):
+            raise InputError(f"{self.name}: {total} pods are too many for {size.nodes} nodes")
         one_per_node = {"required", "namespace-selector", "unique"} & set(self._rules)
         if one_per_node and -(-total // size.groups) + 2 > size.nodes:
             raise InputError(
                 f"{self.name}: a group of {total // size.groups} pods needs more than "
                 f"{size.nodes} nodes; raise --nodes or --groups"
             )
-        if size.nodes < len(ZONES) * _POOLS:
-            raise InputError(f"--nodes must be at least {len(ZONES) * _POOLS}")
 
     def nodes(self) -> Iterator[Object]:
         return map(self._node, range(self.size.nodes))
@@ -95,24 +106,30 @@ class Workload:
             for i in range(self.size.arrivals)
         ]
 
-    def left_out(self, pods: Iterable[Object], placed: Container[str]) -> list[str]:
-        """A built-in workload has room for every pod but the hopeless ones."""
+    def left_out(
+        self, pods: Iterable[Object], placed: Collection[str], *, has_room: bool
+    ) -> list[str]:
+        """On nodes of its own, a built-in workload has room for all but its hopeless pods."""
+        if self.name == TEMPLATE or not has_room:
+            return [] if placed else ["no pod fitted, so nothing was measured"]
+        expected = (p["metadata"] for p in pods if "hopeless" not in p["metadata"]["labels"])
         return [
-            f"{pod['metadata']['name']}: was not placed"
-            for pod in pods
-            if self.name != TEMPLATE
-            if pod["metadata"]["name"] not in placed and "hopeless" not in pod["metadata"]["labels"]
+            f"{each['name']}: was not placed" for each in expected if each["name"] not in placed
         ]
 
-    def churn(self) -> list[Object]:
-        """Running pods to delete and nodes to update, one for every few bindings."""
+    def churn(self, trial: str = "only") -> list[Object]:
+        """Running pods to delete and nodes to update, one for every few bindings.
+
+        Each trial sets labels of its own: setting a label to the value that it has is no change.
+        """
         if self.name != "mixed":
             return []
         random, count = Random(self._seed), self.size.pending // _CHANGE_EVERY
         plain = [pod for pod in self.running() if pod["metadata"]["labels"]["rule"] == "plain"]
         changes = random.sample(plain, min(count // 2, len(plain)))
         changes += (
-            self._node(random.randrange(self.size.nodes), patch=str(i)) for i in range(count // 2)
+            self._node(random.randrange(self.size.nodes), patch=f"{trial}-{i}")
+            for i in range(count // 2)
         )
         random.shuffle(changes)
         return changes

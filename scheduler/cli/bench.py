@@ -24,6 +24,7 @@ from scheduler.telemetry.logs import configure_logging, printable
 if TYPE_CHECKING:
     from scheduler.bench.plan import Plan
     from scheduler.bench.results import Results
+    from scheduler.kube.credentials import CredentialSource
 
 Preset = StrEnum("Preset", ["small", "reference"])
 Modes = StrEnum("Modes", ["engine", "e2e", "both"])
@@ -31,7 +32,7 @@ Modes = StrEnum("Modes", ["engine", "e2e", "both"])
 
 def bench(
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, reference about 25.")
+        Preset, Option(help="small takes about 2 minutes, reference about 30.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
@@ -84,76 +85,100 @@ def bench(
     """Measure what scheduling rules cost, here and in kube-scheduler."""
     from msgspec import structs
 
-    from scheduler.bench.inputs import read_profile_config, read_template
-    from scheduler.bench.plan import PRESETS, TEMPLATE, WORKLOADS
+    from scheduler.bench import inputs
+    from scheduler.bench.plan import PRESETS, TEMPLATE
     from scheduler.kube.credentials import CredentialSource
     from scheduler.manifest.configuration import load_config
-    from scheduler.model.strict import suggestion
 
     configure_logging("info")
-    if (kubeconfig or context) and not existing_cluster:
-        raise InputError("--kubeconfig and --context need --existing-cluster")
-    if existing_cluster and (kube_scheduler_config or score_all):
-        raise InputError("an existing cluster's kube-scheduler cannot be configured from here")
-    base = PRESETS[preset]
-    names = [
-        name
-        for each in workload or ()
-        for name in (WORKLOADS if each == "all" else each.split(","))
-    ]
-    for name in set(names) - set(WORKLOADS):
-        raise InputError(f"--workload: there is no {name}{suggestion(name, WORKLOADS)}")
-    chosen = tuple(dict.fromkeys(names + [TEMPLATE] * bool(template)))
+    modes = (Modes.e2e.value,) if existing_cluster and mode is Modes.both else _modes(mode)
+    sweep_modes = _modes(sweep_mode) if sweep_mode else modes[:1]
+    for wrong, message in (
+        (
+            (kubeconfig or context) and not existing_cluster,
+            "--kubeconfig and --context need --existing-cluster",
+        ),
+        (existing_cluster and mode is Modes.engine, "--mode engine uses no cluster"),
+        (
+            existing_cluster and running is None,
+            "--existing-cluster creates real pods: say how many with --running",
+        ),
+        (
+            existing_cluster and (nodes or kube_scheduler_config or score_all),
+            "an existing cluster's nodes and kube-scheduler cannot be set from here",
+        ),
+        (not set(sweep_modes) <= set(modes), "--sweep-mode must be within --mode"),
+    ):
+        if wrong:
+            raise InputError(message)
+    chosen = _workloads(workload or []) + (TEMPLATE,) * bool(template)
     load_config(config, plugin or ())
-    ours = read_profile_config(config) if config else {}
-    theirs = read_profile_config(kube_scheduler_config) if kube_scheduler_config else ours
-    sizes = _given(nodes=nodes, running=running, groups=groups, pending=pending, arrivals=arrivals)
-    # A preset's sweeps belong to its own size.
-    swept = () if sizes else None
-    plan = structs.replace(
-        base,
-        size=structs.replace(base.size, **sizes),
-        modes=_modes(mode),
-        sweep_modes=_modes(
-            sweep_mode
-            or (Modes.e2e if mode is Modes.e2e and (sweep_nodes or sweep_running) else Modes.engine)
-        ),
-        seed=seed,
-        config=ours,
-        kube_config=theirs | ({"percentageOfNodesToScore": 100} if score_all else {}),
-        plugins=tuple(str(path.resolve()) for path in plugin or ()),
-        **_given(
-            workloads=chosen or None,
-            sweep_workloads=chosen or None,
-            template=template and read_template(template),
-            rate=rate,
-            repeats=repeats,
-            engine_repeats=repeats,
-            sweep_nodes=_numbers(sweep_nodes, "--sweep-nodes", swept),
-            sweep_running=_numbers(sweep_running, "--sweep-running", swept),
-        ),
-    )
+    kube_config = {}
+    if (path := kube_scheduler_config or config) and "e2e" in modes and not existing_cluster:
+        inputs.refuse_python_plugins(kube_config := inputs.read_profile_config(path), path)
     cluster = CredentialSource(kubeconfig, context) if existing_cluster else None
-    results = _run(plan, out or Path(time.strftime("bench-%Y%m%d-%H%M%S")), binaries, cluster)
+    if cluster:
+        nodes = inputs.count_nodes(cluster)
+
+    plan = PRESETS[preset]
+    if nodes or running is not None or groups or "engine" not in modes:
+        plan = structs.replace(plan, sweep_nodes=(), sweep_running=())  # they suit its own size
+    sizes = _given(nodes=nodes, running=running, groups=groups, pending=pending, arrivals=arrivals)
+    changes = _given(
+        size=structs.replace(plan.size, **sizes),
+        workloads=chosen or None,
+        template=template and inputs.read_template(template),
+        modes=modes,
+        rate=rate,
+        repeats=repeats,
+        engine_repeats=repeats,
+        seed=seed,
+        sweep_workloads=chosen or None,
+        sweep_modes=sweep_modes,
+        sweep_nodes=_numbers(sweep_nodes, "--sweep-nodes"),
+        sweep_running=_numbers(sweep_running, "--sweep-running"),
+        config=config and inputs.read_profile_config(config),
+        kube_config=kube_config | ({"percentageOfNodesToScore": 100} if score_all else {}),
+        plugins=tuple(str(each.resolve()) for each in plugin or ()),
+        existing_cluster=existing_cluster,
+    )
+    folder = out or Path(time.strftime("bench-%Y%m%d-%H%M%S"))
+    results = _run(structs.replace(plan, **changes), folder, binaries, cluster)
     _print(results, output)
     if any(run.violations for run in results.runs):
         raise typer.Exit(1)
 
 
-def _run(plan: "Plan", folder: Path, binaries: Path | None, cluster: Any) -> "Results":
+def _run(
+    plan: "Plan", folder: Path, binaries: Path | None, cluster: "CredentialSource | None"
+) -> "Results":
     from scheduler.bench.output import Output
     from scheduler.bench.results import new_results
     from scheduler.bench.runner import check_plan, run_plan
 
-    check_plan(plan, existing_cluster=cluster is not None)
+    check_plan(plan)
     saved = Output(folder, new_results(plan))
-    run_plan(saved.results, saved.add, binaries, cluster)
-    saved.write_report()
-    print(
-        f"Saved results.json, samples.csv and report.html in {printable(str(folder))}\n",
-        file=sys.stderr,
-    )
+    try:
+        run_plan(saved.results, saved.add, binaries, cluster)
+    finally:
+        if saved.results.runs:
+            saved.write_report()
+            print(
+                f"Saved {len(saved.results.runs)} runs in {printable(str(folder))}\n",
+                file=sys.stderr,
+            )
     return saved.results
+
+
+def _workloads(given: list[str]) -> tuple[str, ...]:
+    from scheduler.bench.plan import WORKLOADS
+    from scheduler.model.strict import suggestion
+
+    names = [name for each in given for name in (WORKLOADS if each == "all" else each.split(","))]
+    for name in names:
+        if name not in WORKLOADS:
+            raise InputError(f"--workload: there is no {name}{suggestion(name, WORKLOADS)}")
+    return tuple(dict.fromkeys(names))
 
 
 def _print(results: "Results", output: Format) -> None:
@@ -177,11 +202,9 @@ def _modes(choice: Modes) -> tuple[str, ...]:
     return ("engine", "e2e") if choice is Modes.both else (choice.value,)
 
 
-def _numbers(
-    text: str | None, flag: str, default: tuple[int, ...] | None
-) -> tuple[int, ...] | None:
+def _numbers(text: str | None, flag: str) -> tuple[int, ...] | None:
     if text is None:
-        return default
+        return None
     parts = text.replace(",", " ").split()
     if not all(part.isascii() and part.isdigit() for part in parts):
         raise InputError(f"{flag}: {text!r} is not a list of numbers, such as 500,5000")

@@ -23,22 +23,22 @@ class Curve:
     label: str
     points: Mapping[int, float]
     colour: int
-    dashed: bool = False
+    style: str
+    """Matplotlib's marker and line, such as "o-"."""
 
 
 def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> str:
     """Log-log panels side by side, keyed by their x-axis label."""
     with mpl.rc_context(_SETTINGS):
-        figure = Figure((10, 4.4), layout="constrained")
+        figure = Figure((10, 5.2), layout="constrained")
         all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (x_label, lines) in zip(all_axes, panels.items()):
             for line in lines:
                 xs = sorted(line.points)
-                style = "s--" if line.dashed else "o-"
                 axes.loglog(
                     xs,
                     [line.points[x] for x in xs],
-                    style,
+                    line.style,
                     color=f"C{line.colour}",
                     label=line.label,
                 )
