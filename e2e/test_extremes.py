@@ -58,6 +58,6 @@ def test_5000_hopeless_pods_starve_neither_a_good_one_nor_the_lease(plane, api, 
     for i in range(3):
         api.create(node(f"small-{i}", cpu="1"))  # wakes them all
         assert api.wait_bound(api.create(pod(f"good-{i}")))
-    api.wait_pending(pod("p999"), "0/4 nodes")
+    api.wait_pending(pod("p0"), "Insufficient cpu")
     assert "lost the Lease" not in tessera.log
     assert_sound(api, tessera, pending=5000)

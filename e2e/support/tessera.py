@@ -101,4 +101,4 @@ def assert_sound(api, tessera, pending=0, seconds=60):
         if each.get("spec", {}).get("schedulerName") == "tessera" and "nodeName" in each["spec"]
     }
     assert violations(objects, ours) == []
-    assert "Traceback" not in tessera.log
+    assert "Traceback" not in tessera.log, tessera.log

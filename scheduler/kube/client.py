@@ -72,6 +72,22 @@ class Login:
             await self.renew(self.current)
 
 
+class _GuardedBody:
+    """Asks the guard again as the bytes leave: connecting may have taken any length of time."""
+
+    def __init__(self, data: bytes, guard: Callable[[], None]) -> None:
+        self.data, self._guard = data, guard
+        self.objection: Exception | None = None
+
+    async def __aiter__(self) -> AsyncGenerator[bytes, None]:
+        try:
+            self._guard()
+        except Exception as objection:
+            self.objection = objection
+            raise
+        yield self.data
+
+
 class Client:
     """One pool of connections."""
 
@@ -168,18 +184,26 @@ class Client:
                 headers["Authorization"] = credentials.authorization
             if guard:
                 guard()
-            reply = await self._session.request(
-                method,
-                URL(credentials.server + path, encoded=True),
-                params=query,
-                data=data,
-                headers=headers,
-                ssl=credentials.tls,
-                server_hostname=credentials.server_name,
-                proxy=credentials.proxy,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
-            )
+            body = _GuardedBody(data, guard) if data and guard else None
+            if body:
+                headers["Content-Length"] = str(len(body.data))
+            try:
+                reply = await self._session.request(
+                    method,
+                    URL(credentials.server + path, encoded=True),
+                    params=query,
+                    data=body or data,
+                    headers=headers,
+                    ssl=credentials.tls,
+                    server_hostname=credentials.server_name,
+                    proxy=credentials.proxy,
+                    allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
+                )
+            except aiohttp.ClientError:
+                if body and body.objection:
+                    raise body.objection from None
+                raise
             if reply.status < 300:
                 return reply
             async with reply:
