@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+from typing import Any
 
 from scheduler.live.service import Service
 from scheduler.telemetry.metrics import Metrics
@@ -26,6 +27,7 @@ def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) ->
 
     async def main() -> None:
         loop = asyncio.get_running_loop()
+        loop.set_exception_handler(_log_loop_error)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(service.stop))
         await service.run()
@@ -36,6 +38,14 @@ def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) ->
         service.on_connected = lambda: logger.info("serving /metrics on %s:%d", address[0], port)
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             runner.run(main())
+
+
+def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop reports a handshake that was given up as fatal. Its request has said what happened."""
+    if "transport" in context:
+        logger.debug("%s: %s", context["message"], context.get("exception"))
+    else:
+        loop.default_exception_handler(context)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
