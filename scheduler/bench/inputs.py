@@ -10,8 +10,9 @@ from scheduler.bench.workloads import Object
 from scheduler.errors import InputError
 from scheduler.framework.config import read_config
 from scheduler.kube.bulk import list_all
-from scheduler.kube.client import Client, Login
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.login import Login
 from scheduler.manifest.documents import read_documents
 from scheduler.manifest.objects import ObjectSet
 from scheduler.model import kinds

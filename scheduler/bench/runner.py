@@ -16,8 +16,9 @@ from scheduler.bench.results import Results, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
 from scheduler.bench.workloads import Workload
 from scheduler.errors import InputError, TesseraError
-from scheduler.kube.client import Client, Login
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.login import Login
 from scheduler.sandbox.binaries import find_binaries
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.processes import Processes

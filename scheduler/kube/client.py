@@ -1,8 +1,6 @@
 """Requests to the API server."""
 
 import asyncio
-import logging
-import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -11,21 +9,16 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from scheduler.errors import ClusterError, TesseraError
-from scheduler.kube.credentials import Credentials, CredentialSource
 from scheduler.kube.errors import ApiError, NoReplyError
+from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit
 from scheduler.model.kinds import Kind
-
-logger = logging.getLogger(__name__)
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 REQUEST_SECONDS = 15.0
-_CREDENTIALS_SECONDS = 600.0
-_LOGIN_SECONDS = 30.0
 _CONNECT_SECONDS = 5.0
 _MOST_CONNECTIONS = 96
 _IDLE_SECONDS = 75.0  # the API server allows 90
@@ -39,37 +32,6 @@ def path_of(kind: Kind[Any], namespace: str = "", name: str = "") -> str:
     root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"{root}{scope}/{kind.resource}{f'/{name}' if name else ''}"
-
-
-class Login:
-    """The current credentials. Read again when the server refuses them, and as they age."""
-
-    def __init__(self, source: CredentialSource) -> None:
-        self._source = source
-        self.current: Credentials = source.load()
-        self._read_at = time.monotonic()
-        self._reading = asyncio.Lock()
-
-    async def renew(self, refused: Credentials) -> None:
-        async with self._reading:
-            if self.current is refused and time.monotonic() - self._read_at > 1:
-                try:
-                    self.current = await self._read_again()
-                except (TesseraError, TimeoutError) as error:
-                    logger.warning("cannot renew the credentials: %s", _cause(error))
-                self._read_at = time.monotonic()
-
-    async def _read_again(self) -> Credentials:
-        fresh = await asyncio.wait_for(asyncio.to_thread(self._source.load), _LOGIN_SECONDS)
-        # The kubernetes package only logs the failure of an exec plugin.
-        if fresh.anonymous and not self.current.anonymous:
-            raise ClusterError("no token or certificate came back")
-        return fresh
-
-    async def keep_fresh(self) -> None:
-        while True:
-            await asyncio.sleep(_CREDENTIALS_SECONDS)
-            await self.renew(self.current)
 
 
 class _GuardedBody:

@@ -8,6 +8,8 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 from scheduler.errors import ClusterError, InputError
 
@@ -77,6 +79,17 @@ def _read(settings: Any) -> Credentials:
         tls,
         authorization.strip() if authorization else None,
         settings.tls_server_name,
-        settings.proxy,
+        _proxy_for(settings.host, settings.proxy),
         anonymous=not authorization and not settings.cert_file,
     )
+
+
+def _proxy_for(server: str, proxy: str | None) -> str | None:
+    """As in kubectl, the environment's proxy is not used for loopback or what `NO_PROXY` lists."""
+    from requests.utils import should_bypass_proxies
+
+    if proxy in getproxies().values():
+        local = urlsplit(server).hostname in ("localhost", "127.0.0.1", "::1")
+        if local or should_bypass_proxies(server, None):
+            return None
+    return proxy or None

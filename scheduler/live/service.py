@@ -8,10 +8,11 @@ from contextlib import suppress
 
 from scheduler.engine.core import Engine
 from scheduler.framework.config import Config
-from scheduler.kube.client import Client, Login
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.events import EventWriter
 from scheduler.kube.lease import Lease, LeaseSettings
+from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context

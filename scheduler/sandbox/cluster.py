@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from scheduler.kube.bulk import create_all
-from scheduler.kube.client import Client, Login
+from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.login import Login
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.stand_ins import STORAGE_CLASS, run_stand_ins
 
