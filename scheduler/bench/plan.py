@@ -98,7 +98,7 @@ PRESETS = {
         size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=200),
         workloads=WORKLOADS,
         repeats=1,
-        engine_repeats=5,
+        engine_repeats=3,
         sweep_nodes=(500, 50_000),
         sweep_running=(2000, 150_000),
     ),
