@@ -1,8 +1,7 @@
 """Requests to the API server."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Self
 
 import aiohttp
@@ -11,7 +10,7 @@ from yarl import URL
 
 from scheduler.kube.errors import ApiError, NoReplyError
 from scheduler.kube.login import Login
-from scheduler.kube.pacing import RateLimit
+from scheduler.kube.pacing import RateLimit, SlowStart
 from scheduler.model.kinds import Kind
 
 JSON = "application/json"
@@ -20,10 +19,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 REQUEST_SECONDS = 15.0
 _CONNECT_SECONDS = 5.0
-_MOST_CONNECTIONS = 96
 _IDLE_SECONDS = 75.0  # the API server allows 90
-# A TLS handshake costs as much as ten binds, so a request first waits a little for a connection.
-_PATIENCE_SECONDS = 0.1
 
 Query = Mapping[str, str | int]
 
@@ -54,10 +50,9 @@ class Client:
     """One pool of connections."""
 
     def __init__(
-        self, login: Login, rate_limit: RateLimit | None = None, usual_connections: int = 64
+        self, login: Login, rate_limit: RateLimit | None = None, first_connections: int = 64
     ) -> None:
-        self._any = asyncio.Semaphore(_MOST_CONNECTIONS)
-        self._usual = asyncio.Semaphore(usual_connections)
+        self._connections = SlowStart(first_connections)
         self._login, self._rate_limit = login, rate_limit
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
@@ -88,19 +83,11 @@ class Client:
         if self._rate_limit:
             await self._rate_limit.wait()
         data = None if body is None else msgspec.json.encode(body)
-        usual = await self._wait_for_a_usual_connection()
-        try:
-            with self._translating_errors():
-                async with (
-                    self._any,
-                    await self._send(
-                        method, path, data, query, content_type, seconds, guard
-                    ) as reply,
-                ):
+        with self._translating_errors():
+            async with self._connections.slot():
+                reply = await self._send(method, path, data, query, content_type, seconds, guard)
+                async with reply:
                     return await reply.read()
-        finally:
-            if usual:
-                self._usual.release()
 
     async def get(self, path: str, query: Query | None = None) -> Any:
         return msgspec.json.decode(await self.request("GET", path, query=query, seconds=60))
@@ -120,14 +107,6 @@ class Client:
                         unfinished.clear()
                         yield lines
                     unfinished.append(rest)
-
-    async def _wait_for_a_usual_connection(self) -> bool:
-        if not self._usual.locked():
-            return await self._usual.acquire()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return await self._usual.acquire()
-        return False
 
     async def _send(
         self,

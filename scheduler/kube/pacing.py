@@ -1,10 +1,16 @@
-"""When to send: backoff after failures, and the optional rate limit."""
+"""When to send: backoff after failures, the optional rate limit, and how many at once."""
 
 import asyncio
 import random
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from scheduler.kube.errors import RequestError
+
+_MOST_REQUESTS = 96
+_WAITS_PER_CONNECTION = 4
+_PATIENCE_SECONDS = 0.25
 
 
 class Backoff:
@@ -32,3 +38,43 @@ class RateLimit:
         self._full_at = max(self._full_at, now) + self._interval
         if (delay := self._full_at - now - self._burst * self._interval) > 0:
             await asyncio.sleep(delay)
+
+
+class SlowStart:
+    """Lets more requests run at once as a burst goes on.
+
+    Each needs a connection. A TLS handshake costs as much as several binds, so a short burst is
+    better off sharing a few, while a long one gains from the server batching its writes.
+    """
+
+    def __init__(self, first: int) -> None:
+        self._first = first
+        self._allowed = asyncio.Semaphore(first)
+        self._ceiling = asyncio.Semaphore(_MOST_REQUESTS)
+        self._users = self._waits = 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        allowed, acquired = self._allowed, False
+        self._users += 1
+        try:
+            acquired = await (self._wait() if allowed.locked() else allowed.acquire())
+            async with self._ceiling:
+                yield
+        finally:
+            self._users -= 1
+            if acquired:
+                allowed.release()
+            if not self._users and self._waits:
+                self._allowed, self._waits = asyncio.Semaphore(self._first), 0
+
+    async def _wait(self) -> bool:
+        """Gives up after a while, so that a few slow requests cannot hold up the rest."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self._allowed.acquire()
+            self._waits += 1
+            if self._waits % _WAITS_PER_CONNECTION == 0:
+                self._allowed.release()
+            return True
+        return False

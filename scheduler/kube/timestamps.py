@@ -8,4 +8,4 @@ def now_in_seconds() -> str:
 
 
 def now_in_microseconds() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

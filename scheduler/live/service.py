@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 WEDGED_SECONDS = 10.0
 _FLUSH_SECONDS = 10.0
 _DEFAULT_BURST = 100
-_USUAL_CONNECTIONS = 12
+_FIRST_CONNECTIONS = 12
 
 
 class Service:
@@ -66,7 +66,7 @@ class Service:
         login = Login(self._source)
         # Separate connections, so that neither Events nor the Lease queue behind binds.
         async with (
-            Client(login, self._rate_limit(), _USUAL_CONNECTIONS) as client,
+            Client(login, self._rate_limit(), _FIRST_CONNECTIONS) as client,
             Client(login, self._rate_limit()) as event_client,
             Client(login) as control_client,
         ):

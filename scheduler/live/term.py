@@ -41,7 +41,7 @@ class Term:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Returns after `stop`, once the binds in flight have ended. Cancelling it drops them."""
-        self._context.events.must_yield = lambda: len(self._window) > _REFILL_AT // 4
+        self._context.events.must_yield = self._is_working_off_a_backlog
         try:
             while not stop.is_set():
                 if self._crash.done():
@@ -57,6 +57,11 @@ class Term:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _is_working_off_a_backlog(self) -> bool:
+        if self._context.engine.next_due() == -math.inf:
+            return not self._mirror.problems()
+        return len(self._window) > _REFILL_AT // 4
 
     def _decide_for_a_slice(self) -> float:
         """Returns when there is more to decide if nothing changes."""

@@ -2,11 +2,10 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -16,6 +15,7 @@ from scheduler.engine.observer import RULE_CLASSES, Observer, rule_class
 from scheduler.engine.queue import State
 from scheduler.framework.cycle import SCHEDULER_ERROR, Decision
 from scheduler.framework.profile import Step
+from scheduler.telemetry.histograms import Histogram
 
 _FINE_EDGES = (1e-5, 2.5e-5, 5e-5, 1e-4, 1.5e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3)
 _MAX_ATTEMPTS_LABEL = 15
@@ -165,18 +165,22 @@ class Metrics(Observer):
         self._attempts(result, profile).inc()
         self._attempt(result, profile).observe(seconds)
 
-    def _histogram(self, series: str, description: str, edges: list[float]) -> Any:
-        return self._family(Histogram, series, description, buckets=edges)
+    def _histogram(self, series: str, description: str, edges: list[float]) -> Histogram:
+        name, label_names = _parse(series)
+        histogram = Histogram(name, description, label_names, edges)
+        self.registry.register(histogram)
+        return histogram
 
-    def _counter(self, series: str, description: str) -> Any:
-        return self._family(Counter, series, description)
-
-    def _family(self, metric_type: Any, series: str, description: str, **options: Any) -> Any:
-        """A function from label values to the child. Finding one costs more than observing."""
-        name, _, labels = series.rstrip("}").partition("{")
-        label_names = labels.split(",") if labels else []
-        family = metric_type(name, description, label_names, registry=self.registry, **options)
+    def _counter(self, series: str, description: str) -> Callable[..., Counter]:
+        """A function from label values to the child. Finding one costs more than counting."""
+        name, label_names = _parse(series)
+        family = Counter(name, description, label_names, registry=self.registry)
         return cache(lambda *values: family.labels(*values) if values else family)
+
+
+def _parse(series: str) -> tuple[str, list[str]]:
+    name, _, labels = series.rstrip("}").partition("{")
+    return name, labels.split(",") if labels else []
 
 
 class _Sizes(Collector):
