@@ -95,7 +95,7 @@ PRESETS = {
         sweep_running=(10_000,),
     ),
     "reference": Plan(
-        size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=200),
+        size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=100),
         workloads=WORKLOADS,
         repeats=1,
         engine_repeats=3,

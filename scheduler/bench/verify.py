@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache
 from itertools import combinations
+from random import Random
 from typing import Any
 
 Object = Mapping[str, Any]
@@ -55,7 +56,13 @@ class _Cluster:
             if pod["spec"].get("nodeName") in self.nodes
             and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         ]
+        # So that every group has a pod near the start, and a search for company ends early.
+        Random(0).shuffle(self.pods)
         self.anti_keys = {t["topologyKey"] for p in self.pods for t in _terms(p, "podAntiAffinity")}
+        self._alike: dict[tuple[str, frozenset[tuple[str, str]]], list[Object]] = defaultdict(list)
+        for pod in self.pods:
+            self._alike[pod["metadata"]["namespace"], frozenset(_labels(pod).items())].append(pod)
+        self._eligible_nodes: dict[object, dict[str, str | None]] = {}
         self._domains: dict[str, dict[str | None, list[Object]]] = {}
         self._skews: dict[str, dict[str | None, int]] = {}
 
@@ -87,26 +94,21 @@ class _Cluster:
                     yield f"anti-affinity with {other['metadata']['name']} is broken"
         terms = _terms(pod, "podAffinity")
         for term in terms:
-            # A pod that matches its own terms may have been the first of its group.
-            company = [pod] if term["topologyKey"] in _labels(node) else []
-            company += self._neighbours(pod, term["topologyKey"])
-            if not any(all(self._matches(t, pod, other) for t in terms) for other in company):
-                yield "pod affinity is broken"
-            elif not self._has_company_or_is_alone(pod, term, terms):
-                yield "pod affinity is broken: it is apart from its group"
+            key = term["topologyKey"]
+            if not self._any_matches(terms, pod, self._neighbours(pod, key)):
+                # The first pod of a group that is affine to itself needs no company.
+                if key not in _labels(node) or not self._any_matches(terms, pod, [pod]):
+                    yield "pod affinity is broken"
+                elif self._any_matches(terms, pod, (each for each in self.pods if each is not pod)):
+                    yield "pod affinity is broken: it is apart from its group"
         for constraint in pod["spec"].get("topologySpreadConstraints", ()):
             if constraint["whenUnsatisfiable"] == "DoNotSchedule":
                 skew = self._skew(pod, constraint).get(_labels(node).get(constraint["topologyKey"]))
                 if skew is None or skew > constraint["maxSkew"]:
                     yield f"spreading over {constraint['topologyKey']} is broken"
 
-    def _has_company_or_is_alone(self, pod: Object, term: Object, terms: list[Object]) -> bool:
-        def among(others: Iterable[Object]) -> bool:
-            return any(
-                o is not pod and all(self._matches(t, pod, o) for t in terms) for o in others
-            )
-
-        return among(self._neighbours(pod, term["topologyKey"])) or not among(self.pods)
+    def _any_matches(self, terms: list[Object], owner: Object, others: Iterable[Object]) -> bool:
+        return any(all(self._matches(term, owner, other) for term in terms) for other in others)
 
     def _by_domain(self, key: str) -> dict[str | None, list[Object]]:
         """The key "" groups by node."""
@@ -117,12 +119,10 @@ class _Cluster:
                 self._domains[key][_labels(self.nodes[name]).get(key) if key else name].append(pod)
         return self._domains[key]
 
-    def _neighbours(self, pod: Object, key: str) -> list[Object]:
+    def _neighbours(self, pod: Object, key: str) -> Iterator[Object]:
         value = _labels(self.nodes[pod["spec"]["nodeName"]]).get(key)
         return (
-            []
-            if value is None
-            else [each for each in self._by_domain(key)[value] if each is not pod]
+            each for each in self._by_domain(key)[value] if value is not None and each is not pod
         )
 
     def _forbids(self, pod: Object, other: Object, key: str) -> bool:
@@ -138,26 +138,35 @@ class _Cluster:
 
     def _skew(self, pod: Object, constraint: Object) -> dict[str | None, int]:
         """By domain, how far above the emptiest one it is."""
-        spec, namespace, key = pod["spec"], pod["metadata"]["namespace"], constraint["topologyKey"]
+        spec, namespace = pod["spec"], pod["metadata"]["namespace"]
         inputs = [spec.get(each) for each in ("nodeSelector", "affinity", "tolerations")]
         selector = _selector(constraint, pod)
         question = json.dumps([namespace, constraint, selector, inputs])
         if question not in self._skews:
-            counts: Counter[str | None] = Counter()
-            for name, node in self.nodes.items():
-                if (
-                    key in _labels(node)
-                    and (constraint.get("nodeAffinityPolicy") == "Ignore" or _wants(pod, node))
-                    and (constraint.get("nodeTaintsPolicy") != "Honor" or _tolerates(pod, node))
-                ):
-                    counts[_labels(node)[key]] += sum(
-                        other["metadata"]["namespace"] == namespace
-                        and _selects(selector or None, _labels(other))
-                        for other in self._by_domain("")[name]
-                    )
+            eligible = self._eligible(pod, constraint, json.dumps(inputs))
+            counts = Counter(dict.fromkeys(set(eligible.values()), 0))
+            for (its_namespace, labels), alike in self._alike.items():
+                if its_namespace == namespace and _selects(selector or None, dict(labels)):
+                    names = (other["spec"]["nodeName"] for other in alike)
+                    counts.update(eligible[name] for name in names if name in eligible)
             lowest = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
             self._skews[question] = {domain: count - lowest for domain, count in counts.items()}
         return self._skews[question]
+
+    def _eligible(self, pod: Object, constraint: Object, inputs: str) -> dict[str, str | None]:
+        """The nodes that count for spreading, with their domains."""
+        key, affinity, taints = map(
+            constraint.get, ("topologyKey", "nodeAffinityPolicy", "nodeTaintsPolicy")
+        )
+        if (question := (key, affinity, taints, inputs)) not in self._eligible_nodes:
+            self._eligible_nodes[question] = {
+                name: _labels(node)[constraint["topologyKey"]]
+                for name, node in self.nodes.items()
+                if key in _labels(node)
+                and (affinity == "Ignore" or _wants(pod, node))
+                and (taints != "Honor" or _tolerates(pod, node))
+            }
+        return self._eligible_nodes[question]
 
 
 def _labels(item: Object) -> Mapping[str, str]:

@@ -8,9 +8,7 @@ or when there are too many and it is the least recently used.
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator
-from itertools import chain
-
-import numpy as np
+from itertools import chain, islice
 
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.selector_index import SelectorIndex
@@ -24,11 +22,11 @@ MAX_ENTRIES = 500_000
 
 
 class _Cohort:
-    __slots__ = ("groups", "labels", "namespace", "rows", "terminating")
+    __slots__ = ("groups", "labels", "namespace", "tally", "terminating")
 
     def __init__(self, pod: Pod) -> None:
         self.namespace, self.labels, self.terminating = pod.namespace, pod.labels, pod.terminating
-        self.rows: dict[int, int] = {}
+        self.tally = Tally()
         self.groups: dict[_Counted, None] = {}
 
     def index_keys(self) -> Iterator[Hashable]:
@@ -80,14 +78,12 @@ class GroupCounts:
         cohort = self._cohorts.get(key)
         if cohort is None:
             cohort = self._cohorts[key] = self._open_cohort(pod)
+        cohort.tally.add(row, sign)
         for counted in cohort.groups:
-            counted.tally.add(row, sign)
-        if count := cohort.rows.get(row, 0) + sign:
-            cohort.rows[row] = count
-        else:
-            del cohort.rows[row]
-            if not cohort.rows:
-                self._close_cohort(self._cohorts.pop(key))
+            if counted.tally is not cohort.tally:
+                counted.tally.add(row, sign)
+        if sign < 0 and not cohort.tally:
+            self._close_cohort(self._cohorts.pop(key))
 
     def namespace_relabelled(self, old: Labels, new: Labels) -> None:
         for group in self:
@@ -101,6 +97,8 @@ class GroupCounts:
             self._cohort_index.setdefault(key, set()).add(cohort)
         for counted in self._group_index.candidates(pod.labels, pod.namespace):
             if self.includes(counted.group, cohort):
+                if any(counted.tally is each.tally for each in islice(counted.cohorts, 1)):
+                    counted.tally = Tally.sum([counted.tally])
                 cohort.groups[counted] = None
                 counted.cohorts.add(cohort)
         return cohort
@@ -117,10 +115,9 @@ class GroupCounts:
 
     def _start_counting(self, group: PodGroup) -> _Counted:
         cohorts = [c for c in self._candidates(group.selectors[0]) if self.includes(group, c)]
-        rows = np.fromiter(chain.from_iterable(c.rows for c in cohorts), np.intp)
-        counts = np.fromiter(chain.from_iterable(c.rows.values() for c in cohorts), np.float64)
-        dense = np.bincount(rows, counts).astype(np.float64, copy=False)
-        counted = _Counted(group, cohorts, Tally(dense))
+        # A group is usually one cohort, whose tally it shares until a second one joins.
+        tally = cohorts[0].tally if len(cohorts) == 1 else Tally.sum([c.tally for c in cohorts])
+        counted = _Counted(group, cohorts, tally)
         self._entries += counted.entries
         while self._counted and (len(self._counted) >= MAX_GROUPS or self._entries > MAX_ENTRIES):
             self._stop_counting(next(iter(self._counted)))

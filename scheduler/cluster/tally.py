@@ -1,6 +1,6 @@
 """Sparse counts by node."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -9,16 +9,29 @@ from scheduler.cluster.vectors import Numbers, Rows, with_room
 
 K = TypeVar("K", bound=Hashable)
 
+_NO_ROWS: Rows = np.zeros(0, np.intp)
+_NO_COUNTS: Numbers = np.zeros(0)
+
 
 class Tally:
     """A count for each row that has one, held as two arrays that are ready for `bincount`."""
 
     __slots__ = ("_counts", "_rows", "_slots")
 
-    def __init__(self, dense: Numbers | None = None) -> None:
-        self._rows: Rows = np.zeros(0, np.intp) if dense is None else (dense > 0).nonzero()[0]
-        self._counts: Numbers = np.zeros(0) if dense is None else dense[self._rows]
-        self._slots: dict[int, int] = dict(zip(self._rows.tolist(), range(len(self._rows))))
+    def __init__(self) -> None:
+        self._rows, self._counts = _NO_ROWS, _NO_COUNTS
+        self._slots: dict[int, int] = {}
+
+    @classmethod
+    def sum(cls, tallies: Sequence["Tally"]) -> "Tally":
+        total = cls()
+        if tallies:
+            rows = np.concatenate([each.rows for each in tallies])
+            dense = np.bincount(rows, np.concatenate([each.counts for each in tallies]))
+            total._rows = (dense > 0).nonzero()[0]
+            total._counts = dense[total._rows].astype(np.float64, copy=False)
+            total._slots = dict(zip(total._rows.tolist(), range(len(total._rows))))
+        return total
 
     def __len__(self) -> int:
         return len(self._slots)

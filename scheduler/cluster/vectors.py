@@ -23,6 +23,6 @@ def with_room(vector: Vector, length: int) -> Vector:
     """The vector itself if it is long enough, or else a longer copy padded with zeros."""
     if len(vector) >= length:
         return vector
-    grown = np.zeros_like(vector, shape=max(length, 2 * len(vector)))
+    grown = np.zeros(max(length, 2 * len(vector)), vector.dtype)
     grown[: len(vector)] = vector
     return cast(Vector, grown)
