@@ -21,7 +21,7 @@ def test_installed(plane, api, tmp_path, source):
             command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
         ).stdout
 
-    url = f"git+{ROOT.as_uri()}"
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")
     if source == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
