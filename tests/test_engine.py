@@ -148,6 +148,7 @@ class TestPreemption:
         assert driver.binds() == {"p": "n"}
 
     def test_a_higher_priority_takes_the_nomination_over(self, driver):
+        driver.put(terminating(pod("victim", cpu="3", nodeName="n")))
         driver.put(pod("boss", cpu="3", priority=10))
         kinds = {type(each): each for each in driver.run()}
         assert kinds[Evict].preemptor.name == "boss"
