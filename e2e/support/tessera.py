@@ -93,7 +93,9 @@ def assert_sound(api, tessera, pending=0, seconds=60):
     sound = {"unbound": pending, "queued": pending, "reserved": 0, "miscounted": 0}
     eventually(lambda: state() == sound, seconds, lambda: (state(), tessera.log))
     objects = [
-        item for kind in ("namespaces", "nodes", "pods") for item in api.items(f"/api/v1/{kind}")
+        *api.items("/api/v1/namespaces"),
+        *api.items("/api/v1/nodes"),
+        *api.items("/api/v1/pods", fieldSelector="status.phase!=Succeeded"),
     ]
     ours = {
         each["metadata"]["name"]

@@ -45,8 +45,9 @@ def _root(
 
 
 def main() -> None:
-    # So that clean-ups run, as they do after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both end a command with its clean-ups, even one that a script started with SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     state: dict[str, bool] = {}
     try:
         app(prog_name="tessera", obj=state)
