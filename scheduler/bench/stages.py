@@ -117,12 +117,8 @@ class SandboxStage(Stage):
 
     async def clear(self, client: Client, workload: Workload, *, measured_only: bool) -> None:
         if not measured_only:
-            # Quicker than the API server's caches could follow the deletions.
-            self._plane.stop("kube-apiserver")
-            self._plane.erase(
-                "pods", "minions", "replicasets", f"namespaces/{self.scope}", "events"
-            )
-            await asyncio.to_thread(self._plane.start_api_server)
+            # A used etcd would slow the later workloads down with its history.
+            await asyncio.to_thread(self._plane.start_afresh)
             return
         folders = (f"pods/{each['metadata']['name']}" for each in workload.namespaces())
         self._plane.erase(

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import shutil
 import ssl
 import subprocess
 import time
@@ -99,6 +100,14 @@ class ControlPlane:
                 words = self.processes.last_words("kube-apiserver")
                 raise ClusterError(f"kube-apiserver was not ready in {_START_SECONDS} s: {words}")
             time.sleep(0.05)
+
+    def start_afresh(self) -> None:
+        """An empty etcd and a new API server, at the same addresses."""
+        self.stop("kube-apiserver")
+        self.stop("etcd")
+        shutil.rmtree(self.folder / "etcd")
+        self._start_etcd()
+        self.start_api_server()
 
     def start_controllers(self) -> None:
         self._start(
