@@ -25,8 +25,6 @@ from scheduler.manifest.objects import ObjectSet
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
 
-_KINDS = {kind.name: kind for kind in kinds.KINDS}
-
 
 class _Recorder(Observer):
     now = staticmethod(time.perf_counter)
@@ -127,6 +125,6 @@ def _apply_change(engine: Engine, kind: Kind[Any], record: Any, now: float) -> N
 def _read(objects: Iterable[Object]) -> Iterator[tuple[Kind[Any], Any]]:
     """One at a time, as from a watch."""
     for item in objects:
-        kind = _KINDS[item["kind"]]
+        kind = kinds.BY_NAME[item["kind"]]
         item["metadata"]["uid"] = item["metadata"]["name"]
         yield kind, kind.read(msgspec.convert(item, kind.wire_type))

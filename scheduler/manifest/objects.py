@@ -11,8 +11,6 @@ from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
 from scheduler.model.strict import convert, refuse_misspelt_fields, without_nulls
 
-_KINDS = {kind.name: kind for kind in kinds.KINDS}
-
 
 class ObjectSet:
     """Records in the order in which the API server would list them. Other kinds are passed over."""
@@ -29,7 +27,7 @@ class ObjectSet:
         }
         by_name: dict[tuple[str, str, str], tuple[Kind[Any], Any]] = {}
         for item in items:
-            kind = _KINDS.get(item["kind"])
+            kind = kinds.BY_NAME.get(item["kind"])
             if kind is not None and _group(item, kind) == kind.api_version.rpartition("/")[0]:
                 record = self._read(kind, item)
                 name = (kind.name, item["metadata"].get("namespace", ""), item["metadata"]["name"])

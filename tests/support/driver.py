@@ -7,11 +7,9 @@ from scheduler.engine.effects import Bind
 from scheduler.manifest.configuration import load_config
 from scheduler.model import kinds
 
-KINDS = {kind.name: kind for kind in kinds.KINDS}
-
 
 def record_of(item):
-    kind, metadata = KINDS[item["kind"]], item["metadata"]
+    kind, metadata = kinds.BY_NAME[item["kind"]], item["metadata"]
     with_uid = item | {"metadata": {"uid": metadata["name"]} | metadata}
     return kind, kind.read(msgspec.convert(with_uid, kind.wire_type))
 
