@@ -20,6 +20,7 @@ from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.release import REFERENCE
 
 ONE_POD = {"pods": 1}
 
@@ -35,6 +36,7 @@ class Cluster:
 
     def __init__(self, meter: Meter | None = None, seed: int | None = None) -> None:
         self._seed = seed
+        self.release = REFERENCE
         self.meter = meter or Meter()
         self.nodes = NodeTable(self.meter)
         self.catalog = Catalog()

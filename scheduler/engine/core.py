@@ -34,6 +34,7 @@ class Engine:
         self._observer = observer or Observer()
         self._random = ties or Random(seed)
         self.cluster = Cluster(self._observer, seed)
+        self.cluster.release = config.release
         self.queue = Queue(
             config.file.pod_initial_backoff_seconds,
             config.file.pod_max_backoff_seconds,

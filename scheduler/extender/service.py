@@ -21,6 +21,7 @@ from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
 from scheduler.live.mirror import Mirror
 from scheduler.live.permissions import Permissions
+from scheduler.live.server_version import ServerVersion
 from scheduler.model import kinds
 from scheduler.telemetry.server import Routes
 
@@ -59,11 +60,16 @@ class Extender:
         login = Login(self._source)
         async with Client(login) as client:
             await Permissions(client, self._engine.config, None).first_contact()
+            logger.info("watching %s", login.description)
+            version = ServerVersion(client, self._engine)
+            await version.read()
             # It never leads, so the mirror writes no Events.
             events = EventWriter(client, self._metrics.events_dropped.inc)
             context = Context(self._engine, client, events, self._metrics, lambda: False)
             self._client, self._mirror = client, Mirror(context)
-            await until_first_ends(self._serve(), self._mirror.run(), login.keep_fresh())
+            await until_first_ends(
+                self._serve(), self._mirror.run(), version.follow(), login.keep_fresh()
+            )
 
     async def _serve(self) -> None:
         async with self._server.listening() as endpoint:

@@ -17,6 +17,7 @@ from scheduler.framework.config_schema import (
 )
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile, build_profile
+from scheduler.model.release import REFERENCE, Release
 from scheduler.model.strict import convert_strictly, suggestion
 
 DEFAULT_NAME = "tessera"
@@ -31,6 +32,7 @@ class Config:
     warnings: tuple[str, ...]
     """One for each field that is set and has no effect here."""
     registry: Mapping[str, Plugin]
+    release: Release = REFERENCE
 
     def rescored(
         self, scheduler_name: str, scorers: Sequence[tuple[str, int, Mapping[str, Any] | None]]

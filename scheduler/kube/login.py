@@ -22,6 +22,11 @@ class Login:
         self._read_at = time.monotonic()
         self._reading = asyncio.Lock()
 
+    @property
+    def description(self) -> str:
+        """For the log."""
+        return self.current.server
+
     async def renew(self, refused: Credentials) -> None:
         async with self._reading:
             if self.current is refused and time.monotonic() - self._read_at > 1:

@@ -19,6 +19,7 @@ from scheduler.live.context import Context
 from scheduler.live.mirror import Mirror
 from scheduler.live.permissions import Permissions
 from scheduler.live.policies import Policies
+from scheduler.live.server_version import ServerVersion
 from scheduler.live.term import Term
 from scheduler.telemetry.metrics import Metrics
 
@@ -74,6 +75,8 @@ class Service:
         ):
             permissions = Permissions(control_client, self.engine.config, self._lease_settings)
             await permissions.first_contact()
+            version = ServerVersion(control_client, self.engine)
+            await version.read()
             for each in (client, event_client, control_client):
                 each.on_forbidden = permissions.in_doubt.set
             lease = Lease(control_client, self._lease_settings) if self._lease_settings else None
@@ -86,7 +89,7 @@ class Service:
             logger.info(
                 "scheduling for %s on %s",
                 ", ".join(self.engine.config.profiles),
-                login.current.server,
+                login.description,
             )
             self.on_connected()
             await until_first_ends(
@@ -95,6 +98,7 @@ class Service:
                 policies.run(),
                 events.run(),
                 permissions.run(),
+                version.follow(),
                 login.keep_fresh(),
                 self._beat(),
             )

@@ -149,6 +149,7 @@ class Disk(Wire, frozen=True):
 
     volume_id: str = field(default="", name="volumeID")
     disk_uri: str = field(default="", name="diskURI")
+    kind: str = ""
     pd_name: str = ""
     iqn: str = ""
     monitors: tuple[str, ...] | None = None
