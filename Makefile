@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SEEDS ?= 0:2000
+KUBERNETES ?= 1.30 1.33
 KIND_CLUSTER ?= tessera
 KIND_KUBECONFIG := build/kind.kubeconfig
 
 .PHONY: demo test lint test-install differential published bench soak constraints clean
-.PHONY: image-test monitoring-test kind kind-test kind-delete
+.PHONY: test-versions image-test monitoring-test kind kind-test kind-delete
 
 demo: $(VENV)/.user
 	$(BIN)/tessera demo
@@ -23,6 +24,11 @@ lint: $(VENV)/.developer
 
 test-install: $(VENV)/.developer
 	$(BIN)/pytest -m install
+
+test-versions: $(VENV)/.developer
+	for version in $(KUBERNETES); do \
+		$(BIN)/pytest e2e --numprocesses 3 --dist loadfile --kubernetes $$version || exit; \
+	done
 
 differential: $(VENV)/.developer
 	$(BIN)/pytest e2e/test_differential.py::test_same_decision --seeds $(SEEDS)
