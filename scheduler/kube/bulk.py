@@ -4,7 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+import msgspec
+
 from scheduler.kube.client import Client, path_of, resource_path
+from scheduler.kube.lister import list_collection
 from scheduler.model.kinds import Kind
 
 T = TypeVar("T")
@@ -41,7 +44,5 @@ async def create_all(client: Client, items: Iterable[Mapping[str, Any]]) -> None
 
 
 async def list_all(client: Client, kind: Kind[Any]) -> list[dict[str, Any]]:
-    listing = await client.get(path_of(kind))
-    return [
-        {"apiVersion": kind.api_version, "kind": kind.name, **item} for item in listing["items"]
-    ]
+    listing = await list_collection(client, path_of(kind), msgspec.json.decode)
+    return [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in listing.items]

@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from scheduler.kube.errors import ApiError, NoReplyError
+from scheduler.kube.errors import ApiError, NoReplyError, UnreachableError
 from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit, SlowStart
 from scheduler.model.kinds import Kind
@@ -169,7 +169,9 @@ class Client:
             yield
         except (aiohttp.ClientError, OSError) as error:
             server = self._login.current.server
-            raise NoReplyError(f"cannot reach {server}: {_cause(error)}") from error
+            unreachable = isinstance(error, aiohttp.ClientConnectorError | TimeoutError)
+            kind = UnreachableError if unreachable else NoReplyError
+            raise kind(f"cannot reach {server}: {_cause(error)}") from error
 
 
 def _cause(error: BaseException) -> str:

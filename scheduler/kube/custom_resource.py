@@ -14,8 +14,9 @@ import msgspec
 
 from scheduler.errors import InputError
 from scheduler.kube.client import Client, resource_path
-from scheduler.kube.errors import ApiError, RequestError
+from scheduler.kube.errors import ApiError, DamagedReplyError, RequestError
 from scheduler.kube.kopf_watch import Resource, watch_with_kopf
+from scheduler.kube.lister import list_collection
 from scheduler.kube.login import Login
 from scheduler.kube.pacing import Backoff
 from scheduler.model.strict import convert
@@ -82,7 +83,12 @@ class CustomResource(Generic[T]):
             if not self._served:
                 await self._client.request("GET", f"/apis/{self._api_version}")
                 self._served = True
-            reply = await self._client.request("GET", self.path())
+            listing = await list_collection(
+                self._client,
+                self.path(),
+                self._read,
+                on_retry=lambda error: self._warn("sync", _describe(error)),
+            )
         except ApiError as error:
             if error.status == 403:
                 self._served = False
@@ -90,11 +96,14 @@ class CustomResource(Generic[T]):
                 raise
             self._served = False
             return []
+        return listing.items
+
+    def _read(self, raw: msgspec.Raw) -> T:
         try:
-            items = msgspec.json.decode(reply)["items"]
-            return [convert(item, self._item, item["metadata"]["name"]) for item in items]
+            item = msgspec.json.decode(raw)
+            return convert(item, self._item, item["metadata"]["name"])
         except (msgspec.DecodeError, KeyError, TypeError) as error:
-            raise RequestError(f"the reply is damaged: {error}") from None
+            raise DamagedReplyError(error) from None
         except RecursionError:
             raise InputError("one of them is nested too deeply") from None
 

@@ -30,6 +30,15 @@ class NoReplyError(RequestError):
     """The request may or may not have been applied."""
 
 
+class UnreachableError(NoReplyError):
+    """No connection could be made, or the server stayed silent."""
+
+
+class DamagedReplyError(NoReplyError):
+    def __init__(self, problem: Exception) -> None:
+        super().__init__(f"the reply is damaged: {problem}")
+
+
 class ApiError(RequestError):
     def __init__(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
         try:

@@ -12,7 +12,8 @@ import msgspec
 
 from scheduler.errors import InputError
 from scheduler.kube.client import Client, path_of
-from scheduler.kube.errors import ApiError, NoReplyError, RequestError
+from scheduler.kube.errors import ApiError, DamagedReplyError, RequestError
+from scheduler.kube.lister import list_collection
 from scheduler.kube.pacing import Backoff
 from scheduler.model import wire
 from scheduler.model.groupings import key_of
@@ -20,23 +21,10 @@ from scheduler.model.kinds import Kind, R
 
 logger = logging.getLogger(__name__)
 
-PAGE_SIZE = 2000
 # A frozen server is silent, and bookmarks are no heartbeat. So the server is asked to end each
 # watch soon, and one that it does not end is dropped.
 WATCH_SECONDS = (15, 25)
 WATCH_GRACE_SECONDS = 5
-_LIST_SECONDS = 65
-_OBJECTS_PER_SLICE = 250
-
-
-class _ListMetadata(wire.Wire, frozen=True):
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(msgspec.Struct):
-    metadata: _ListMetadata
-    items: list[msgspec.Raw] | None = None
 
 
 class _Event(msgspec.Struct):
@@ -48,7 +36,6 @@ class _Failure(msgspec.Struct):
     code: int = 500
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_any = msgspec.json.Decoder(wire.Object).decode
 
@@ -74,6 +61,7 @@ class Watch(Generic[R]):
         self._known: set[str] = set()
         self._version = ""
         self._interrupted = False
+        self._reported = ""
         self._following: asyncio.Task[None] | None = None
         self.problem: str | None = f"listing {kind.resource}"
         """None while the records are complete and changes are arriving."""
@@ -94,47 +82,38 @@ class Watch(Generic[R]):
                     raise
 
     async def _follow(self) -> None:
-        backoff, reported = Backoff(longest=3), ""
+        backoff = Backoff(longest=3)
         while True:
             verb, started = "watch" if self._version else "list", time.monotonic()
             try:
                 await (self._watch() if self._version else self._list())
             except RequestError as error:
-                self.problem, self._interrupted = self._describe(verb, error), True
+                self._note_fault(verb, error)
+                self._interrupted = True
                 if _must_list_again(error):
                     self._version = ""
-                elif self.problem != reported:
-                    logger.warning("%s", reported := self.problem)
                 if verb == "watch" and time.monotonic() - started > WATCH_SECONDS[0]:
                     backoff.reset()
                 await backoff.wait(error)
             else:
                 if verb == "watch" and self._version:
                     if time.monotonic() - started > 1:
-                        backoff, reported = Backoff(longest=3), ""
+                        backoff, self._reported = Backoff(longest=3), ""
                     else:
                         await backoff.wait()
 
     async def _list(self) -> None:
-        seen: set[str] = set()
-        query: dict[str, str | int] = {**self._query, "limit": PAGE_SIZE}
-        while True:
-            path = path_of(self.kind)
-            page = _parsed(
-                _decode_page,
-                await self._client.request("GET", path, query=query, seconds=_LIST_SECONDS),
-            )
-            for i, item in enumerate(page.items or (), 1):
-                seen.add(self._deliver(item)[0])
-                if i % _OBJECTS_PER_SLICE == 0:
-                    await asyncio.sleep(0)
-            if not page.metadata.next_page:
-                break
-            query["continue"] = page.metadata.next_page
-        for key in self._known - seen:
+        keys, version = await list_collection(
+            self._client,
+            path_of(self.kind),
+            lambda item: self._deliver(item)[0],
+            selectors=self._query,
+            on_retry=lambda error: self._note_fault("list", error),
+        )
+        for key in self._known.difference(keys):
             self._known.remove(key)
             self._on_change(key, None)
-        self._version, self._interrupted = page.metadata.resource_version, False
+        self._version, self._interrupted = version, False
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
@@ -186,10 +165,14 @@ class Watch(Generic[R]):
         self._on_change(key, None if gone else record)
         return key, metadata.resource_version
 
-    def _describe(self, verb: str, error: RequestError) -> str:
+    def _note_fault(self, verb: str, error: RequestError) -> None:
         if isinstance(error, ApiError) and error.lacks_permission:
-            return f"missing permission: {verb} {self.kind.resource}"
-        return f"cannot {verb} {self.kind.resource}: {error}"
+            self.problem = f"missing permission: {verb} {self.kind.resource}"
+        else:
+            self.problem = f"cannot {verb} {self.kind.resource}: {error}"
+        if self.problem != self._reported and not _must_list_again(error):
+            self._reported = self.problem
+            logger.warning("%s", self.problem)
 
 
 def _must_list_again(error: RequestError) -> bool:
@@ -203,4 +186,4 @@ def _parsed(decode: Callable[[Any], Any], data: bytes | msgspec.Raw) -> Any:
     try:
         return decode(data)
     except msgspec.DecodeError as error:
-        raise NoReplyError(f"the reply is damaged: {error}") from None
+        raise DamagedReplyError(error) from None
