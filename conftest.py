@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.sandbox.binaries import KUBERNETES_VERSION
+
 pytest.register_assert_rewrite("e2e.support")
 
 
@@ -10,6 +12,12 @@ def pytest_addoption(parser):
         "--seeds", default="0:40", help="FIRST:END, the clusters of the differential test"
     )
     parser.addoption("--fuzz", default="0:2", help="FIRST:END, the seeds of generated manifests")
+    parser.addoption(
+        "--kubernetes",
+        default=KUBERNETES_VERSION,
+        metavar="VERSION",
+        help="run e2e/ on this release's binaries from conda-forge, such as 1.30",
+    )
     parser.addoption(
         "--cluster",
         type=Path,

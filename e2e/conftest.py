@@ -5,16 +5,20 @@ from e2e.support.api import Api
 from e2e.support.deployed import deployed_sandbox, existing_cluster
 from e2e.support.proxy import Proxy
 from e2e.support.tessera import Tessera
-from scheduler.sandbox.binaries import UnsupportedPlatformError, find_binaries
+from scheduler.sandbox.binaries import FOLDER_VARIABLE, UnsupportedPlatformError, find_binaries
 from scheduler.sandbox.control_plane import ControlPlane
 
 
 @pytest.fixture(scope="session")
-def binaries():
+def binaries(request):
     try:
-        return find_binaries()
+        folder = find_binaries(version=request.config.getoption("kubernetes"))
     except UnsupportedPlatformError as error:
         pytest.skip(str(error))
+    # For the commands that start a control plane of their own.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(FOLDER_VARIABLE, str(folder))
+        yield folder
 
 
 @pytest.fixture(scope="session")

@@ -17,11 +17,6 @@ logger = logging.getLogger(__name__)
 KUBERNETES_VERSION = "1.34.3"
 FOLDER_VARIABLE = "TESSERA_BINARIES"
 
-_PACKAGES = (
-    f"kubernetes-server={KUBERNETES_VERSION}",
-    f"kubernetes-client={KUBERNETES_VERSION}",
-    "etcd=3.4.16",
-)
 _NEEDED = ("etcd", "kube-apiserver", "kube-controller-manager")
 
 
@@ -29,19 +24,20 @@ class UnsupportedPlatformError(ClusterError):
     pass
 
 
-def find_binaries(folder: Path | None = None) -> Path:
-    """The folder that holds the programs."""
+def find_binaries(folder: Path | None = None, version: str = KUBERNETES_VERSION) -> Path:
+    """The folder that holds the programs. A `version` such as 1.30 takes its latest patch."""
     if folder is None and os.environ.get(FOLDER_VARIABLE):
         folder = Path(os.environ[FOLDER_VARIABLE])
     if folder is None and (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise UnsupportedPlatformError(
-            f"conda-forge has no Kubernetes {KUBERNETES_VERSION} control plane for "
+            f"conda-forge has no Kubernetes {version} control plane for "
             f"{sys.platform} on {platform.machine()}; name a folder of binaries with --binaries"
         )
     if not all(find_spec(module) for module in ("cryptography", "rattler")):
         raise InputError("the sandbox needs an extra: install tessera-scheduler[sandbox]")
     if folder is None:
-        return fetch_programs(f"kubernetes-{KUBERNETES_VERSION}", _PACKAGES)
+        packages = (f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd=3.4.16")
+        return fetch_programs(f"kubernetes-{version}", packages)
     for candidate in (folder, folder / "bin"):
         if all(os.access(candidate / name, os.X_OK) for name in _NEEDED):
             return candidate.resolve()
