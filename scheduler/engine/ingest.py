@@ -88,6 +88,7 @@ def _node_changes(old: Node | None, new: Node | None) -> Change:
         _if(old.labels != new.labels, Change.NODE_LABELS)
         | _if((old.taints, old.cordoned) != (new.taints, new.cordoned), Change.NODE_TAINTS)
         | _if(old.allocatable != new.allocatable, Change.NODE_ALLOCATABLE)
+        | _if(old.features != new.features, Change.NODE_FEATURES)
     )
 
 

@@ -27,6 +27,7 @@ _EVENT_NAMES = {
     Change.NODE_LABELS: "NodeUpdateNodeLabel",
     Change.NODE_TAINTS: "NodeUpdateNodeTaint",
     Change.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
+    Change.NODE_FEATURES: "NodeUpdateNodeDeclaredFeature",
     Change.POD_ADDED: "AssignedPodAdd",
     Change.POD_REMOVED: "AssignedPodDelete",
     Change.POD_LABELS: "AssignedPodUpdatePodLabel",

@@ -16,6 +16,7 @@ class Change(Flag):
     NODE_TAINTS = auto()
     """Cordons too."""
     NODE_ALLOCATABLE = auto()
+    NODE_FEATURES = auto()
     POD_ADDED = auto()
     POD_REMOVED = auto()
     """Deleted or finished, or its reservation or nomination was dropped."""

@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 
 from scheduler.cluster.state import Cluster
+from scheduler.framework import unsupported
 from scheduler.framework.filtering import PluginError, Timings, filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
@@ -53,7 +54,7 @@ class Decision:
 def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Decision:
     started = cluster.meter.now()
     decision = Decision(pod, profile, Nodes(cluster, pod))
-    if refusal := _unsupported(pod) or (not cluster.nodes and _NO_NODES):
+    if refusal := unsupported.refusal(pod, profile.name) or (not cluster.nodes and _NO_NODES):
         decision.reason, decision.message = UNSCHEDULABLE, refusal
     else:
         try:
@@ -64,15 +65,6 @@ def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Deci
             decision.plugin_fault = isinstance(fault, PluginError)
     decision.seconds = cluster.meter.now() - started
     return decision
-
-
-def _unsupported(pod: Pod) -> str:
-    if not pod.spec.resource_claims:
-        return ""
-    return (
-        "Tessera does not support resource claims, and this pod uses "
-        f"{', '.join(pod.spec.resource_claims)}. Leave it to the default scheduler."
-    )
 
 
 def _place(decision: Decision, random: Random) -> None:

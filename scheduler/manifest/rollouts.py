@@ -67,4 +67,4 @@ def _ordinal(workload: Workload, pod: Pod) -> int | None:
 
 
 def _rules(pod: Pod) -> PodSpec:
-    return structs.replace(pod.spec, controller=None, images=(), tolerations=())
+    return structs.replace(pod.spec, controller=None, images=(), volume_images=(), tolerations=())

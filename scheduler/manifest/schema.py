@@ -19,18 +19,19 @@ TEXT, INTEGER, BOOLEAN, COUNT = Leaf.TEXT, Leaf.INTEGER, Leaf.BOOLEAN, Leaf.COUN
 _UNREAD: dict[type, str] = {
     wire.Metadata: "generateName selfLink deletionGracePeriodSeconds finalizers managedFields",
     wire.PodSpec: """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
-        enableServiceLinks ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname
-        hostnameOverride imagePullSecrets os readinessGates securityContext serviceAccount
+        enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostPID
+        hostname hostnameOverride imagePullSecrets os readinessGates securityContext serviceAccount
         serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
         terminationGracePeriodSeconds""",
     wire.Container: """args command env envFrom imagePullPolicy lifecycle livenessProbe
-        readinessProbe resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
-        terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts
-        workingDir""",
+        readinessProbe resizePolicy securityContext startupProbe stdin stdinOnce
+        terminationMessagePath terminationMessagePolicy tty volumeDevices workingDir""",
     wire.ContainerPort: "name",
     wire.Resources: "claims",
+    wire.SchedulingGroup: "",
+    wire.WorkloadReference: "podGroupReplicaKey",
     wire.Taint: "timeAdded",
-    wire.NodeSpec: "configSource externalID podCIDR podCIDRs providerID",
+    wire.NodeSpec: "configSource externalID podCIDR podCIDRs podPreemptionPolicy providerID",
     wire.NodeStatus: """addresses config daemonEndpoints features nodeInfo phase runtimeHandlers
         volumesAttached volumesInUse""",
     wire_storage.ClaimSpec: "dataSource dataSourceRef",
@@ -64,7 +65,7 @@ def _also_read(struct: type) -> dict[str, Shape]:
             return {"creationTimestamp": Leaf.ANY}
         case wire.PodSpec:
             names = ("priorityClassName", "runtimeClassName", "restartPolicy")
-            return {"hostNetwork": BOOLEAN, **dict.fromkeys(names, TEXT)}
+            return dict.fromkeys(names, TEXT)
         case wire.PodAffinityTerm:
             return dict.fromkeys(("matchLabelKeys", "mismatchLabelKeys"), ListOf(TEXT))
         case wire.Toleration:

@@ -7,6 +7,7 @@ from scheduler.manifest.entries import Object
 from scheduler.manifest.schema import shape_of
 from scheduler.manifest.shapes import trimmed
 from scheduler.manifest.templates import mapping_at, template_path
+from scheduler.model.gangs import VOLCANO_ANNOTATION
 
 READ_ANNOTATIONS = (
     "tessera.dev/",
@@ -19,6 +20,7 @@ READ_ANNOTATIONS = (
     "volume.beta.kubernetes.io/storage-class",
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
+    VOLCANO_ANNOTATION,
 )
 """Prefixes."""
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -48,6 +50,8 @@ def trim(whole: Object, annotations: tuple[str, ...]) -> Object:
 def _trim_volumes(spec: Object) -> list[Object]:
     """Returns the claim templates. Of a Secret or ConfigMap volume only the name was left."""
     _keep(spec, "volumes", lambda each: len(each) > 1)
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        _keep(container, "volumeMounts", bool)
     return [mapping_at(each, "ephemeral.volumeClaimTemplate") for each in spec.get("volumes", ())]
 
 

@@ -19,6 +19,7 @@ class Node(Struct, frozen=True, gc=False):
     cordoned: bool
     allocatable: Mapping[str, int]
     image_sizes: Mapping[str, int]
+    features: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -41,6 +42,7 @@ def read_node(node: wire.Node) -> Node:
             for image in reversed(node.status.images)
             for name in image.names or ()
         },
+        features=tuple(map(sys.intern, node.status.declared_features)),
     )
 
 

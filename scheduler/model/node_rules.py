@@ -103,12 +103,25 @@ def tolerates(tolerations: Iterable[wire.Toleration], taint: wire.Taint) -> bool
     return any(
         each.effect in ("", taint.effect)
         and each.key in ("", taint.key)
-        and (
-            each.operator == "Exists"
-            or (each.operator in ("", "Equal") and each.value == taint.value)
-        )
+        and _accepts(each, taint.value)
         for each in tolerations
     )
+
+
+def canonical_integer(text: str) -> int | None:
+    """Unlike node affinity, tolerations and taints allow no plus sign and no leading zero."""
+    number = parse_integer(text)
+    return number if str(number) == text else None
+
+
+def _accepts(toleration: wire.Toleration, value: str) -> bool:
+    operator = toleration.operator
+    if operator not in NUMERIC_OPERATORS:
+        return operator == "Exists" or (operator in ("", "Equal") and toleration.value == value)
+    number, bound = canonical_integer(value), canonical_integer(toleration.value)
+    if number is None or bound is None:
+        return False
+    return number > bound if operator == "Gt" else number < bound
 
 
 def _is_empty(term: wire.NodeSelectorTerm) -> bool:

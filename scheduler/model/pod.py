@@ -7,15 +7,16 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from scheduler.model import node_rules, wire
+from scheduler.model.features import required_features
+from scheduler.model.gangs import Gang, read_gang
 from scheduler.model.mounts import ClaimUse, Mount, read_mounts
 from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod_rules import PodAffinity, read_pod_affinity
-from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests
+from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests, read_resize
 from scheduler.model.sharing import read_only, remembered, shared
 
 ANY_ADDRESS = "0.0.0.0"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NO_RESIZE = Resize()
 
 
 class HostPort(NamedTuple):
@@ -40,6 +41,7 @@ class PodSpec(Struct, frozen=True, weakref=True):
     gated: bool
     requests: Requests
     images: tuple[str, ...]
+    volume_images: tuple[str, ...]
     host_ports: tuple[HostPort, ...]
     held_ports: tuple[HostPort, ...]
     """Each port twice: at its address, and at whichever address."""
@@ -51,6 +53,9 @@ class PodSpec(Struct, frozen=True, weakref=True):
     spread: tuple[wire.SpreadConstraint, ...]
     controller: Controller | None
     resource_claims: tuple[str, ...]
+    features: tuple[str, ...]
+    """What its node must declare."""
+    gang: Gang | None
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -139,7 +144,9 @@ def read_pod(pod: wire.Pod) -> Pod:
             structs.replace(spec, node_name="", volumes=()),
             metadata.namespace,
             metadata.owner_references,
-            _read_resize(status, conditions.get("PodResizePending")),
+            read_resize(pod, conditions.get("PodResizePending")),
+            [volume.image.reference for volume in spec.volumes if volume.image],
+            read_gang(pod),
         ),
         mounts=tuple(read_mounts(pod)) if spec.volumes else (),
         node_name=sys.intern(spec.node_name),
@@ -155,16 +162,14 @@ def read_pod(pod: wire.Pod) -> Pod:
     )
 
 
-def _read_resize(status: wire.PodStatus, pending: wire.Condition | None) -> Resize:
-    granted = status.container_statuses + status.init_container_statuses
-    if not granted:
-        return _NO_RESIZE
-    return Resize(granted, pending is not None and pending.reason == "Infeasible")
-
-
 @shared
 def _read_spec(
-    spec: wire.PodSpec, namespace: str, owners: tuple[wire.OwnerReference, ...], resize: Resize
+    spec: wire.PodSpec,
+    namespace: str,
+    owners: tuple[wire.OwnerReference, ...],
+    resize: Resize,
+    volume_images: list[str],
+    gang: Gang | None,
 ) -> PodSpec:
     node_affinity = spec.affinity.node_affinity
     host_ports = tuple(
@@ -181,6 +186,7 @@ def _read_spec(
         gated=bool(spec.scheduling_gates),
         requests=read_requests(spec, resize),
         images=tuple(_with_tag(each.image) for each in spec.init_containers + spec.containers),
+        volume_images=tuple(map(_with_tag, volume_images)),
         host_ports=host_ports,
         held_ports=host_ports + tuple(port._replace(address=None) for port in host_ports),
         required_nodes=node_rules.read_required(node_affinity.required, spec.node_selector),
@@ -191,6 +197,8 @@ def _read_spec(
         spread=spec.topology_spread_constraints,
         controller=next(controllers, None),
         resource_claims=tuple(claim.name for claim in spec.resource_claims),
+        features=tuple(required_features(spec)),
+        gang=gang,
     )
 
 

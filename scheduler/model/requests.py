@@ -29,6 +29,17 @@ class Resize(Struct, frozen=True, gc=False):
 
     granted: tuple[wire.ContainerStatus, ...] = ()
     infeasible: bool = False
+    pod_level: wire.ContainerStatus | None = None
+    """What the pod as a whole was granted, which has the same fields as a container's grant."""
+
+    def held(self, wanted: Amounts, status: wire.ContainerStatus | None) -> Amounts:
+        """The larger of what is wanted and granted, unless the kubelet has refused the resize."""
+        if status is None or status.resources is None:
+            return wanted
+        granted = _larger(
+            parse_list(status.resources.requests), parse_list(status.allocated_resources)
+        )
+        return granted if self.infeasible else _larger(wanted, granted)
 
 
 class _ZeroIfAbsent(dict[str, int]):
@@ -38,6 +49,19 @@ class _ZeroIfAbsent(dict[str, int]):
 
 def is_sidecar(init_container: wire.Container) -> bool:
     return init_container.restart_policy == "Always"
+
+
+def read_resize(pod: wire.Pod, pending: wire.Condition | None) -> Resize:
+    """`pending` is the pod's `PodResizePending` condition."""
+    status = pod.status
+    pod_level = None
+    if pod.spec.resources.requests:
+        pod_level = wire.ContainerStatus("", status.resources, status.allocated_resources)
+    return Resize(
+        status.container_statuses + status.init_container_statuses,
+        pending is not None and pending.reason == "Infeasible",
+        pod_level,
+    )
 
 
 def read_requests(spec: wire.PodSpec, resize: Resize) -> Requests:
@@ -52,9 +76,11 @@ def read_requests(spec: wire.PodSpec, resize: Resize) -> Requests:
 
 @shared
 def _read_sizing(spec: wire.PodSpec, resize: Resize) -> Requests:
+    wanted = parse_list(spec.resources.requests)
+    held = resize.held(wanted, resize.pod_level)
     pod_level = {
-        resource: amount
-        for resource, amount in parse_list(spec.resources.requests).items()
+        resource: held.get(resource, 0)
+        for resource in wanted
         if resource in ("cpu", "memory") or resource.startswith("hugepages-")
     }
     overhead = parse_list(spec.overhead)
@@ -78,14 +104,8 @@ def container_total(spec: wire.PodSpec, resize: Resize, defaults: Amounts) -> di
     statuses = {status.name: status for status in resize.granted}
 
     def requests_of(container: wire.Container, *, resizable: bool = True) -> dict[str, int]:
-        wanted = parse_list(container.resources.requests)
-        status = statuses.get(container.name)
-        if resizable and status and status.resources is not None:
-            granted = _larger(
-                parse_list(status.resources.requests), parse_list(status.allocated_resources)
-            )
-            wanted = granted if resize.infeasible else _larger(wanted, granted)
-        return {**defaults, **wanted}
+        status = statuses.get(container.name) if resizable else None
+        return {**defaults, **resize.held(parse_list(container.resources.requests), status)}
 
     running: dict[str, int] = {}
     peak: dict[str, int] = {}

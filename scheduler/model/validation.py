@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scheduler.errors import InputError
 from scheduler.model import wire
-from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS
+from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS, canonical_integer
 from scheduler.model.selector_syntax import LABEL_OPERATORS
 from scheduler.model.selectors import NUMERIC_OPERATORS
 from scheduler.model.wire import PREFERRED, REQUIRED
@@ -81,8 +81,13 @@ def _pod_faults(spec: wire.PodSpec) -> Faults:
     yield from spread_faults(spec.topology_spread_constraints, "spec.topologySpreadConstraints")
     for i, toleration in enumerate(spec.tolerations):
         path = f"spec.tolerations[{i}]"
-        operators = ("Equal", "Exists") if toleration.key else ("Exists",)
+        operators = ("Equal", "Exists", *NUMERIC_OPERATORS) if toleration.key else ("Exists",)
         yield from one_of(toleration.operator or "Equal", operators, f"{path}.operator")
+        if toleration.operator in NUMERIC_OPERATORS and canonical_integer(toleration.value) is None:
+            yield (
+                f"{path}.value: {toleration.operator} needs a whole number with no plus sign or "
+                f"leading zero, not {toleration.value!r}"
+            )
         if toleration.effect:
             yield from one_of(toleration.effect, HARD_EFFECTS + SOFT_EFFECTS, f"{path}.effect")
 

@@ -128,12 +128,22 @@ class ContainerPort(Wire, frozen=True):
     protocol: str = ""
 
 
+class RestartRule(Wire, frozen=True):
+    action: str = ""
+
+
+class VolumeMount(Wire, frozen=True):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
 
 class Named(Wire, frozen=True):
@@ -166,12 +176,26 @@ class CloudDisks(Wire, frozen=True):
     portworx_volume: Disk | None = None
 
 
+class ImageSource(Wire, frozen=True):
+    reference: str = ""
+
+
 class PodVolume(CloudDisks, frozen=True):
     name: str = ""
     iscsi: Disk | None = None
     rbd: Disk | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Wire | None = None
+    image: ImageSource | None = None
+
+
+class SchedulingGroup(Wire, frozen=True):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Wire, frozen=True):
+    name: str = ""
+    pod_group: str = ""
 
 
 class PodSpec(Wire, frozen=True):
@@ -190,6 +214,10 @@ class PodSpec(Wire, frozen=True):
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
     volumes: tuple[PodVolume, ...] = ()
+    host_network: bool = False
+    host_users: bool = True
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
 
 
 class Condition(Wire, frozen=True):
@@ -212,6 +240,8 @@ class PodStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
 
 
 class Pod(Object, frozen=True):
@@ -232,6 +262,7 @@ class Image(Wire, frozen=True):
 class NodeStatus(Wire, frozen=True):
     allocatable: dict[str, Quantity] = {}
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Object, frozen=True):

@@ -1,15 +1,25 @@
 """NodeResourcesBalancedAllocation: prefers nodes whose resources would be equally full."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
+from scheduler.model.release import Release
+from scheduler.model.requests import Amounts
 
 NAME = "NodeResourcesBalancedAllocation"
+
+_SCORES_THE_CHANGE_FROM = Release(1, 36)
+_HALF = MAX_SCORE // 2
+_NO_REQUESTS: Amounts = Counter()
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))
@@ -18,6 +28,15 @@ def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = (
     scored = scored_resources(resources, requests)
     if not any(requests[resource.name] for resource in scored):
         return None
+    score = _balance(cluster, scored, requests)
+    if cluster.release >= _SCORES_THE_CHANGE_FROM:
+        change = score - _balance(cluster, scored, _NO_REQUESTS)
+        score = _HALF + np.trunc((_HALF + change) / 2)
+    return nodes.pick(score)
+
+
+def _balance(cluster: Cluster, scored: Sequence[ScoredResource], requests: Amounts) -> Numbers:
+    """By node, how equally full its resources would be with these requests added."""
     shares: list[Numbers] = []
     present: list[Mask | None] = []
     for resource in scored:
@@ -33,7 +52,7 @@ def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = (
         deviation = _deviation(np.array(shares), np.array(masks))
     np.subtract(1.0, deviation, out=deviation)
     deviation *= float(MAX_SCORE)
-    return nodes.pick(np.floor(deviation, out=deviation))
+    return np.floor(deviation, out=deviation)
 
 
 def _half_distance(first: Numbers, second: Numbers) -> Numbers:

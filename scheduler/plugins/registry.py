@@ -8,6 +8,7 @@ from scheduler.plugins import (
     image_locality,
     inter_pod_affinity,
     node_affinity,
+    node_declared_features,
     node_name,
     node_ports,
     node_resources_fit,
@@ -41,4 +42,5 @@ BUILTIN_PLUGINS = (
     default_preemption.PLUGIN,
     balanced_allocation.PLUGIN,
     image_locality.PLUGIN,
+    node_declared_features.PLUGIN,
 )

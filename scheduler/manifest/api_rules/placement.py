@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scheduler.manifest.api_rules import syntax
 from scheduler.manifest.api_rules.syntax import each
 from scheduler.manifest.entries import Object
+from scheduler.model.selectors import NUMERIC_OPERATORS
 from scheduler.model.validation import Faults, one_of
 from scheduler.model.wire import PREFERRED, REQUIRED
 
@@ -86,9 +87,10 @@ def _selection_faults(term: Object, merged_keys: set[str], path: str) -> Faults:
 def _toleration_faults(toleration: Object, path: str) -> Faults:
     if toleration.get("key"):
         yield from syntax.label_key(toleration["key"], f"{path}.key")
-    if toleration.get("operator") != "Exists":
+    operator = toleration.get("operator")
+    if operator not in ("Exists", *NUMERIC_OPERATORS):
         yield from syntax.label_value(toleration.get("value", ""), f"{path}.value")
-    elif toleration.get("value"):
+    elif operator == "Exists" and toleration.get("value"):
         yield f"{path}.value: must be empty with the operator Exists"
     if "tolerationSeconds" in toleration and toleration.get("effect") != "NoExecute":
         yield f"{path}.effect: must be NoExecute when tolerationSeconds is set"
