@@ -1,33 +1,52 @@
-"""How many volumes of each CSI driver a node has attached, against its limit.
+"""The CSI drivers of each node, and how many volumes each has attached against its limit.
 
 That depends on the node's pods, their claims, and the volumes and classes behind those. A change to
 any of them only marks the nodes that read it; they are recounted when a pod next asks.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
+from scheduler.cluster.multimap import MultiMap
 from scheduler.cluster.node_table import NodeTable
-from scheduler.cluster.tally import Tallies
+from scheduler.cluster.vectors import Mask
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
-from scheduler.model.mounts import CSI_DRIVER_OF, Attachable, ClaimUse
+from scheduler.model.migration import PORTWORX, Attachable, InTreeDisk
+from scheduler.model.mounts import ClaimUse
 from scheduler.model.pod import Pod
-from scheduler.model.storage import Attachment, CsiNode
+from scheduler.model.storage import Attachment, Claim, CsiNode
 
-_Source = tuple[Kind[Any], str]
+_Sources = defaultdict[Kind[Any], set[str]]
+
+_CSI_NODE = "<CSINode>"
+
+
+class Need(NamedTuple):
+    """A volume that a pod needs attached."""
+
+    volume: Attachable
+    where: str = ""
+    """The trait that a node must have for the volume to count there, if any."""
+
+    @classmethod
+    def of(cls, volume: Attachable, in_tree_plugin: str) -> "Need":
+        """Of the in-tree plugins, only Portworx counts no sooner than the node has migrated it."""
+        if not in_tree_plugin:
+            return cls(volume)
+        return cls(volume, PORTWORX if in_tree_plugin == PORTWORX else _CSI_NODE)
 
 
 class Usage(NamedTuple):
-    in_use: frozenset[Attachable]
+    csi_node: CsiNode
+    in_use: tuple[Attachable, ...]
     """By the node's pods."""
     counts: Mapping[str, int]
     """By driver, including what is still attached though no pod uses it."""
-    limits: Mapping[str, int]
-    sources: set[_Source]
+    sources: Mapping[Kind[Any], tuple[str, ...]]
 
 
 class Attachments:
@@ -38,15 +57,19 @@ class Attachments:
         self.counts = ResourceColumns()
         self.limits = ResourceColumns()
         """One more than the limit, so that 0 can stand for no limit."""
-        self.in_use: Tallies[Attachable] = Tallies()
+        self.traits = ResourceColumns()
+        """1 for having a CSINode, and for each driver and migrated plugin that it lists."""
+        self.users: MultiMap[Attachable] = MultiMap()
+        """The nodes whose pods use a volume."""
+        self.readers: dict[Kind[Any], MultiMap[str]] = {kind: MultiMap() for kind in kinds.STORAGE}
+        """The nodes whose count depends on an object."""
         self._usage: dict[str, Usage] = {}
         self._stale: set[str] = set()
-        self._readers: dict[_Source, set[str]] = {}
 
     def refresh(self) -> None:
         while self._stale:
             name = self._stale.pop()
-            if name in self._nodes.row_of and name in self._catalog[kinds.CSI_NODE]:
+            if name in self._nodes.row_of:
                 self._usage[name] = self.usage(name, self._pods_on(name))
                 self._count(name, 1)
 
@@ -61,56 +84,75 @@ class Attachments:
             self._stale.discard(node_name)
 
     def object_changed(self, kind: Kind[Any], key: str, records: Iterable[object]) -> None:
-        names = set(self._readers.get((kind, key), ()))
+        names = set(self.readers[kind][key])
         for record in records:
             if isinstance(record, CsiNode | Attachment):
                 names.add(record.node if isinstance(record, Attachment) else key)
         for name in names:
             self.invalidate(name)
 
+    def having(self, trait: str = _CSI_NODE) -> Mask:
+        """The nodes whose CSINode lists a driver or a migrated plugin, or else that have one."""
+        self.refresh()
+        return self.traits.vector(trait, len(self._nodes)) > 0
+
     def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
-        sources: set[_Source] = set()
-        in_use = frozenset(each for pod in pods for each in self.needed_by(pod, sources))
-        attached = set(in_use)
-        for attachment in self._catalog.grouped(kinds.ATTACHMENT, node_name):
+        """For a node that has a CSINode."""
+        csi_node = self._catalog[kinds.CSI_NODE][node_name]
+        if not csi_node.limits:
+            return Usage(csi_node, (), {}, {})
+        sources: _Sources = defaultdict(set)
+        traits = {"", *_traits_of(csi_node)}
+        needs = (need for pod in pods for need in self._needs(pod, sources))
+        in_use = {volume for volume, where in needs if where in traits}
+        counts = Counter(each.driver for each in in_use.union(self._attached(node_name, sources)))
+        return Usage(csi_node, tuple(in_use), counts, {k: tuple(v) for k, v in sources.items()})
+
+    def needed_by(self, pod: Pod) -> list[Need]:
+        return list(self._needs(pod, defaultdict(set)))
+
+    def _attached(self, node_name: str, sources: _Sources) -> Iterator[Attachable]:
+        """kube-scheduler passes over the VolumeAttachments of in-tree volumes."""
+        for attachment in self._catalog.attachments_of(node_name):
             volume = self._read(kinds.VOLUME, attachment.volume, sources)
-            if volume and volume.attachable and attachment.driver:
-                attached.add(Attachable(attachment.driver, volume.attachable.handle))
-        csi_node = self._catalog[kinds.CSI_NODE].get(node_name)
-        counts = Counter(each.driver for each in attached)
-        return Usage(in_use, counts, csi_node.limits if csi_node else {}, sources)
+            if volume and volume.attachable and not volume.reach.plugin and attachment.driver:
+                yield Attachable(attachment.driver, volume.attachable.handle)
 
-    def needed_by(self, pod: Pod, sources: set[_Source]) -> set[Attachable]:
-        needed = (
-            self._behind(mount, sources) if isinstance(mount, ClaimUse) else mount
-            for mount in pod.mounts
-        )
-        return {each for each in needed if isinstance(each, Attachable)}
+    def _needs(self, pod: Pod, sources: _Sources) -> Iterator[Need]:
+        for mount in pod.mounts:
+            if isinstance(mount, ClaimUse):
+                claim = self._read(kinds.CLAIM, mount.key, sources)
+                usable = claim and (not mount.ephemeral or claim.controller_uid == pod.uid)
+                if claim and usable and (need := self._behind(claim, sources)):
+                    yield need
+            elif isinstance(mount, InTreeDisk) and mount.attachable:
+                yield Need.of(mount.attachable, mount.plugin)
 
-    def _behind(self, use: ClaimUse, sources: set[_Source]) -> Attachable | None:
-        claim = self._read(kinds.CLAIM, use.key, sources)
-        if claim is None:
-            return None
+    def _behind(self, claim: Claim, sources: _Sources) -> Need | None:
         if claim.volume and (volume := self._read(kinds.VOLUME, claim.volume, sources)):
-            return volume.attachable
+            return Need.of(volume.attachable, volume.reach.plugin) if volume.attachable else None
         storage_class = self._read(kinds.STORAGE_CLASS, claim.storage_class, sources)
         if storage_class is None:
             return None
-        driver = CSI_DRIVER_OF.get(storage_class.provisioner, storage_class.provisioner)
-        return Attachable(driver, f"<not yet provisioned> {claim.key}")
+        unprovisioned = Attachable(storage_class.driver, f"<not yet provisioned> {claim.key}")
+        return Need.of(unprovisioned, storage_class.in_tree_plugin)
 
-    def _read(self, kind: Kind[R], key: str, sources: set[_Source]) -> R | None:
-        sources.add((kind, key))
+    def _read(self, kind: Kind[R], key: str, sources: _Sources) -> R | None:
+        sources[kind].add(key)
         return self._catalog[kind].get(key)
 
     def _count(self, node_name: str, sign: int) -> None:
         usage, row = self._usage[node_name], self._nodes.row_of[node_name]
         self.counts.add(usage.counts, row, sign)
-        self.limits.add({driver: limit + 1 for driver, limit in usage.limits.items()}, row, sign)
-        for attachable in usage.in_use:
-            self.in_use.add(attachable, row, sign)
-        for source in usage.sources:
-            readers = self._readers.setdefault(source, set())
-            (readers.add if sign > 0 else readers.remove)(node_name)
-            if not readers:
-                del self._readers[source]
+        self.limits.add({driver: n + 1 for driver, n in usage.csi_node.limits.items()}, row, sign)
+        self.traits.add(dict.fromkeys(_traits_of(usage.csi_node), 1), row, sign)
+        index = MultiMap.add if sign > 0 else MultiMap.remove
+        for volume in usage.in_use:
+            index(self.users, volume, node_name)
+        for kind, keys in usage.sources.items():
+            for key in keys:
+                index(self.readers[kind], key, node_name)
+
+
+def _traits_of(csi_node: CsiNode) -> tuple[str, ...]:
+    return _CSI_NODE, *csi_node.drivers, *csi_node.migrated_plugins

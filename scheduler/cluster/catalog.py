@@ -1,27 +1,24 @@
 """Every object besides nodes and pods, by kind and key."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from scheduler.cluster.multimap import MultiMap
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.model import kinds
 from scheduler.model.groupings import Budget, Service
 from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import EVERYTHING, Labels, Selector
+from scheduler.model.storage import Attachment
 
 _WORKLOAD_KINDS = {(kind.api_version, kind.name): kind for kind in kinds.WORKLOADS}
-_GROUPED_BY: dict[Kind[Any], str] = {
-    kinds.VOLUME: "storage_class",
-    kinds.CAPACITY: "storage_class",
-    kinds.ATTACHMENT: "node",
-}
 
 
 class Catalog:
     def __init__(self) -> None:
         self._records: dict[Kind[Any], dict[str, Any]] = {kind: {} for kind in kinds.KINDS}
-        self._groups: dict[tuple[Kind[Any], str], dict[str, Any]] = {}
+        self._attachments: MultiMap[str] = MultiMap()
         self._selecting: dict[Kind[Any], SelectorIndex[Any]] = {
             kind: SelectorIndex() for kind in (kinds.SERVICE, kinds.BUDGET)
         }
@@ -34,17 +31,18 @@ class Catalog:
         old = self._records[kind].pop(key, None)
         if record is not None:
             self._records[kind][key] = record
-        if kind in _GROUPED_BY:
-            self._regroup(kind, key, old, record)
+        if isinstance(old, Attachment):
+            self._attachments.remove(old.node, old.key)
+        if isinstance(record, Attachment):
+            self._attachments.add(record.node, record.key)
         # To scheduling, an empty selector on either of these selects nothing.
         if isinstance(old, Service | Budget) and old.pods.selector.requirements:
             self._selecting[kind].remove(old)
         if isinstance(record, Service | Budget) and record.pods.selector.requirements:
             self._selecting[kind].add(record, record.pods)
 
-    def grouped(self, kind: Kind[R], value: str) -> Collection[R]:
-        """The volumes or capacities of a storage class, or the attachments of a node."""
-        return self._groups.get((kind, value), {}).values()
+    def attachments_of(self, node_name: str) -> list[Attachment]:
+        return [self[kinds.ATTACHMENT][key] for key in self._attachments[node_name]]
 
     def budgets_of(self, pod: Pod) -> list[Budget]:
         return self._selecting_pod(kinds.BUDGET, pod)
@@ -70,12 +68,3 @@ class Catalog:
     def _selecting_pod(self, kind: Kind[R], pod: Pod) -> list[R]:
         candidates = self._selecting[kind].candidates(pod.labels, pod.namespace)
         return [each for each in candidates if each.pods.matches(pod.labels, pod.namespace, {})]
-
-    def _regroup(self, kind: Kind[R], key: str, old: R | None, new: R | None) -> None:
-        if old is not None:
-            group = kind, getattr(old, _GROUPED_BY[kind])
-            del self._groups[group][key]
-            if not self._groups[group]:
-                del self._groups[group]
-        if new is not None:
-            self._groups.setdefault((kind, getattr(new, _GROUPED_BY[kind])), {})[key] = new

@@ -1,12 +1,14 @@
 """Compares a cluster's indexes with ones built from scratch. For tests and soaks: it is slow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from scheduler.cluster.columns import Categories
 from scheduler.cluster.state import Cluster
+from scheduler.cluster.storage_table import StorageTable
 from scheduler.model import kinds
 from scheduler.model.selectors import PodGroup
+from scheduler.model.storage import Request
 
 
 def check(cluster: Cluster) -> None:
@@ -19,8 +21,12 @@ def check(cluster: Cluster) -> None:
         fresh.put_node(node)
     for pod in cluster.pods.values():
         fresh.put_pod(pod)
+    cluster.promises.copy_into(fresh.promises)
+    requests = {name: list(free.remembered) for name, free in cluster.supply.free.items()}
     in_use = list(cluster.groups), list(cluster.nodes.label_columns)
     kept, rebuilt = _contents(cluster, *in_use), _contents(fresh, *in_use)
+    kept |= _storage(cluster, requests)
+    rebuilt |= _storage(fresh, requests)
     for name, contents in kept.items():
         if contents != rebuilt[name]:
             raise AssertionError(f"{name} holds {contents}, but rebuilt it holds {rebuilt[name]}")
@@ -46,17 +52,42 @@ def _contents(
         ("scored requests", cluster.scored_requests),
         ("attached", cluster.attachments.counts),
         ("attach limits", cluster.attachments.limits),
+        ("CSI traits", cluster.attachments.traits),
     ):
         contents[name] = {r: columns.vector(r, len(nodes)).tolist() for r in columns.resources()}
     for name, tallies in (
         ("images", nodes.images),
         ("carried terms", cluster.carried.tallies),
         ("held", cluster.held),
-        ("volumes in use", cluster.attachments.in_use),
         ("priorities", cluster.priorities),
     ):
         contents[name] = {key: tally.as_dict() for key, tally in tallies.items()}
     return contents
+
+
+def _storage(
+    cluster: Cluster, requests: Mapping[str, Iterable[tuple[Request, ...]]]
+) -> dict[str, object]:
+    attachments, supply = cluster.attachments, cluster.supply
+    return {
+        "volumes in use": attachments.users.as_dict(),
+        "attach sources": {kind.name: each.as_dict() for kind, each in attachments.readers.items()},
+        "attachments": {n: set(cluster.catalog.attachments_of(n)) for n in cluster.nodes.row_of},
+        "claimed volumes": supply.claimed.as_dict(),
+        "free volumes": {
+            name: _chosen(free, requests.get(name, ())) for name, free in supply.free.items()
+        },
+        "capacities": {
+            name: (_chosen(each, [(None,)]), each.available().tolist())
+            for name, each in supply.capacities.items()
+        },
+    }
+
+
+def _chosen(table: StorageTable[Any, Any], asked: Iterable[tuple[Any, ...]]) -> object:
+    choices = (slots for wishes in asked for slots in table.choose(wishes))
+    records = {key: table.records[slot] for key, slot in table.slot_of.items()}
+    return records, [[table.records[slot] for slot in slots] for slots in choices]
 
 
 def _decoded(column: Categories[Any]) -> object:

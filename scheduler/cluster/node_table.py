@@ -8,11 +8,11 @@ import numpy as np
 from scheduler.cluster.columns import MISSING, Categories, ResourceColumns
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.tally import Tallies
-from scheduler.cluster.vectors import Mask, Numbers, Rows, frozen
+from scheduler.cluster.vectors import Mask, Numbers, frozen
 from scheduler.model import wire
 from scheduler.model.node import Node
 from scheduler.model.node_rules import NodeSelector, tolerates
-from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement, Selector
+from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement
 
 T = TypeVar("T")
 
@@ -110,19 +110,6 @@ class NodeTable:
             return any_term
 
         return self.derived(selector, compute)
-
-    def rows_selected(self, selector: NodeSelector) -> Rows:
-        """Quick for a selector that names one node, as each of thousands of local volumes does."""
-        match selector.terms:
-            case [Selector(requirements=[Requirement(key=key, operator="In", values=[value])])]:
-                column = self.label(key)
-                if column.distinct:
-                    row_of = self.derived(
-                        ("row by label", key),
-                        lambda: {node.label(key): row for row, node in enumerate(self.records)},
-                    )
-                    return np.array([row_of[value]] if value in row_of else [], np.intp)
-        return self.selected(selector).nonzero()[0]
 
     def untolerated(
         self, tolerations: tuple[wire.Toleration, ...], effects: tuple[str, ...]

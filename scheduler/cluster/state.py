@@ -13,9 +13,9 @@ from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.group_counts import GroupCounts
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.storage_supply import StorageSupply
 from scheduler.cluster.tally import Tallies
 from scheduler.cluster.vectors import Mask
-from scheduler.cluster.volume_promises import VolumePromises
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.node import Node
@@ -51,7 +51,8 @@ class Cluster:
         self.held: Tallies[Hashable] = Tallies()
         self.priorities: Tallies[int] = Tallies()
         self.attachments = Attachments(self.nodes, self.catalog, self.pods_on)
-        self.promises = VolumePromises()
+        self.supply = StorageSupply(self.nodes, self.catalog)
+        self.promises = self.supply.promises
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
 
@@ -86,12 +87,14 @@ class Cluster:
             self._tell_followers(node.name, self.pods_on(node.name), 1)
         else:
             self.nodes.replace(row, node)
+        self.supply.node_changed(node.name)
 
     def remove_node(self, name: str) -> None:
         self._tell_followers(name, self.pods_on(name), -1)
         last = self.nodes.records[-1].name
         for leaving_its_row in {name, last}:
             self._count_pods_on(leaving_its_row, -1)
+            self.supply.node_changed(leaving_its_row)
         self.nodes.remove(name)
         self._count_pods_on(last, 1)
 
@@ -125,6 +128,7 @@ class Cluster:
             self.groups.namespace_relabelled(old_labels, self.catalog.namespace_labels(key))
         elif kind in kinds.STORAGE:
             self.attachments.object_changed(kind, key, (old, record))
+            self.supply.object_changed(old, record)
 
     def _tell_followers(self, node_name: str, pods: Collection[Pod], sign: int) -> None:
         if self.followers and node_name in self.nodes.row_of:

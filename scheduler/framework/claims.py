@@ -5,6 +5,7 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import PodRejectedError
 from scheduler.model import kinds
 from scheduler.model.mounts import ClaimUse
+from scheduler.model.pod import Pod
 from scheduler.model.storage import Claim
 
 STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
@@ -20,4 +21,15 @@ def claim_of(use: ClaimUse, nodes: Nodes) -> Claim:
             "waiting for ephemeral volume controller to create the "
             f'persistentvolumeclaim "{use.name}"'
         )
-    raise PodRejectedError(f'persistentvolumeclaim "{use.name}" not found')
+    raise PodRejectedError(not_found(use))
+
+
+def not_found(use: ClaimUse) -> str:
+    return f'persistentvolumeclaim "{use.name}" not found'
+
+
+def ownership_fault(pod: Pod, use: ClaimUse, claim: Claim) -> str:
+    """Empty unless the claim of an ephemeral volume belongs to something else."""
+    if not use.ephemeral or claim.controller_uid == pod.uid:
+        return ""
+    return f"PVC {use.key} was not created for pod {pod.full_name} (pod is not owner)"

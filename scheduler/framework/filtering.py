@@ -29,6 +29,8 @@ def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     verdict = _pre_filter(profile, nodes, timings)
     if not verdict.outright:
         verdict.extend(run_filters(profile.filters, nodes, timings))
+    if nodes.pod.mounts and (fault := verdict.fault()):
+        raise PodFaultError(f'running "{fault.step.hook.name}" filter plugin: {fault.text}')
     return verdict
 
 

@@ -27,6 +27,12 @@ class Incurable(str):
     __slots__ = ()
 
 
+class Fault(Incurable):
+    """A reason that ends the attempt in a `SchedulerError`, if it is the first for some node."""
+
+    __slots__ = ()
+
+
 class PodRejectedError(Exception):
     """From a pre-filter: no node can help this pod, for the reason given."""
 

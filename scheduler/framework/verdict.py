@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster.vectors import Mask
-from scheduler.framework.plugin import Incurable
+from scheduler.framework.plugin import Fault, Incurable
 from scheduler.framework.profile import Step
 
 
@@ -70,6 +70,11 @@ class Verdict:
             if isinstance(text, Incurable):
                 curable &= ~nodes
         return curable
+
+    def fault(self) -> Reason | None:
+        if not any(isinstance(text, Fault) for _, each in self._findings for text, _ in each):
+            return None
+        return next((each for each in self._attributed() if isinstance(each.text, Fault)), None)
 
     def _attributed(self) -> Iterator[Reason]:
         unexplained = np.ones(self.size, bool)

@@ -11,6 +11,7 @@ from scheduler.live.binding import BindError
 from scheduler.live.context import Context
 from scheduler.model import kinds
 from scheduler.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, Claim, Volume, VolumeChoice
+from scheduler.plugins.volume_binding import reaching
 
 
 @dataclass
@@ -58,7 +59,9 @@ async def _advance(context: Context, node: str, progress: _Progress) -> bool:
         )
         if volume is None or row is None:
             return False
-        if not cluster.nodes.selected(volume.nodes)[row]:
+        if volume.reach.error and cluster.attachments.having(volume.reach.plugin)[row]:
+            raise BindError(f"binding volumes: could not translate pv: {volume.reach.error}")
+        if not reaching(volume, cluster)[row]:
             raise BindError(
                 f'binding volumes: pv "{volume.key}" node affinity doesn\'t match node "{node}"'
             )

@@ -3,19 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from scheduler.model import wire
-
-CSI_DRIVER_OF = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-}
-"""The drivers that have taken over from the in-tree volume plugins."""
+from scheduler.model.migration import InTreeDisk, translate_disk
 
 
-class ClaimUse(NamedTuple):
+class ClaimUse(Struct, frozen=True, gc=False):
     key: str
     ephemeral: bool = False
 
@@ -31,14 +25,7 @@ class DiskUse(NamedTuple):
     writes: bool
 
 
-class Attachable(NamedTuple):
-    """A volume that counts towards a CSI driver's limit on a node."""
-
-    driver: str
-    handle: str
-
-
-Mount = ClaimUse | DiskUse | Attachable
+Mount = ClaimUse | DiskUse | InTreeDisk
 
 
 def read_mounts(pod: wire.Pod) -> Iterator[Mount]:
@@ -50,22 +37,9 @@ def read_mounts(pod: wire.Pod) -> Iterator[Mount]:
             yield ClaimUse(f"{namespace}/{pod.metadata.name}-{volume.name}", ephemeral=True)
         else:
             yield from _disk_uses(volume)
-            if attachable := in_tree_attachable(volume):
-                yield attachable
-
-
-def in_tree_attachable(source: wire.CloudDisks) -> Attachable | None:
-    for plugin, disk in (
-        ("aws-ebs", source.aws_elastic_block_store),
-        ("azure-disk", source.azure_disk),
-        ("cinder", source.cinder),
-        ("gce-pd", source.gce_persistent_disk),
-        ("portworx-volume", source.portworx_volume),
-    ):
-        if disk is not None:
-            handle = disk.volume_id or disk.pd_name or disk.disk_uri
-            return Attachable(CSI_DRIVER_OF[f"kubernetes.io/{plugin}"], handle)
-    return None
+            if disk := translate_disk(volume, {}):
+                context = f"converting volume({volume.name}) from inline to csi: "
+                yield disk._replace(error=context + disk.error) if disk.error else disk
 
 
 def _disk_uses(volume: wire.PodVolume) -> Iterator[DiskUse]:

@@ -1,20 +1,32 @@
 """DynamicResources: only its part of kube-scheduler's message. Pods with claims are refused."""
 
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plugin, hook
 from scheduler.framework.remedy import Failure, Remedy
 from scheduler.model.pod import Pod
 
 NAME = "DynamicResources"
 NOTHING_TO_FREE = Remedy("no new claims to deallocate")
-# After a pre-filter has turned the pod away, upstream's plugin misses its state and says this.
+# If its pre-filter has not run, upstream's plugin misses its state and says this.
 STATE_MISSING = Remedy("not found", final=True)
+
+
+@hook("preFilter", NAME)
+def note_claims(pod: Pod, nodes: Nodes) -> None:
+    """Only its place among the pre-filters matters."""
 
 
 @hook("postFilter", NAME)
 def free_claims(pod: Pod, failure: Failure, *, filter_timeout: str = "10s") -> Remedy:
-    return STATE_MISSING if failure.verdict.outright else NOTHING_TO_FREE
+    turned_away_by = failure.verdict.steps() if failure.verdict.outright else ()
+    for step in failure.profile.pre_filters:
+        if step.hook is note_claims:
+            return NOTHING_TO_FREE
+        if step in turned_away_by:
+            break
+    return STATE_MISSING
 
 
 PLUGIN = Plugin(
-    NAME, (free_claims,), other_points=("preEnqueue", "preFilter", "filter", "reserve", "preBind")
+    NAME, (note_claims, free_claims), other_points=("preEnqueue", "filter", "reserve", "preBind")
 )

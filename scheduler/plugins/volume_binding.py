@@ -1,30 +1,39 @@
 """VolumeBinding: a node must reach the pod's bound volumes, and be able to get its other ones.
 
 A `WaitForFirstConsumer` claim takes the smallest free volume that the node reaches, or else a new
-one if its class can provision there.
+one if its class can provision there. From Kubernetes 1.37, nodes are scored by how much of that
+volume, or of their storage capacity, the claims would take.
 """
-
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.vectors import Mask, Rows
+from scheduler.cluster.storage_table import NONE
+from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.changes import Change
-from scheduler.framework.claims import STORAGE_CHANGES, claim_of
+from scheduler.framework.claims import STORAGE_CHANGES, claim_of, ownership_fault
 from scheduler.framework.config_schema import Natural
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import (
+    MAX_SCORE,
+    Fault,
     Incurable,
     Plugin,
     PodRejectedError,
     Rejections,
     hook,
     node_filter,
+    scorer,
 )
+from scheduler.framework.scoring import Score
+from scheduler.framework.volume_matching import Match, match_volumes
 from scheduler.model import kinds
+from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
-from scheduler.model.storage import Claim, Volume, VolumeChoice
+from scheduler.model.release import Release
+from scheduler.model.selectors import Selector
+from scheduler.model.storage import Claim, Volume, VolumeChoice, whole_bytes
+from scheduler.plugins.node_resources_fit import Shape, ShapePoint, Strategy, _shape_table
 
 NAME = "VolumeBinding"
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
@@ -35,14 +44,8 @@ VOLUME_MISSING = Incurable(
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 )
 
-_NONE = -1
-
-
-class _Match(NamedTuple):
-    claim: Claim
-    volumes: list[Volume]
-    chosen: Rows
-    """By row, an index into `volumes`, or `_NONE`."""
+SCORED_FROM = Release(1, 37)
+_MOST_ROOM_LEFT = (ShapePoint(0, 10), ShapePoint(100, 0))
 
 
 @hook("preFilter", NAME, retry_on=STORAGE_CHANGES)
@@ -57,10 +60,8 @@ def claims_are_usable(pod: Pod, nodes: Nodes) -> None:
             )
         if claim.terminating:
             raise PodRejectedError(f"{named} is being deleted")
-        if use.ephemeral and claim.controller_uid != pod.uid:
-            raise PodRejectedError(
-                f"PVC {use.key} was not created for pod {pod.full_name} (pod is not owner)"
-            )
+        if fault := ownership_fault(pod, use, claim):
+            raise PodRejectedError(fault)
     for claim in _claims(pod, nodes):
         storage_class = nodes.cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
         if not claim.bound and (
@@ -74,7 +75,19 @@ def without_volumes(pod: Pod, nodes: Nodes) -> Rejections:
     if not pod.mounts:
         return
     claims = _claims(pod, nodes)
-    unreachable, missing = _bound_faults([each for each in claims if each.bound], nodes)
+    # On each node, the first bound claim that fails gives the reason.
+    usable = np.ones(len(nodes), bool)
+    unreachable, missing = ~usable, ~usable
+    for claim in (each for each in claims if each.bound):
+        volume = nodes.cluster.catalog[kinds.VOLUME].get(claim.volume)
+        if volume is None:
+            missing = usable
+            break
+        if volume.reach.error:
+            migrated = nodes.pick(nodes.cluster.attachments.having(volume.reach.plugin))
+            yield Fault(f"could not translate pv: {volume.reach.error}"), usable & migrated
+        unreachable |= ~nodes.pick(reaching(volume, nodes.cluster))
+        usable = ~unreachable
     no_volume, no_space = _unbound_faults([each for each in claims if not each.bound], nodes)
     yield from zip(
         (OUT_OF_REACH, NO_VOLUME, NO_SPACE, VOLUME_MISSING),
@@ -82,16 +95,49 @@ def without_volumes(pod: Pod, nodes: Nodes) -> Rejections:
     )
 
 
+@scorer(name=NAME, range=(0, MAX_SCORE))
+def storage_capacity(
+    pod: Pod, nodes: Nodes, *, shape: tuple[ShapePoint, ...] = _MOST_ROOM_LEFT
+) -> Score | None:
+    """The mean over storage classes. New volumes count only where no existing one is taken."""
+    if nodes.cluster.release < SCORED_FROM:
+        return None
+    unbound = [claim for claim in _claims(pod, nodes) if not claim.bound] if pod.mounts else []
+    if not unbound:
+        return 0
+    matches = match_volumes(unbound, nodes.cluster)
+    provisioning = np.all([nodes.pick(match.chosen) == NONE for match in matches], axis=0)
+    table = _shape_table(Strategy("RequestedToCapacityRatio", (), Shape(shape)))
+    total, classes = np.zeros(len(nodes)), np.zeros(len(nodes))
+    for storage_class in {claim.storage_class for claim in unbound}:
+        own = [match for match in matches if match.claim.storage_class == storage_class]
+        requested, capacity = np.where(
+            provisioning, _use_of_capacity(own, nodes), _use_of_volumes(own, nodes)
+        )
+        utilization = np.minimum(requested * 100 // np.maximum(capacity, 1), 100)
+        total += table[utilization.astype(np.intp)] * (requested > 0)
+        classes += requested > 0
+    return np.floor(total / np.maximum(classes, 1) + 0.5)
+
+
 @hook("reserve", NAME)
 def choose_volumes(pod: Pod, nodes: Nodes) -> list[VolumeChoice]:
     """For the one node that was chosen."""
     unbound = [claim for claim in dict.fromkeys(_claims(pod, nodes)) if not claim.bound]
-    choices = []
-    for claim, volumes, chosen in _match(unbound, nodes.cluster):
-        index = nodes.pick(chosen)[0]
-        stored = None if index == _NONE else nodes.cluster.catalog[kinds.VOLUME][volumes[index].key]
-        choices.append(VolumeChoice(claim, stored))
-    return choices
+    return [
+        VolumeChoice(match.claim, match.volumes[nodes.pick(match.chosen).item(0)])
+        for match in match_volumes(unbound, nodes.cluster)
+    ]
+
+
+def reaching(volume: Volume, cluster: Cluster) -> Mask:
+    """By row, whether the node can use a bound volume."""
+    reach = volume.reach
+    as_written = cluster.nodes.selected(reach.nodes)
+    if reach.migrated_nodes == reach.nodes:
+        return as_written
+    migrated = cluster.attachments.having(reach.plugin)
+    return np.where(migrated, cluster.nodes.selected(reach.migrated_nodes), as_written)
 
 
 def _claims(pod: Pod, nodes: Nodes) -> list[Claim]:
@@ -99,95 +145,74 @@ def _claims(pod: Pod, nodes: Nodes) -> list[Claim]:
     return [claim_of(use, nodes) for use in pod.claims]
 
 
-def _bound_faults(claims: list[Claim], nodes: Nodes) -> tuple[Mask, Mask]:
-    unreachable = np.zeros(len(nodes), bool)
-    for claim in claims:
-        volume = nodes.cluster.catalog[kinds.VOLUME].get(claim.volume)
-        if volume is None:
-            return unreachable, ~unreachable
-        unreachable |= ~nodes.selected(volume.nodes)
-    return unreachable, np.zeros(len(nodes), bool)
-
-
 def _unbound_faults(claims: list[Claim], nodes: Nodes) -> tuple[Mask, Mask]:
     """On each node, the first claim that cannot be met gives the reason."""
-    catalog = nodes.cluster.catalog
+    cluster = nodes.cluster
     no_volume, no_space = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
     for claim in claims:
-        if (selected := nodes.cluster.promises.selected_node(claim)) is not None:
-            no_volume |= nodes.names != selected
-    for claim, _, chosen in _match(claims, nodes.cluster):
-        unmet = (nodes.pick(chosen) == _NONE) & ~no_volume & ~no_space
-        storage_class = catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
+        if (selected := cluster.promises.selected_node(claim)) is not None:
+            no_volume |= ~nodes.selected(NodeSelector((Selector.of_labels({NODE_NAME: selected}),)))
+    for match in match_volumes(claims, cluster):
+        claim, unmet = match.claim, (nodes.pick(match.chosen) == NONE) & ~no_volume & ~no_space
+        storage_class = cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
         if storage_class is None or not storage_class.provisioner:
             no_volume |= unmet
             continue
         no_volume |= unmet & ~nodes.selected(storage_class.nodes)
-        driver = catalog[kinds.CSI_DRIVER].get(storage_class.provisioner)
-        if driver and driver.reports_capacity and claim.size is not None:
-            no_space |= unmet & ~no_volume & ~_with_capacity(storage_class.key, claim.size, nodes)
+        if _needs_capacity(claim, cluster):
+            capacities = cluster.supply.capacities.get(claim.storage_class)
+            largest = nodes.pick(capacities.largest_volumes()) if capacities else 0
+            no_space |= unmet & ~no_volume & (largest < _bytes_of(claim))
     return no_volume, no_space
 
 
-def _with_capacity(storage_class: str, size: int, nodes: Nodes) -> Mask:
-    table = nodes.cluster.nodes
-    enough = np.zeros(len(table), bool)
-    for capacity in nodes.cluster.catalog.grouped(kinds.CAPACITY, storage_class):
-        if capacity.largest_volume is not None and capacity.largest_volume >= size:
-            enough[table.rows_selected(capacity.nodes)] = True
-    return nodes.pick(enough)
+def _use_of_volumes(matches: list[Match], nodes: Nodes) -> tuple[Numbers, Numbers]:
+    """The bytes requested of existing volumes, and the bytes that those hold."""
+    requested, capacity = np.zeros(len(nodes)), np.zeros(len(nodes))
+    for match in matches:
+        chosen = nodes.pick(match.chosen)
+        requested += (chosen != NONE) * _bytes_of(match.claim)
+        capacity += np.ceil(match.sizes[chosen] / 1000)
+    return requested, capacity
 
 
-def _match(claims: list[Claim], cluster: Cluster) -> list[_Match]:
-    """Claims being provisioned come first. Then the smallest claim has the first choice."""
-    matches: list[_Match] = []
-    taken: dict[str, list[tuple[Rows, int]]] = {}
-    selected = cluster.promises.selected_node
-    for claim in sorted(claims, key=lambda c: -1 if selected(c) is not None else c.size or 0):
-        again = any(each.claim is claim for each in matches)
-        volumes = [] if selected(claim) is not None else suitable_volumes(claim, cluster, again)
-        chosen = np.full(len(cluster.nodes), _NONE)
-        for index, volume in enumerate(volumes):
-            rows = cluster.nodes.rows_selected(volume.nodes)
-            rows = rows[chosen[rows] == _NONE]
-            for earlier, its_index in taken.get(volume.key, ()):
-                rows = rows[earlier[rows] != its_index]
-            chosen[rows] = index
-            taken.setdefault(volume.key, []).append((chosen, index))
-        matches.append(_Match(claim, volumes, chosen))
-    return matches
+def _use_of_capacity(matches: list[Match], nodes: Nodes) -> tuple[Numbers, Numbers]:
+    """The bytes requested of one storage class, and the bytes that it has available."""
+    claims = [match.claim for match in matches if _needs_capacity(match.claim, nodes.cluster)]
+    capacities = nodes.cluster.supply.capacities.get(matches[0].claim.storage_class)
+    available = nodes.pick(capacities.available()) if capacities else np.zeros(len(nodes))
+    return np.full(len(nodes), sum(map(_bytes_of, claims), 0.0)), available
 
 
-def suitable_volumes(claim: Claim, cluster: Cluster, again: bool = False) -> list[Volume]:
-    """The smallest first. A volume that is set aside for the claim is the only one.
-
-    `again` is for a claim's second mount: the first has taken that volume.
-    """
-    suitable = []
-    for stored in cluster.catalog.grouped(kinds.VOLUME, claim.storage_class):
-        volume = cluster.promises.as_promised(stored)
-        if volume.size < (claim.size or 0) or volume.flavour != claim.flavour or volume.terminating:
-            continue
-        if volume.belongs_to(claim) and not again:
-            return [volume]
-        if (
-            not volume.claim
-            and volume.available
-            and claim.access_modes <= volume.access_modes
-            and claim.selector.matches(volume.labels)
-        ):
-            suitable.append(volume)
-    return sorted(suitable, key=lambda volume: (volume.size, volume.key))
+def _needs_capacity(claim: Claim, cluster: Cluster) -> bool:
+    """Whether a new volume for the claim must fit in a CSIStorageCapacity."""
+    storage_class = cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
+    drivers = cluster.catalog[kinds.CSI_DRIVER]
+    driver = drivers.get(storage_class.provisioner) if storage_class else None
+    return driver is not None and driver.reports_capacity and claim.size is not None
 
 
-def _check(*, bind_timeout_seconds: Natural = 600, shape: list[Any] | None = None) -> None:
-    if shape is not None:
-        raise ValueError("shape: needs the StorageCapacityScoring feature, which is off in 1.34")
+def _bytes_of(claim: Claim) -> float:
+    return float(whole_bytes(claim.size or 0))
+
+
+def _check(
+    *, bind_timeout_seconds: Natural = 600, shape: tuple[ShapePoint, ...] = _MOST_ROOM_LEFT
+) -> None:
+    if not shape:
+        raise ValueError(
+            f"shape: needs the StorageCapacityScoring of Kubernetes {SCORED_FROM}, "
+            "and at least one point"
+        )
+    try:
+        Shape(shape)
+    except ValueError as error:
+        raise ValueError(f"shape: {error}") from None
 
 
 PLUGIN = Plugin(
     NAME,
-    (claims_are_usable, without_volumes, choose_volumes),
-    other_points=("preScore", "score", "preBind"),
+    (claims_are_usable, without_volumes, storage_capacity, choose_volumes),
+    other_points=("preScore", "preBind"),
     check=_check,
 )

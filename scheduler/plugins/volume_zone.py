@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, claim_of
 from scheduler.framework.nodes import Nodes
@@ -14,6 +16,7 @@ from scheduler.framework.plugin import (
     node_filter,
 )
 from scheduler.model import kinds
+from scheduler.model.migration import BETA_REGION, BETA_ZONE, REGION, ZONE_SEPARATOR
 from scheduler.model.node_rules import ZONE, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Requirement, Selector
@@ -22,13 +25,7 @@ from scheduler.model.storage import Volume
 NAME = "VolumeZone"
 OTHER_ZONE = Incurable("node(s) had no available volume zone")
 
-_REGION = "topology.kubernetes.io/region"
-_CURRENT_KEY_OF = {
-    "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
-    ZONE: ZONE,
-    _REGION: _REGION,
-}
+_CURRENT_KEY_OF = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 _UNLABELLED = Selector.of(Requirement(key, "DoesNotExist") for key in _CURRENT_KEY_OF)
 
 
@@ -40,7 +37,14 @@ def volumes_exist(pod: Pod, nodes: Nodes) -> None:
 
 @node_filter(name=NAME, local=True, retry_on=STORAGE_CHANGES | Change.NODE_LABELS)
 def other_zones(pod: Pod, nodes: Nodes) -> Rejections:
-    for volume in _volumes(pod, nodes) if pod.mounts else ():
+    if not pod.mounts:
+        return
+    try:
+        volumes = list(_volumes(pod, nodes))
+    except PodRejectedError as rejection:  # with the pre-filter disabled
+        yield Incurable(rejection), np.ones(len(nodes), bool)
+        return
+    for volume in volumes:
         for _, allowed in zones_of(volume):
             yield OTHER_ZONE, ~nodes.selected(allowed)
 
@@ -48,7 +52,7 @@ def other_zones(pod: Pod, nodes: Nodes) -> Rejections:
 def zones_of(volume: Volume) -> Iterator[tuple[str, NodeSelector]]:
     """Each of its zone and region labels, and the nodes which that label allows."""
     for key, current_key in _CURRENT_KEY_OF.items():
-        zones = tuple(zone.strip() for zone in volume.labels.get(key, "").split("__"))
+        zones = tuple(zone.strip() for zone in volume.labels.get(key, "").split(ZONE_SEPARATOR))
         if all(zones):
             by_key = (Requirement(key, "In", zones),)
             by_current = (Requirement(key, "DoesNotExist"), Requirement(current_key, "In", zones))

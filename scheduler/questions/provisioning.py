@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from scheduler.model import kinds
-from scheduler.model.mounts import CSI_DRIVER_OF, Attachable
+from scheduler.model.migration import Attachable
 from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME, ZONE, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
-from scheduler.model.storage import EVERY_NODE, Claim, StorageClass, Volume, VolumeChoice
-from scheduler.plugins.volume_binding import suitable_volumes
+from scheduler.model.storage import EVERY_NODE, Claim, Reach, StorageClass, Volume, VolumeChoice
 from scheduler.questions.simulation import Simulation
 
 _SHARED_MODES = frozenset(["ReadWriteMany", "ReadOnlyMany"])
@@ -34,8 +33,8 @@ def bind_early_claims(simulation: Simulation, pod: Pod) -> None:
                 _bind(simulation, claim, named)
         elif storage_class and storage_class.waits_for_pod:
             continue
-        elif volumes := suitable_volumes(claim, simulation.cluster):
-            _bind(simulation, claim, volumes[0])
+        elif volume := simulation.cluster.supply.volume_for(claim):
+            _bind(simulation, claim, volume)
         elif storage_class and storage_class.provisioner:
             simulation.warn(
                 f"StorageClass {storage_class.key} binds before scheduling. Its new volumes are "
@@ -82,21 +81,19 @@ def _reach(claim: Claim, storage_class: StorageClass, node: Node) -> NodeSelecto
 
 def _new_volume(claim: Claim, storage_class: StorageClass, nodes: NodeSelector) -> Volume:
     name = f"<new volume for {claim.key}>"
-    driver = CSI_DRIVER_OF.get(storage_class.provisioner, storage_class.provisioner)
     return Volume(
         key=name,
         version="",
         labels={},
         storage_class=claim.storage_class,
         size=claim.size or 0,
-        access_modes=claim.access_modes,
-        flavour=claim.flavour,
-        nodes=nodes,
+        modes=claim.request.modes,
+        reach=Reach(nodes, storage_class.in_tree_plugin, nodes),
         claim="",
         claim_uid="",
         available=True,
         terminating=False,
-        attachable=Attachable(driver, name),
+        attachable=Attachable(storage_class.driver, name),
     )
 
 

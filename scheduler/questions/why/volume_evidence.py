@@ -16,11 +16,17 @@ from scheduler.questions.why.case import Case, Describer, Evidence
 
 def _volume_binding(case: Case) -> Iterator[Evidence]:
     for claim, volume in _bound_volumes(case):
-        yield Evidence(
-            f"claim {claim}, whose volume needs {phrases.node_selector(volume.nodes)}",
-            ~case.nodes.selected(volume.nodes),
-            partial(case.values, volume.nodes),
+        reach, cluster = volume.reach, case.nodes.cluster
+        unreachable = ~volume_binding.reaching(volume, cluster)
+        translated = cluster.attachments.having(reach.plugin) & (
+            reach.migrated_nodes != reach.nodes
         )
+        for needed, where, note in (
+            (reach.nodes, ~translated, ""),
+            (reach.migrated_nodes, translated, f" where {reach.plugin} is migrated to CSI"),
+        ):
+            rule = f"claim {claim}, whose volume needs {phrases.node_selector(needed)}{note}"
+            yield Evidence(rule, unreachable & where, partial(case.values, needed))
     claims = case.nodes.cluster.catalog[kinds.CLAIM]
     unbound = [use.name for use in case.pod.claims if not claims[use.key].bound]
     for reason, finding in (

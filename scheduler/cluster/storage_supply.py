@@ -1,0 +1,155 @@
+"""What unbound claims can be met from: free volumes, volumes set aside, and CSI capacity."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scheduler.cluster.catalog import Catalog
+from scheduler.cluster.columns import MISSING
+from scheduler.cluster.multimap import MultiMap
+from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.storage_table import StorageTable
+from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
+from scheduler.cluster.volume_promises import VolumePromises
+from scheduler.model import kinds
+from scheduler.model.selectors import Requirement
+from scheduler.model.storage import Capacity, Claim, Modes, Request, Volume
+
+_MODES = object()
+
+
+class FreeVolumes(StorageTable[Volume, Request]):
+    """A request gets the smallest volume that will do."""
+
+    def cost(self, record: Volume) -> float:
+        # As floats, sizes still differ by the byte up to 4 PiB.
+        return float(record.size)
+
+    def suitable(self, wish: Request, slots: Rows) -> Mask:
+        modes = self.column(_MODES, lambda volume: volume.modes)
+        serving = np.array(
+            [each is not None and _serves(each, wish.modes) for each in modes.values]
+        )
+        suitable: Mask = serving[modes.codes[slots]] & (self.costs[slots] >= float(wish.size or 0))
+        for requirement in wish.selector.requirements:
+            suitable &= self._satisfying(requirement, slots)
+        return suitable
+
+    def _satisfying(self, requirement: Requirement, slots: Rows) -> Mask:
+        labels = self.column(requirement.key, lambda volume: volume.labels.get(requirement.key))
+        codes = labels.codes[slots]
+        if requirement.operator in ("Exists", "DoesNotExist"):
+            found: Mask = codes != MISSING
+        else:
+            listed = np.zeros(len(labels.values), bool)
+            listed[[labels.code_of[v] for v in requirement.values if v in labels.code_of]] = True
+            found = listed[codes]
+        return ~found if requirement.accepts(None) else found
+
+
+class Capacities(StorageTable[Capacity, None]):
+    """A node gets the capacity that allows the largest volume."""
+
+    _available: Numbers = np.zeros(0)
+
+    def cost(self, record: Capacity) -> float:
+        return -float(record.largest_volume or 0)
+
+    def suitable(self, wish: None, slots: Rows) -> Mask:
+        return np.ones(len(slots), bool)
+
+    def add(self, record: Capacity) -> None:
+        super().add(record)
+        self._available = with_room(self._available, len(self.records))
+        self._available[self.slot_of[record.key]] = record.available
+
+    def largest_volumes(self) -> Numbers:
+        """By row, in bytes."""
+        return np.negative(self.costs.take(self.choose((None,))[0]))
+
+    def available(self) -> Numbers:
+        """By row, in bytes."""
+        return self._available[self.choose((None,))[0]]
+
+
+class StorageSupply:
+    def __init__(self, nodes: NodeTable, catalog: Catalog) -> None:
+        self._nodes, self._catalog = nodes, catalog
+        self.promises = VolumePromises(self._offer)
+        self.free: dict[str, FreeVolumes] = {}
+        """By storage class."""
+        self.capacities: dict[str, Capacities] = {}
+        """By storage class."""
+        self.claimed: MultiMap[str] = MultiMap()
+        """By claim, the volumes that refer to it."""
+
+    def object_changed(self, old: object, new: object) -> None:
+        """Call it once the catalog has the new record."""
+        if isinstance(old, Volume):
+            _withdraw(self.free, old)
+            if old.claim:
+                self.claimed.remove(old.claim, old.key)
+        elif isinstance(old, Capacity):
+            _withdraw(self.capacities, old)
+        if isinstance(new, Volume):
+            self._offer(new.key)
+            if new.claim:
+                self.claimed.add(new.claim, new.key)
+        elif isinstance(new, Capacity) and new.largest_volume:
+            if new.storage_class not in self.capacities:
+                self.capacities[new.storage_class] = Capacities(self._nodes)
+            self.capacities[new.storage_class].add(new)
+
+    def node_changed(self, name: str) -> None:
+        """Call it when a node has come or changed, and before it goes or changes rows."""
+        for table in self.tables():
+            table.row_changed(self._nodes.row_of[name])
+
+    def tables(self) -> Iterator[StorageTable[Any, Any]]:
+        yield from self.free.values()
+        yield from self.capacities.values()
+
+    def set_aside_for(self, claim: Claim) -> list[Volume]:
+        """The volumes that refer or are promised to the claim, and that it could be bound to."""
+        stored, request = self._catalog[kinds.VOLUME], claim.request
+        keys = sorted({*self.claimed[claim.key], *self.promises.volumes_for(claim)})
+        return [
+            stored[volume.key]
+            for volume in (self.promises.as_promised(stored[key]) for key in keys if key in stored)
+            if volume.belongs_to(claim)
+            and volume.storage_class == request.storage_class
+            and volume.size >= (request.size or 0)
+            and volume.modes.flavour == request.modes.flavour
+            and not volume.terminating
+        ]
+
+    def volume_for(self, claim: Claim) -> Volume | None:
+        """What the volume controller would bind the claim to, with no node in mind."""
+        if volumes := self.set_aside_for(claim):
+            return volumes[0]
+        free = self.free.get(claim.storage_class)
+        return free.choose_anywhere(claim.request) if free else None
+
+    def _offer(self, key: str) -> None:
+        """Lists a volume as free if it is, and otherwise takes it off the list."""
+        volume = self._catalog[kinds.VOLUME].get(key)
+        if volume is None:
+            return
+        _withdraw(self.free, volume)
+        if volume.available and not (volume.terminating or self.promises.as_promised(volume).claim):
+            if volume.storage_class not in self.free:
+                self.free[volume.storage_class] = FreeVolumes(self._nodes)
+            self.free[volume.storage_class].add(volume)
+
+
+def _serves(volume: Modes, claim: Modes) -> bool:
+    return volume.flavour == claim.flavour and claim.access <= volume.access
+
+
+def _withdraw(tables: dict[str, Any], record: Volume | Capacity) -> None:
+    table = tables.get(record.storage_class)
+    if table and record.key in table.slot_of:
+        table.remove(record.key)
+        if not table:
+            del tables[record.storage_class]

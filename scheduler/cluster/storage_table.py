@@ -1,0 +1,183 @@
+"""Free volumes or CSI capacities in columns, and the one that each node would choose."""
+
+from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
+from typing import Any, Generic, Protocol, TypeVar
+from zlib import crc32
+
+import numpy as np
+
+from scheduler.cluster.columns import Categories
+from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.topologies import NO_ROWS, Topologies
+from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, with_room
+from scheduler.model.node_rules import NodeSelector
+
+NONE = 0
+"""The slot that stands for no record."""
+
+MAX_REMEMBERED = 64
+_SPARE_SLOTS = 64
+_SLOT_BITS = 31
+
+
+class Located(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def nodes(self) -> NodeSelector: ...
+
+
+R = TypeVar("R", bound=Located)
+W = TypeVar("W", bound=Hashable)
+
+
+class StorageTable(Generic[R, W]):
+    """Holds one storage class's records, each in a slot, and chooses among them for wishes `W`.
+
+    The choices are remembered, and made again only on the nodes that a change has touched. A slot
+    is never used twice, so remembered ones stay valid until the table is packed.
+    """
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self._clear()
+
+    def _clear(self) -> None:
+        self.records: list[R | None] = [None]
+        self.slot_of: dict[str, int] = {}
+        self.costs: Numbers = np.zeros(1)
+        self.remembered: dict[tuple[W, ...], tuple[int, list[Rows]]] = {}
+        self._ties, self._topology = np.zeros(1, np.int64), np.zeros(1, np.intp)
+        self._columns: dict[Hashable, tuple[Categories[Any], Callable[[R], Any]]] = {}
+        self._topologies = Topologies(self._nodes)
+        self._slots_in: dict[int, set[int]] = {}
+        self._changed: set[int] = set()
+        self._touched_at = NO_ROWS
+        self._clock = 0
+
+    def __len__(self) -> int:
+        return len(self.slot_of)
+
+    def cost(self, record: R) -> float:
+        """The lowest is chosen."""
+        raise NotImplementedError
+
+    def suitable(self, wish: W, slots: Rows) -> Mask:
+        raise NotImplementedError
+
+    def add(self, record: R) -> None:
+        slot = self.slot_of[record.key] = len(self.records)
+        self.records.append(record)
+        number = self._topologies.number(record.nodes)
+        self._slots_in.setdefault(number, set()).add(slot)
+        self._changed.add(number)
+        self.costs = _with_entry(self.costs, slot, self.cost(record))
+        self._topology = _with_entry(self._topology, slot, number)
+        # Ties go by name, so that a choice does not depend on the order in which records arrived.
+        tie = crc32(record.key.encode()) << _SLOT_BITS | slot
+        self._ties = _with_entry(self._ties, slot, tie)
+        for column, read in self._columns.values():
+            column.append(read(record))
+
+    def remove(self, key: str) -> None:
+        slot = self.slot_of.pop(key)
+        self.records[slot] = None
+        self._slots_in[self._topology.item(slot)].remove(slot)
+        self._changed.add(self._topology.item(slot))
+        if len(self.records) > 4 * len(self) + _SPARE_SLOTS:
+            self._pack()
+
+    def row_changed(self, row: int) -> None:
+        self._topologies.row_changed(row)
+
+    def column(self, name: Hashable, read: Callable[[R], Any]) -> Categories[Any]:
+        """A value by slot: built on first use, then kept current."""
+        if name not in self._columns:
+            values = (None if record is None else read(record) for record in self.records)
+            self._columns[name] = Categories(values), read
+        return self._columns[name][0]
+
+    def choose(self, wishes: tuple[W, ...]) -> list[Rows]:
+        """For each wish in turn, by row, the slot that it gets of those still left to that node."""
+        self._refresh()
+        size = len(self._nodes)
+        made_at, chosen = self.remembered.pop(wishes, (-1, [NO_ROWS] * len(wishes)))
+        chosen = [with_room(each, size) for each in chosen]
+        if made_at < self._clock:
+            stale = self._touched_at[:size] > made_at
+            rows = stale.nonzero()[0]
+            for by_row, slots in zip(chosen, self._choose_on(stale, wishes)):
+                by_row[rows] = slots
+        if len(self.remembered) >= MAX_REMEMBERED:
+            del self.remembered[next(iter(self.remembered))]
+        self.remembered[wishes] = self._clock, chosen
+        return [each[:size] for each in chosen]
+
+    def choose_anywhere(self, wish: W) -> R | None:
+        slots = np.fromiter(self.slot_of.values(), np.intp)
+        slots = slots[self.suitable(wish, slots)]
+        return self.records[self._cheapest(slots, np.zeros_like(slots), 1).item()]
+
+    def _choose_on(self, wanted: Mask, wishes: Sequence[W]) -> list[Rows]:
+        """As `choose`, for the wanted rows only."""
+        topologies, rows = self._topologies, wanted.nonzero()[0]
+        pairs = wanted.take(topologies.rows).nonzero()[0]
+        positions = rows.searchsorted(topologies.rows[pairs])
+        numbers, pair_groups = np.unique(topologies.numbers[pairs], return_inverse=True)
+        members = map(self._slots_in.__getitem__, numbers.tolist())
+        reachable = np.fromiter(chain.from_iterable(members), np.intp)
+        chosen: list[Rows] = []
+        for wish in wishes:
+            slots = reachable[self.suitable(wish, reachable)]
+            groups = numbers.searchsorted(self._topology[slots])
+            # Each earlier wish can have taken one of a topology's cheapest, so offer one more.
+            offers, offered_to = [], []
+            for _ in range(len(chosen) + 1):
+                cheapest = self._cheapest(slots, groups, len(numbers))
+                offer = cheapest[pair_groups]
+                left = offer != NONE
+                for earlier in chosen:
+                    left &= offer != earlier[positions]
+                offers.append(offer[left])
+                offered_to.append(positions[left])
+                others = slots != cheapest[groups]
+                slots, groups = slots[others], groups[others]
+            chosen.append(
+                self._cheapest(np.concatenate(offers), np.concatenate(offered_to), len(rows))
+            )
+        return chosen
+
+    def _cheapest(self, slots: Rows, groups: Rows, group_count: int) -> Rows:
+        """By group, the cheapest of its slots."""
+        costs, lowest = self.costs[slots], np.full(group_count, np.inf)
+        np.minimum.at(lowest, groups, costs)
+        tied = costs == lowest[groups]
+        first = np.full(group_count, np.iinfo(np.int64).max)
+        np.minimum.at(first, groups[tied], self._ties[slots[tied]])
+        return np.where(lowest < np.inf, first % 2**_SLOT_BITS, NONE)
+
+    def _refresh(self) -> None:
+        """Stamps the rows where a choice may have changed."""
+        topologies = self._topologies
+        rows = topologies.refresh()
+        self._touched_at = with_room(self._touched_at, len(self._nodes))
+        if rows or self._changed:
+            self._clock += 1
+            changed = np.zeros(len(topologies), bool)
+            changed[list(self._changed)] = True
+            self._touched_at[topologies.rows[changed.take(topologies.numbers)]] = self._clock
+            self._touched_at[rows] = self._clock
+            self._changed.clear()
+
+    def _pack(self) -> None:
+        records = [record for record in self.records if record is not None]
+        self._clear()
+        for record in records:
+            self.add(record)
+
+
+def _with_entry(vector: Vector, slot: int, value: float) -> Vector:
+    vector = with_room(vector, slot + 1)
+    vector[slot] = value
+    return vector
