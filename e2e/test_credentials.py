@@ -1,15 +1,23 @@
 """Each way to log in, and what happens when it is not enough."""
 
 import json
+import signal
+import time
 from copy import deepcopy
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
 
 import pytest
+import yaml
 
 from e2e.support.account import RBAC, USER, token
 from e2e.support.api import eventually, path_of
-from e2e.support.proxy import reply
-from e2e.support.tessera import assert_sound
+from e2e.support.proxy import Proxy, reply
+from e2e.support.tessera import ELECTED, Tessera, assert_sound
+from scheduler.kube.bulk import collection_of
 from tests.support.generate import make
+from tests.support.kubeconfigs import is_running, kubeconfig, plugin, printing
 from tests.support.objects import node, pod
 
 
@@ -27,13 +35,13 @@ def test_a_token_that_stops_working_is_read_again(api, start, proxy, tmp_path, s
 
     secret = api.create(node("n"), make("v1", "Secret", f"old-{source}", "kube-system"))
     write(old := token(api, bound_to=f"old-{source}"))
-    plugin = {
+    cat = {
         "apiVersion": "client.authentication.k8s.io/v1",
         "command": "cat",
         "args": [str(path)],
     }
     tessera = start(
-        through=proxy, user={"tokenFile": str(path)} if source == "file" else {"exec": plugin}
+        through=proxy, user={"tokenFile": str(path)} if source == "file" else {"exec": cat}
     )
     assert api.wait_bound(api.create(pod("before")))
 
@@ -52,6 +60,110 @@ def test_a_token_that_stops_working_is_read_again(api, start, proxy, tmp_path, s
     write(token(api))
     assert api.wait_bound(after)
     assert_sound(api, tessera)
+
+
+def refuse(proxy, secret):
+    for method in ("GET", "POST", "PUT"):
+        proxy.intercept(
+            method,
+            "/",
+            lambda r: reply(401)(r) if secret in r.headers["Authorization"] else None,
+            10**6,
+        )
+
+
+@pytest.mark.parametrize("change", ["use-context", "set-cluster"])
+def test_a_running_scheduler_stays_on_its_cluster(plane, api, proxy, tmp_path, change):
+    def write(**servers):
+        trust = {"certificate-authority": str(plane.authority.certificate)}
+        entries = {
+            name: ({"server": f"https://127.0.0.1:{port}", **trust}, {"tokenFile": "token"})
+            for name, port in servers.items()
+        }
+        return kubeconfig(tmp_path / "config", **entries)
+
+    (tmp_path / "token").write_text(old := token(api))
+    with Proxy(plane) as prod:
+        tessera = Tessera(plane, write(dev=proxy.port, prod=prod.port))
+        try:
+            tessera.wait_ready()
+            if change == "use-context":
+                write(prod=prod.port, dev=proxy.port)
+            else:
+                write(dev=prod.port)
+            (tmp_path / "token").write_text(token(api))
+            refuse(proxy, old)
+            assert api.wait_bound(api.create(node("n"), pod("p")))
+        finally:
+            tessera.kill()
+    assert prod.requests == []
+    assert f"https://127.0.0.1:{proxy.port} (context dev, user dev)" in tessera.log
+
+
+def test_every_request_impersonates_even_kopfs(api, start, proxy):
+    crd = yaml.safe_load((Path(__file__).parents[1] / "manifests" / "crd.yaml").read_text())
+    binding = make(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        "root",
+        roleRef={"kind": "ClusterRole", "name": "cluster-admin"},
+        subjects=[{"kind": "ServiceAccount", "namespace": "kube-system", "name": "root"}],
+    )
+    account = make("v1", "ServiceAccount", "root", "kube-system")
+    api.call("POST", collection_of(crd), crd, allow=[409])
+    api.create(account, binding, node("n"))
+    seen = []
+    for method in ("GET", "POST", "PUT", "PATCH"):
+        proxy.intercept(
+            method, "/", lambda r: seen.append(r.headers.get("Impersonate-User")), 10**6
+        )
+    try:
+        user = {"token": token(api, account="root"), "as": USER}
+        tessera = start("--leader-elect", through=proxy, user=user)
+        assert api.wait_bound(api.create(pod("p")))
+        eventually(lambda: proxy.count("GET", "schedulingpolicies?watch"))
+    finally:
+        for item in (crd, binding, account):
+            api.delete(item)
+    assert set(seen) == {USER}
+    assert f"(context sandbox, user sandbox, impersonating {USER})" in tessera.log
+
+
+def test_an_exec_credential_is_replaced_before_it_is_refused(api, start, proxy, tmp_path):
+    expiry = datetime.now(UTC) + timedelta(seconds=3)
+    path = tmp_path / "credential"
+    path.write_text(printing(token=token(api), expirationTimestamp=expiry.isoformat()))
+    start(through=proxy, user=plugin(f"cat {path}"))
+    path.write_text(printing(token=(new := token(api))))
+    seen, numbers = [], count()
+    proxy.intercept("POST", "/binding", lambda r: seen.append(r.headers["Authorization"]), 10**6)
+    api.create(node("n"))
+
+    def binds_with_the_new_token():
+        api.wait_bound(api.create(pod(f"p{next(numbers)}", cpu="0", memory="0")))
+        time.sleep(0.5)
+        return seen[-1] == f"Bearer {new}"
+
+    eventually(binds_with_the_new_token)
+
+
+@pytest.mark.parametrize("when", ["at the start", "at a renewal"])
+def test_a_hung_exec_plugin_is_ended_at_exit(api, start, proxy, tmp_path, when):
+    credential, child = tmp_path / "credential", tmp_path / "child"
+    user = plugin(f"cat {credential} || {{ sleep 100 & echo $! > {child}; wait; }}")
+    if when == "at the start":
+        tessera = start(user=user, wait=False)
+    else:
+        credential.write_text(printing(token=(old := token(api))))
+        tessera = start(through=proxy, user=user, config=ELECTED)
+        credential.unlink()
+        refuse(proxy, old)
+        api.create(node("n"), pod("p"))
+    eventually(lambda: child.exists() and child.read_text())
+    tessera.process.send_signal(signal.SIGTERM)
+    assert tessera.process.wait(60) == 0
+    assert "gave no answer" not in tessera.log
+    eventually(lambda: not is_running(int(child.read_text())))
 
 
 def test_client_certificates(plane, api, start):

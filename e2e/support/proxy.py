@@ -15,8 +15,9 @@ class Proxy:
     A handler returns a response, or None to let the request through. It runs in a thread.
     """
 
-    def __init__(self, plane):
-        self._plane = plane
+    def __init__(self, plane, serving=None):
+        """`serving` is a certificate and key to present instead of the API server's."""
+        self._plane, self._serving = plane, serving or plane.serving
         self._faults = []
         self._watches = {}
         self.requests = []
@@ -66,7 +67,7 @@ class Proxy:
             connector=aiohttp.TCPConnector(ssl=trust, limit=0),
         )
         serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        serving.load_cert_chain(*self._plane.serving)
+        serving.load_cert_chain(*self._serving)
         self._runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1
         )
@@ -131,9 +132,10 @@ class Request:
     def __init__(self, incoming, body):
         self.method, self.url, self.path = incoming.method, incoming.rel_url, incoming.path
         self.body, self.transport = body, incoming.transport
-        self.headers = {
-            k: v for k, v in incoming.headers.items() if k in ("Authorization", "Content-Type")
-        }
+        self.headers = incoming.headers.copy()
+        for name in set(self.headers):
+            if not name.startswith(("Authorization", "Content-Type", "Impersonate-")):
+                self.headers.popall(name, None)
 
 
 def reply(status, text="injected", **headers):

@@ -74,8 +74,7 @@ class Stage(ABC):
         config, [port] = self.processes.folder / "tessera.json", free_ports(1)
         config.write_text(json.dumps(self._tessera_config()))
         flags = {
-            "kubeconfig": self.source.kubeconfig and self.source.kubeconfig.resolve(),
-            "context": self.source.context,
+            "kubeconfig": self.source.load().write_kubeconfig(config.with_suffix(".kubeconfig")),
             "config": config,
             "scheduler-name": self.scope,
             "listen": f"127.0.0.1:{port}",
@@ -175,7 +174,7 @@ class ExistingStage(Stage):
     async def fill(self, client: Client, workload: Workload) -> None:
         if not self._namespace_created:
             self._namespace_created = True
-            logger.info("using the namespace %s on %s", self.scope, self.source.load().server)
+            logger.info("using the namespace %s on %s", self.scope, self.source.load().description)
             await create_all(client, workload.namespaces())
         objects = await self.objects(client)
         _refuse_to_outrank(await self._admitted(client, workload.pending()[0]), objects)

@@ -57,7 +57,9 @@ class Extender:
         self._stop.set()
 
     async def run(self) -> None:
-        login = Login(self._source)
+        login = Login(self._source, self._stop)
+        if not await login.start():
+            return
         async with Client(login) as client:
             await Permissions(client, self._engine.config, None).first_contact()
             logger.info("watching %s", login.description)

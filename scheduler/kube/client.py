@@ -11,6 +11,7 @@ from yarl import URL
 from scheduler.kube.errors import ApiError, NoReplyError, UnreachableError
 from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit, SlowStart
+from scheduler.kube.transport import NETWORK_ERRORS, cause_of, never_connected, open_session
 from scheduler.model.kinds import Kind
 
 JSON = "application/json"
@@ -19,7 +20,6 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 REQUEST_SECONDS = 15.0
 _CONNECT_SECONDS = 5.0
-_IDLE_SECONDS = 75.0  # the API server allows 90
 
 Query = Mapping[str, str | int]
 
@@ -58,12 +58,9 @@ class Client:
     ) -> None:
         self._connections = SlowStart(first_connections)
         self._login, self._rate_limit = login, rate_limit
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Compression would cost both sides more than it saves inside a cluster.
-            headers={"User-Agent": "tessera", "Accept": JSON, "Accept-Encoding": "identity"},
-        )
+        # Compression would cost both sides more than it saves inside a cluster.
+        headers = [("Accept", JSON), ("Accept-Encoding", "identity"), *login.target.impersonation]
+        self._session = open_session(login.target.proxy, headers)
         self.on_forbidden: Callable[[], None] = lambda: None
 
     async def __aenter__(self) -> Self:
@@ -122,8 +119,9 @@ class Client:
         seconds: float,
         guard: Callable[[], None] | None,
     ) -> aiohttp.ClientResponse:
+        renewed = False
         while True:
-            credentials = self._login.current
+            credentials = await self._login.credentials()
             headers = {"Content-Type": content_type}
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization
@@ -135,13 +133,11 @@ class Client:
             try:
                 reply = await self._session.request(
                     method,
-                    URL(credentials.server + path, encoded=True),
+                    URL(self._login.target.server + path, encoded=True),
                     params=query,
                     data=body or data,
                     headers=headers,
                     ssl=credentials.tls,
-                    server_hostname=credentials.server_name,
-                    proxy=credentials.proxy,
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_SECONDS),
                 )
@@ -155,28 +151,16 @@ class Client:
                 error = ApiError(reply.status, await reply.read(), reply.headers)
             if error.lacks_permission:
                 self.on_forbidden()
-            if error.status == 401:
-                await self._login.renew(credentials)
-            if (
-                error.status != 401
-                or self._login.current.authorization == credentials.authorization
-            ):
+            if error.status != 401 or renewed or not await self._login.replace(credentials):
                 raise error
+            renewed = True
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (aiohttp.ClientError, OSError) as error:
-            server = self._login.current.server
-            unreachable = isinstance(error, aiohttp.ClientConnectorError | TimeoutError)
+        except NETWORK_ERRORS as error:
+            unreachable = never_connected(error) or isinstance(error, TimeoutError)
             kind = UnreachableError if unreachable else NoReplyError
-            raise kind(f"cannot reach {server}: {_cause(error)}") from error
-
-
-def _cause(error: BaseException) -> str:
-    if isinstance(error, aiohttp.ClientConnectorError):
-        error = error.os_error
-    if isinstance(error, ConnectionRefusedError):
-        return "connection refused"
-    return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+            # Not chained, or --debug would print what `cause_of` leaves out.
+            raise kind(f"cannot reach {self._login.target.server}: {cause_of(error)}") from None

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import aiohttp
 
 from scheduler.kube.login import Login
+from scheduler.kube.transport import NETWORK_ERRORS, cause_of, open_session
 from scheduler.kube.watch import WATCH_GRACE_SECONDS, WATCH_SECONDS
 
 _STOP_SECONDS = 2.0
@@ -39,6 +40,8 @@ async def watch_with_kopf(login: Login, resource: Resource, on_event: Callable[[
     def work() -> None:
         try:
             asyncio.run(_operate(login, resource, notify, stop))
+        except NETWORK_ERRORS as error:
+            outcome.set_result(cause_of(error))
         except (Exception, asyncio.CancelledError) as error:
             outcome.set_result(str(error.args[0]) if error.args else type(error).__name__)
         else:
@@ -75,7 +78,7 @@ async def _operate(
         if session:  # was refused, and kopf would try again at once
             await asyncio.sleep(_RETRY_SECONDS[-1])
         session = _session(login)
-        return kopf.AiohttpSession(server=login.current.server, aiohttp_session=session)
+        return kopf.AiohttpSession(server=login.target.server, aiohttp_session=session)
 
     @kopf.on.event(*resource, registry=registry)
     async def changed(**_: Any) -> None:
@@ -101,15 +104,13 @@ def _session(login: Login) -> aiohttp.ClientSession:
     async def authenticate(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        credentials = login.current
-        request.server_hostname = credentials.server_name
-        if credentials.authorization:
-            request.headers["Authorization"] = credentials.authorization
-        return await send(request)
+        if authorization := login.current.authorization:
+            request.headers["Authorization"] = authorization
+        reply = await send(request)
+        if 300 <= reply.status < 400:  # kopf would follow it, with our credentials
+            reply.close()
+            raise aiohttp.ClientError(f"HTTP {reply.status}")
+        return reply
 
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=login.current.tls),
-        headers={"User-Agent": "tessera"},
-        proxy=login.current.proxy,
-        middlewares=[authenticate],
-    )
+    target = login.target
+    return open_session(target.proxy, target.impersonation, login.current.tls, [authenticate])

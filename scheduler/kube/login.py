@@ -1,49 +1,97 @@
-"""Keeps credentials usable while the process runs."""
+"""Keeps the chosen user's credentials usable while the process runs."""
 
 import asyncio
 import logging
+import math
 import time
 
-from scheduler.errors import ClusterError, TesseraError
-from scheduler.kube.credentials import Credentials, CredentialSource
+from scheduler.errors import TesseraError
+from scheduler.kube.authentication import Credentials, authenticate
+from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.kubeconfig import with_saved_secrets
+from scheduler.kube.tasks import until_first_ends
 
 logger = logging.getLogger(__name__)
 
-_CREDENTIALS_SECONDS = 600.0
-_LOGIN_SECONDS = 30.0
+_PAUSE_SECONDS = 1.0  # between renewals
+_RETRY_SECONDS = 10.0
+_STOP_SECONDS = 1.0
+_SHARE_OF_LIFETIME = 0.9
 
 
 class Login:
-    """The current credentials. Read again when the server refuses them, and as they age."""
+    """Renews the credentials when the server refuses them, and before they expire.
 
-    def __init__(self, source: CredentialSource) -> None:
-        self._source = source
-        self.current: Credentials = source.load()
-        self._read_at = time.monotonic()
-        self._reading = asyncio.Lock()
+    Once `stop` is set, no request waits long for a renewal.
+    """
+
+    def __init__(self, source: CredentialSource, stop: asyncio.Event | None = None) -> None:
+        self.target = source.load()
+        self._stop = stop or asyncio.Event()
+        self._current: Credentials | None = None
+        self._renewing = asyncio.Lock()
+        self._tried_at, self._due = -math.inf, math.inf
+        self._reported = ""
 
     @property
     def description(self) -> str:
-        """For the log."""
-        return self.current.server
+        """The server, context and user, for the log."""
+        return self.target.description
 
-    async def renew(self, refused: Credentials) -> None:
-        async with self._reading:
-            if self.current is refused and time.monotonic() - self._read_at > 1:
-                try:
-                    self.current = await self._read_again()
-                except (TesseraError, TimeoutError) as error:
-                    logger.warning("cannot renew the credentials: %s", str(error) or "timed out")
-                self._read_at = time.monotonic()
+    @property
+    def current(self) -> Credentials:
+        """For another thread, once a request has been made."""
+        assert self._current
+        return self._current
 
-    async def _read_again(self) -> Credentials:
-        fresh = await asyncio.wait_for(asyncio.to_thread(self._source.load), _LOGIN_SECONDS)
-        # The kubernetes package only logs the failure of an exec plugin.
-        if fresh.anonymous and not self.current.anonymous:
-            raise ClusterError("no token or certificate came back")
-        return fresh
+    async def start(self) -> bool:
+        """Obtains the first credentials. False if `stop` is set before they come."""
+        await until_first_ends(self.credentials(), self._stop.wait())
+        return self._current is not None
+
+    async def credentials(self) -> Credentials:
+        """The first call obtains them, and raises if it cannot."""
+        if self._current is None:
+            async with self._renewing:
+                if self._current is None:
+                    self._accept(await authenticate(self.target, first=True))
+        return self.current
+
+    async def replace(self, refused: Credentials) -> bool:
+        """Whether there are now other credentials to try."""
+        await until_first_ends(self._renew(refused, refused=True), self._wait_for_stop())
+        return self.current != refused
 
     async def keep_fresh(self) -> None:
         while True:
-            await asyncio.sleep(_CREDENTIALS_SECONDS)
-            await self.renew(self.current)
+            # Polled, because a sleep does not count the time that a laptop is suspended.
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if time.time() >= self._due:
+                await self._renew(self.current, refused=False)
+
+    async def _renew(self, old: Credentials, *, refused: bool) -> None:
+        async with self._renewing:
+            if self._current is not old or time.monotonic() - self._tried_at < _PAUSE_SECONDS:
+                return
+            try:
+                if refused:
+                    self.target = await asyncio.to_thread(with_saved_secrets, self.target)
+                self._accept(await authenticate(self.target, first=False))
+            except TesseraError as error:
+                self._due = time.time() + _RETRY_SECONDS
+                if str(error) != self._reported:
+                    self._reported = str(error)
+                    logger.warning("cannot renew the credentials: %s", error)
+            finally:
+                self._tried_at = time.monotonic()
+
+    def _accept(self, credentials: Credentials) -> None:
+        self._current, self._tried_at, self._reported = credentials, time.monotonic(), ""
+        lifetime = credentials.expires - time.time()
+        self._due = time.time() + (
+            lifetime * _SHARE_OF_LIFETIME if lifetime > 0 else _RETRY_SECONDS
+        )
+
+    async def _wait_for_stop(self) -> None:
+        await self._stop.wait()
+        await asyncio.sleep(_STOP_SECONDS)

@@ -65,7 +65,9 @@ class Service:
             self._parts[0].changed.set()
 
     async def run(self) -> None:
-        login = Login(self._source)
+        login = Login(self._source, self._stop)
+        if not await login.start():
+            return
         # Separate connections, so that neither Events nor the Lease queue behind binds.
         async with (
             Client(login, self._rate_limit(), _FIRST_CONNECTIONS) as client,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from scheduler.kube.credentials import CredentialSource
@@ -28,7 +29,7 @@ class Source:
     def reads_cluster(self) -> bool:
         return self.live or not self.files
 
-    @property
+    @cached_property
     def credentials(self) -> CredentialSource:
         return CredentialSource(self.kubeconfig, self.context)
 
