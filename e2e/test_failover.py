@@ -6,10 +6,9 @@ import time
 import pytest
 
 from e2e.support.api import PODS, eventually
-from e2e.support.tessera import ELECTED, assert_sound
+from e2e.support.tessera import ELECTED, LEASE, assert_sound
 from tests.support.objects import apart_from, node, pod
 
-LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tessera"
 SURPLUS = 20
 
 
@@ -25,10 +24,6 @@ def burst(api, proxy):
     )
     proxy.intercept("POST", "/binding", lambda request: time.sleep(0.25), times=10**6)
     return lambda: eventually(lambda: api.items(PODS, fieldSelector="spec.nodeName!="))
-
-
-def leads(tessera):
-    return tessera.metric("tessera_leader") == 1
 
 
 def test_kill_and_restart(api, start, proxy, burst):
@@ -53,7 +48,7 @@ def pair(api, start, proxy, burst):
     standby = start(through=proxy, config=ELECTED)
     proxy.disturb_watches("/pods", "silent")
     leader = start(through=proxy, config=ELECTED)
-    assert not leads(standby) and not leads(leader) and proxy.count("POST", "/binding") == 0
+    assert not standby.leads and not leader.leads and proxy.count("POST", "/binding") == 0
     standby.process.send_signal(signal.SIGSTOP)
     api.call("PATCH", LEASE, {"spec": {"holderIdentity": ""}})
     burst()
@@ -65,7 +60,7 @@ def test_the_standby_catches_up_and_takes_over(api, pair):
     leader, standby = pair
     leader.kill()
     assert_sound(api, standby, pending=SURPLUS)
-    assert leads(standby)
+    assert standby.leads
 
 
 def test_a_frozen_leader_binds_nothing_when_it_resumes(api, proxy, pair):
@@ -77,7 +72,7 @@ def test_a_frozen_leader_binds_nothing_when_it_resumes(api, proxy, pair):
     eventually(lambda: "lost the Lease" in leader.log)
     assert_sound(api, leader, pending=SURPLUS)
     assert proxy.count("POST", "/binding") == binds
-    assert leads(standby) and not leads(leader)
+    assert standby.leads and not leader.leads
 
 
 def test_sigterm_finishes_binds_in_flight_and_releases_the_lease(api, start, proxy, burst):

@@ -1,4 +1,4 @@
-"""`tessera run` as a child process."""
+"""`tessera run` or `tessera extender` as a child process."""
 
 import json
 import subprocess
@@ -23,6 +23,8 @@ ELECTED = configuration(
     }
 )
 
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/tessera"
+
 TESSERA = (sys.executable, "-m", "scheduler")
 
 _numbers = count()
@@ -40,7 +42,7 @@ def running(*arguments, **options):
 
 
 class Tessera:
-    def __init__(self, plane, kubeconfig, *flags, config=None, program=TESSERA):
+    def __init__(self, plane, kubeconfig, *flags, config=None, program=TESSERA, verb="run"):
         self._plane, self._name = plane, f"tessera-{next(_numbers)}"
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
         if config:
@@ -48,7 +50,7 @@ class Tessera:
             flags += ("--config", f"{self._name}.json")
         command = [
             *program,
-            "run",
+            verb,
             "--kubeconfig",
             kubeconfig,
             "--listen",
@@ -84,6 +86,10 @@ class Tessera:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+    @property
+    def leads(self):
+        return self.metric("tessera_leader") == 1
 
     def kill(self):
         kill(self.process)

@@ -53,4 +53,4 @@ def extender(
         print(caller_configuration(loaded, endpoint), end="")
         return
     service = Extender(loaded, credentials_for(loaded, kubeconfig, context), endpoint)
-    run_main(service.run, service.stop)
+    run_main(service.run, service.stop, service.worker)

@@ -1,7 +1,10 @@
 """The bind verb."""
 
+import asyncio
 import time
+from functools import partial
 
+from scheduler.engine.effects import Bind
 from scheduler.extender.engine import ExtenderEngine
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.protocol import Binding, NoAnswerError
@@ -9,6 +12,7 @@ from scheduler.framework.plugin import PodRejectedError
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.errors import RequestError
 from scheduler.live.binding import binding_for
+from scheduler.live.worker import Worker
 from scheduler.model import kinds
 
 # The caller gives up after 5 seconds and frees the room, so the API server must give up sooner.
@@ -17,9 +21,16 @@ _REPLY_SECONDS = 4.0
 
 
 async def bind(
-    engine: ExtenderEngine, client: Client, metrics: ExtenderMetrics, request: Binding
+    engine: ExtenderEngine,
+    worker: Worker,
+    client: Client,
+    metrics: ExtenderMetrics,
+    request: Binding,
 ) -> None:
-    """Tries once: a retry is the caller's to decide. The pod counts on its node from now on."""
+    """Tries once: a retry is the caller's to decide. The pod counts on its node from now on.
+
+    The worker must be free.
+    """
     uid, name = request.uid, f"{request.namespace}/{request.name}"
     pod = engine.pending(uid) or engine.cluster.pods.get(uid)
     if pod is None or pod.full_name != name:
@@ -32,9 +43,13 @@ async def bind(
         raise NoAnswerError(f'pod "{name}" is already being bound')
     if engine.cluster.node(request.node) is None:
         raise NoAnswerError(f'node "{request.node}" not found')
-    try:
+
+    def reserve() -> Bind:
         with metrics.measuring(pod) as timings:
-            reserved = engine.reserve(pod, request.node, timings, time.monotonic())
+            return engine.reserve(pod, request.node, timings, time.monotonic())
+
+    try:
+        reserved = await worker.call(reserve)
         await client.request(
             "POST",
             f"{path_of(kinds.POD, pod.namespace, pod.name)}/binding",
@@ -42,7 +57,10 @@ async def bind(
             query=_SERVER_TIMEOUT,
             seconds=_REPLY_SECONDS,
         )
-    except (RequestError, PodRejectedError) as error:
+    except (RequestError, PodRejectedError, asyncio.CancelledError) as error:
         # If it was applied after all, the watch will say so, here and to the caller.
-        engine.bind_failed(uid, str(error), time.monotonic())
+        release = partial(engine.bind_failed, uid, str(error), time.monotonic())
+        await asyncio.shield(worker.call(release))
+        if isinstance(error, asyncio.CancelledError):  # the caller has given up
+            raise
         raise NoAnswerError(str(error)) from None

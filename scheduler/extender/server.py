@@ -19,7 +19,8 @@ from scheduler.telemetry.server import PATHS, Routes
 
 # A node with its fifty images and its managed fields is 10 to 20 KB of JSON.
 MAX_BODY_BYTES = 256 * 2**20
-_DRAIN_SECONDS = 10.0
+# kube-scheduler's default timeout. aiohttp waits up to twice this long.
+_DRAIN_SECONDS = 5.0
 # Only these verbs' replies have an Error field, which kube-scheduler shows on the pod.
 _ERROR_IN_REPLY = ("filter", "bind")
 
@@ -51,7 +52,12 @@ class Server:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(
-            app, access_log=None, logger=_protocol_logger, shutdown_timeout=_DRAIN_SECONDS
+            app,
+            access_log=None,
+            logger=_protocol_logger,
+            shutdown_timeout=_DRAIN_SECONDS,
+            # Or the requests whose caller has given up would pile up behind a slow plugin.
+            handler_cancellation=True,
         )
         await runner.setup()
         try:

@@ -22,6 +22,7 @@ from scheduler.live.context import Context
 from scheduler.live.mirror import Mirror
 from scheduler.live.permissions import Permissions
 from scheduler.live.server_version import ServerVersion
+from scheduler.live.worker import Worker
 from scheduler.model import kinds
 from scheduler.telemetry.server import Routes
 
@@ -33,12 +34,13 @@ _POLL_SECONDS = 0.005
 
 
 class Extender:
-    _client: Client
+    _context: Context
     _mirror: Mirror
 
     def __init__(self, config: Config, source: CredentialSource, endpoint: Endpoint) -> None:
         self._source, self._metrics = source, ExtenderMetrics()
         self._engine = ExtenderEngine(config, None, self._metrics)
+        self.worker = Worker(config)
         self._verbs = Verbs(self._engine, self._metrics)
         self._stop = asyncio.Event()
         self._server = Server(
@@ -49,7 +51,7 @@ class Extender:
                 "preempt": self._preempt,
                 "bind": self._bind,
             },
-            Routes(self._metrics.exported, list, lambda: self._mirror.problems()),
+            Routes(self._metrics.exported, self.worker.problems, lambda: self._mirror.problems()),
             self._metrics,
         )
 
@@ -67,8 +69,10 @@ class Extender:
             await version.read()
             # It never leads, so the mirror writes no Events.
             events = EventWriter(client, self._metrics.events_dropped.inc)
-            context = Context(self._engine, client, events, self._metrics, lambda: False)
-            self._client, self._mirror = client, Mirror(context)
+            self._context = Context(
+                self._engine, self.worker, client, events, self._metrics, lambda: False
+            )
+            self._mirror = Mirror(self._context)
             await until_first_ends(
                 self._serve(), self._mirror.run(), version.follow(), login.keep_fresh()
             )
@@ -85,32 +89,37 @@ class Extender:
     async def _filter(self, body: bytes) -> object:
         request = protocol.read_candidates(body)
         await self._catch_up([] if request.nodes else request.names)
-        return self._verbs.filter(request)
+        return await self.worker.call(lambda: self._verbs.filter(request))
 
     async def _prioritize(self, body: bytes) -> object:
         request = protocol.read_candidates(body)
         await self._catch_up([] if request.nodes else request.names)
-        return self._verbs.prioritize(request)
+        return await self.worker.call(lambda: self._verbs.prioritize(request))
 
     async def _preempt(self, body: bytes) -> object:
         request = protocol.read_preemption(body)
         await self._catch_up(request.victims)
-        return self._verbs.preempt(request)
+        return await self.worker.call(lambda: self._verbs.preempt(request))
 
     async def _bind(self, body: bytes) -> object:
         request = protocol.read_binding(body)
         await self._catch_up([request.node], request.uid)
-        await binding.bind(self._engine, self._client, self._metrics, request)
+        await binding.bind(self._engine, self.worker, self._context.client, self._metrics, request)
         return {"Error": ""}
 
     async def _catch_up(self, nodes: Iterable[str], pod_uid: str = "") -> None:
-        """Waits a little for these to be known. Raises if the picture may be incomplete."""
-        deadline, row_of = time.monotonic() + _LAG_SECONDS, self._engine.cluster.nodes.row_of
+        """Waits a little for these to be known, and then until the engine is free and current.
+
+        Raises if the picture may be incomplete, or a plugin hangs.
+        """
+        deadline, store = time.monotonic() + _LAG_SECONDS, self._context.store
         while time.monotonic() < deadline and (
             self._mirror.problems()
-            or not all(name in row_of for name in nodes)
-            or (pod_uid and not self._engine.knows(kinds.POD, pod_uid))
+            or not store.has_all(kinds.NODE, nodes)
+            or (pod_uid and not store.get(kinds.POD, pod_uid))
         ):
             await asyncio.sleep(_POLL_SECONDS)
-        if problems := self._mirror.problems():
+        if not self.worker.problems():
+            await self._mirror.sync()
+        if problems := self.worker.problems() + self._mirror.problems():
             raise NoAnswerError(f"the extender is not ready: {problems[0]}")

@@ -3,6 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 
@@ -17,10 +18,14 @@ def describe_failure(error: BaseException, file: str, line: int | None = None) -
 
 def describe_failure_in(function: Callable[..., Any], error: BaseException) -> str:
     """A wrong result has no line of its own, so it gets the function's first."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = code_of(function)
     return describe_failure(error, file_of(function), code.co_firstlineno if code else None)
 
 
 def file_of(function: Callable[..., Any]) -> str:
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = code_of(function)
     return code.co_filename if code else repr(function)
+
+
+def code_of(function: Callable[..., Any]) -> CodeType | None:
+    return getattr(inspect.unwrap(function), "__code__", None)

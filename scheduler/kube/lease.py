@@ -72,6 +72,10 @@ class Lease:
                 lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
                 await self._call("PUT", self._path, lease)
 
+    async def let_expire(self) -> None:
+        self._deadline = -math.inf
+        await asyncio.sleep(self._settings.duration)
+
     async def _try_to_hold(self) -> bool:
         sent_at = time.monotonic()
         try:

@@ -44,15 +44,15 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
     The reservation is kept through every doubt. A request that may still be under way is sent
     again, because reading the pod would prove nothing.
     """
-    pod, engine = bind.pod, context.engine
+    pod, store = bind.pod, context.store
     path = path_of(kinds.POD, pod.namespace, pod.name)
     body = binding_for(bind)
 
     def guard() -> None:
         context.require_leadership()
-        if engine.reservation(pod.uid) is None:
+        if pod.uid not in store.reserved:
             raise _SettledError
-        if engine.cluster.node(bind.node) is None:
+        if store.get(kinds.NODE, bind.node) is None:
             raise BindError(f'node "{bind.node}" not found')
 
     backoff, in_doubt_until = Backoff(), 0.0
@@ -84,7 +84,7 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
 async def _node_of(context: Context, path: str, uid: str) -> str | None:
     """Empty if the pod is unbound, and None if it is gone."""
     backoff = Backoff()
-    while context.engine.reservation(uid):
+    while uid in context.store.reserved:
         try:
             pod = msgspec.json.decode(await context.client.request("GET", path), type=wire.Pod)
         except RequestError as error:
@@ -97,5 +97,5 @@ async def _node_of(context: Context, path: str, uid: str) -> str | None:
 
 
 def _as_watched(context: Context, uid: str) -> str | None:
-    placed = context.engine.cluster.pods.get(uid)
+    placed = context.store.placed(uid)
     return placed.node_name if placed else None

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from scheduler.engine.core import Engine
 from scheduler.kube.client import Client
 from scheduler.kube.events import EventWriter
+from scheduler.live.store import Store
+from scheduler.live.worker import Worker
 from scheduler.telemetry.metrics import Metrics
 
 
@@ -17,10 +19,12 @@ class NotLeaderError(Exception):
 @dataclass
 class Context:
     engine: Engine
+    worker: Worker
     client: Client
     events: EventWriter
     metrics: Metrics
     is_leader: Callable[[], bool]
+    store: Store = field(default_factory=Store)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the engine may have new work."""
 

@@ -32,9 +32,8 @@ async def evict(context: Context, eviction: Evict) -> None:
 
 
 def _still_needed(context: Context, eviction: Evict, victim: Pod) -> bool:
-    cluster = context.engine.cluster
-    current = cluster.pods.get(victim.uid)
-    waiting = context.engine.pending(eviction.preemptor.uid) is not None
+    current = context.store.placed(victim.uid)
+    waiting = context.store.pending(eviction.preemptor.uid) is not None
     return waiting and current is not None and not current.terminating
 
 
@@ -53,6 +52,7 @@ async def _delete(context: Context, victim: Pod, preemptor: Pod) -> None:
         "reason": "PreemptionByScheduler",
         "message": f"{preemptor.spec.scheduler_name}: {_WHY}",
         "lastTransitionTime": now_in_seconds(),
+        "observedGeneration": victim.generation,
     }
     patch = {"metadata": {"uid": victim.uid}, "status": {"conditions": [condition]}}
     await context.client.request(

@@ -33,12 +33,17 @@ class Policies:
         self._source = CustomResource(client, login, RESOURCE, Policy)
         self._in_force: dict[str, InForce] = {}
         self._refusals: set[str] = set()
+        self._unapplied = False
         self.catch_up()
 
     def problems(self) -> list[str]:
         """While there are any, a pod might be placed by a policy that is not the current one."""
         waiting = not self._source.answered and time.monotonic() < self._patient_until
         return [f"listing {policy.PLURAL}"] if waiting else []
+
+    @property
+    def current(self) -> bool:
+        return not self._unapplied and not self.problems()
 
     def catch_up(self) -> None:
         self._patient_until = time.monotonic() + _PATIENCE_SECONDS
@@ -61,6 +66,9 @@ class Policies:
     async def _apply(self, policies: list[Policy]) -> None:
         staying = [each for each in policies if not each.metadata.deletion_timestamp]
         rulings: list[Ruling] = []
+        self._unapplied = True
+        await self._context.worker.wait_until_free()
+        self._unapplied = False
         for profile in self._configured:
             own = (each for each in staying if each.spec.scheduler_name == profile)
             chosen, own_rulings = policy.choose(self._config, own, self._in_force.get(profile))

@@ -21,6 +21,7 @@ from scheduler.live.permissions import Permissions
 from scheduler.live.policies import Policies
 from scheduler.live.server_version import ServerVersion
 from scheduler.live.term import Term
+from scheduler.live.worker import Worker
 from scheduler.telemetry.metrics import Metrics
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Service:
     ) -> None:
         self._source, self._metrics, self._lease_settings = source, metrics, lease
         self.engine = Engine(config, seed, metrics)
+        self.worker = Worker(config)
         metrics.watch(self.engine)
         self.on_connected: Callable[[], None] = lambda: None
         self._stop = asyncio.Event()
@@ -50,7 +52,8 @@ class Service:
 
     def liveness_problems(self) -> list[str]:
         silence = time.monotonic() - self._heartbeat
-        return [f"the loop has not run for {silence:.0f} s"] if silence > WEDGED_SECONDS else []
+        wedged = [f"the loop has not run for {silence:.0f} s"] if silence > WEDGED_SECONDS else []
+        return wedged + self.worker.problems()
 
     def readiness_problems(self) -> list[str]:
         if self._parts is None:
@@ -61,8 +64,6 @@ class Service:
     def stop(self) -> None:
         """Makes `run` finish the binds in flight, release the Lease, and return."""
         self._stop.set()
-        if self._parts:
-            self._parts[0].changed.set()
 
     async def run(self) -> None:
         login = Login(self._source, self._stop)
@@ -84,7 +85,12 @@ class Service:
             lease = Lease(control_client, self._lease_settings) if self._lease_settings else None
             events = EventWriter(event_client, self._metrics.events_dropped.inc)
             context = Context(
-                self.engine, client, events, self._metrics, lambda: not lease or lease.held
+                self.engine,
+                self.worker,
+                client,
+                events,
+                self._metrics,
+                lambda: not lease or lease.held,
             )
             mirror, policies = Mirror(context), Policies(context, policy_client, login)
             self._parts = context, mirror, policies, permissions
@@ -127,19 +133,25 @@ class Service:
         mirror.catch_up()
         policies.catch_up()
         term = Term(context, mirror, policies)
-        await until_first_ends(self._lead(term), lease.keep())
-        if self._stop.is_set():
-            # A bind that may still land needs the margin that the Lease's expiry gives.
-            if not term.unsettled:
-                await lease.release()
-        else:
-            logger.warning("lost the Lease")
-            self.engine.start_over(time.monotonic())
+        await until_first_ends(self._lead(term, self.worker.hung), lease.keep())
+        if not self._stop.is_set():
+            logger.warning("giving up the Lease" if lease.held else "lost the Lease")
+        # A bind that may still land needs the margin that the Lease's expiry gives.
+        if lease.held and term.unsettled:
+            await until_first_ends(lease.let_expire(), self._stop.wait())
+        elif lease.held:
+            await lease.release()
+        if not self._stop.is_set():
+            await until_first_ends(self._start_over(), self._stop.wait())
 
-    async def _lead(self, term: Term) -> None:
+    async def _start_over(self) -> None:
+        """Waits for a plugin that hangs, so that this replica is no candidate meanwhile."""
+        await self.worker.call(lambda: self.engine.start_over(time.monotonic()))
+
+    async def _lead(self, term: Term, *endings: asyncio.Event) -> None:
         self._metrics.leading.set(1)
         try:
-            await term.run(self._stop)
+            await term.run(self._stop, *endings)
         finally:
             self._metrics.leading.set(0)
 

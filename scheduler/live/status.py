@@ -60,8 +60,8 @@ class StatusWriter:
             del self._latest[uid]
 
     def _unreserved(self, uid: str) -> Pod | None:
-        engine = self._context.engine
-        return None if engine.reservation(uid) else engine.pending(uid)
+        store = self._context.store
+        return None if uid in store.reserved else store.pending(uid)
 
     async def _patch(self, pod: Pod, report: Report) -> None:
         condition: dict[str, Any] = {

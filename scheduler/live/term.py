@@ -4,12 +4,15 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Coroutine, Iterable
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from scheduler.engine.effects import Bind, Effect, Evict, Report
 from scheduler.kube.errors import RequestError
+from scheduler.kube.tasks import until_first_ends
 from scheduler.live.binding import BindError, bind_pod
 from scheduler.live.context import Context, NotLeaderError
 from scheduler.live.eviction import evict
@@ -17,15 +20,19 @@ from scheduler.live.mirror import Mirror
 from scheduler.live.policies import Policies
 from scheduler.live.status import StatusWriter
 from scheduler.live.volumes import bind_volumes
+from scheduler.live.worker import PATIENCE_SECONDS
+from scheduler.model import kinds
 
 logger = logging.getLogger(__name__)
 
 BINDS_IN_FLIGHT = 64
 # A full window is refilled only from here. Decisions in a row find the CPU's caches warm.
 _REFILL_AT = BINDS_IN_FLIGHT // 2
-# A longer run of decisions would starve the watches and the Lease.
-_SLICE_SECONDS = 0.005
+# A longer run of decisions would starve the watches and the Lease. Once the loop has stopped
+# waiting for a slice, no further decision may start in it.
+_SLICE_SECONDS = PATIENCE_SECONDS / 2
 _DRAIN_SECONDS = 10.0
+_OUTDATED = "the cluster changed while a plugin hung"
 
 
 class Term:
@@ -37,18 +44,19 @@ class Term:
         """The pods being bound. One in doubt gives up its place, so that it holds up no other."""
         self.unsettled: set[str] = set()
         """The pods whose bind may still land."""
+        self._decided: deque[Effect] = deque()
+        """Filled by the worker and emptied by the loop."""
         self._saturated = False
         self._crash: asyncio.Future[None] = asyncio.Future()
 
-    async def run(self, stop: asyncio.Event) -> None:
-        """Returns after `stop`, once the binds in flight have ended. Cancelling it drops them."""
+    async def run(self, *endings: asyncio.Event) -> None:
+        """Returns after any of these, once the binds in flight have ended. Cancelling drops them.
+
+        A decision that is under way then is abandoned.
+        """
         self._context.events.must_yield = self._is_working_off_a_backlog
         try:
-            while not stop.is_set():
-                if self._crash.done():
-                    self._crash.result()
-                self._context.changed.clear()
-                await self._pause(self._decide_for_a_slice())
+            await until_first_ends(self._decide_until(endings), *(each.wait() for each in endings))
             deadline = time.monotonic() + _DRAIN_SECONDS
             while self.unsettled and time.monotonic() < deadline:
                 self._context.changed.clear()
@@ -58,33 +66,75 @@ class Term:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._context.store.reserved.clear()
+
+    async def _decide_until(self, endings: Iterable[asyncio.Event]) -> None:
+        while True:
+            await self._mirror.sync()
+            if any(each.is_set() for each in endings):
+                return
+            if self._crash.done():
+                self._crash.result()
+            self._context.changed.clear()
+            await self._pause(await self._decide_for_a_slice())
 
     def _is_informed(self) -> bool:
-        return not self._mirror.problems() and not self._policies.problems()
+        return not self._mirror.problems() and self._policies.current
 
     def _is_working_off_a_backlog(self) -> bool:
+        if self._context.worker.busy:
+            return False
         if self._context.engine.next_due() == -math.inf:
             return self._is_informed()
         return len(self._window) > _REFILL_AT // 4
 
-    def _decide_for_a_slice(self) -> float:
+    async def _decide_for_a_slice(self) -> float:
         """Returns when there is more to decide if nothing changes."""
-        engine = self._context.engine
+        engine, worker = self._context.engine, self._context.worker
         self._saturated &= len(self._window) > _REFILL_AT
+        room = BINDS_IN_FLIGHT - len(self._window)
         if self._saturated or not self._is_informed() or not self._context.is_leader():
             return math.inf
-        now = time.monotonic()
-        end = now + _SLICE_SECONDS
-        while now < end:
-            if len(self._window) >= BINDS_IN_FLIGHT:
-                self._saturated = True
-                return math.inf
-            effects = engine.step(now)
-            if effects is None:
-                break
-            self._carry_out(effects)
+        now, hangs = time.monotonic(), worker.hangs
+        if (due := engine.next_due()) > now:
+            return due
+        # What is decided before a slow decision does not wait for it.
+        due = await worker.call(
+            partial(self._decide, now, room), if_slow=lambda: self._carry_out(self._take_decided())
+        )
+        if worker.hangs > hangs and (self._mirror.behind or not self._is_informed()):
+            await self._withdraw(self._take_decided())
+            return -math.inf
+        self._carry_out(self._take_decided())
+        self._saturated = len(self._window) >= BINDS_IN_FLIGHT
+        return math.inf if self._saturated else due
+
+    def _decide(self, now: float, room: int) -> float:
+        """Runs on the worker."""
+        engine, end = self._context.engine, now + _SLICE_SECONDS
+        while now < end and room > 0 and (effects := engine.step(now)) is not None:
+            for effect in effects:
+                if isinstance(effect, Bind):
+                    room -= not effect.volumes
+                    effect = self._policies.signed(effect)
+                self._decided.append(effect)
             now = time.monotonic()
         return engine.next_due()
+
+    def _take_decided(self) -> list[Effect]:
+        return [self._decided.popleft() for _ in range(len(self._decided))]
+
+    async def _withdraw(self, effects: Iterable[Effect]) -> None:
+        """A decision that took so long is made again, on the cluster as it is now."""
+        engine = self._context.engine
+        for effect in effects:
+            match effect:
+                case Bind():
+                    await self._fail(engine.bind_failed, effect.pod.uid, _OUTDATED)
+                case Evict():
+                    await self._fail(engine.eviction_failed, effect.preemptor.uid, _OUTDATED)
+                case Report():
+                    self._carry_out([effect])
 
     async def _pause(self, until: float) -> None:
         delay, changed = until - time.monotonic(), self._context.changed
@@ -96,13 +146,17 @@ class Term:
         timer.cancel()
 
     def _carry_out(self, effects: Iterable[Effect]) -> None:
+        store = self._context.store
         for effect in effects:
             match effect:
-                case Bind(volumes=()):
-                    self._window.add(effect.pod.uid)
-                    self._start(self._bind(self._policies.signed(effect)))
-                case Bind():
-                    self._start(self._bind_with_volumes(self._policies.signed(effect)))
+                case Bind(pod=pod):
+                    if (latest := store.get(kinds.POD, pod.uid)) and not latest.node_name:
+                        store.reserved.add(pod.uid)
+                    if effect.volumes:
+                        self._start(self._bind_with_volumes(effect))
+                    else:
+                        self._window.add(pod.uid)
+                        self._start(self._bind(effect))
                 case Report(pod=pod, message=message):
                     logger.debug("%s stays pending: %s", pod.full_name, message)
                     self._context.events.record(pod, "FailedScheduling", message)
@@ -149,10 +203,19 @@ class Term:
         context.changed.set()
 
     def _release(self, bind: Bind, started: float, message: str) -> None:
-        context, now = self._context, time.monotonic()
+        context = self._context
         logger.warning("cannot bind %s to %s: %s", bind.pod.full_name, bind.node, message)
-        context.metrics.bind_finished(bind, started, now, bound=False)
-        self._carry_out(context.engine.bind_failed(bind.pod.uid, message, now))
+        context.metrics.bind_finished(bind, started, time.monotonic(), bound=False)
+        context.store.reserved.discard(bind.pod.uid)
+        self._start(self._fail(context.engine.bind_failed, bind.pod.uid, message))
+
+    async def _fail(
+        self, tell_engine: Callable[[str, str, float], list[Effect]], uid: str, message: str
+    ) -> None:
+        context = self._context
+        await self._mirror.sync()  # the pod may have been bound or deleted meanwhile
+        effects = await context.worker.call(lambda: tell_engine(uid, message, time.monotonic()))
+        self._carry_out(effects)
         context.changed.set()
 
     async def _evict(self, eviction: Evict) -> None:
@@ -163,11 +226,7 @@ class Term:
             await evict(context, eviction)
         except RequestError as error:
             logger.warning("cannot preempt for %s: %s", preemptor.full_name, error)
-            message = f"preemption: {error}"
-            self._carry_out(
-                context.engine.eviction_failed(preemptor.uid, message, time.monotonic())
-            )
-            context.changed.set()
+            await self._fail(context.engine.eviction_failed, preemptor.uid, f"preemption: {error}")
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

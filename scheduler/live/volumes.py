@@ -11,7 +11,6 @@ from scheduler.live.binding import BindError
 from scheduler.live.context import Context
 from scheduler.model import kinds
 from scheduler.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE, Claim, Volume, VolumeChoice
-from scheduler.plugins.volume_binding import reaching
 
 
 @dataclass
@@ -26,10 +25,10 @@ async def bind_volumes(context: Context, bind: Bind) -> None:
     profile = context.engine.config.profiles[bind.pod.spec.scheduler_name]
     deadline = time.monotonic() + profile.arguments["VolumeBinding"]["bind_timeout_seconds"]
     waiting, pause = [_Progress(choice) for choice in bind.volumes], Backoff(0.02, 0.5)
-    while pod := context.engine.pending(bind.pod.uid):
+    while pod := context.store.pending(bind.pod.uid):
         if pod.terminating:
             raise BindError("the pod is being deleted")
-        if context.engine.cluster.node(bind.node) is None:
+        if context.store.get(kinds.NODE, bind.node) is None:
             raise BindError(f'node "{bind.node}" not found')
         failure = None
         try:
@@ -48,20 +47,19 @@ async def bind_volumes(context: Context, bind: Bind) -> None:
 
 async def _advance(context: Context, node: str, progress: _Progress) -> bool:
     """Does what the claim needs next. Returns whether it is bound."""
-    cluster, (chosen_claim, chosen_volume) = context.engine.cluster, progress.choice
-    claim = cluster.catalog[kinds.CLAIM].get(chosen_claim.key)
+    store, (chosen_claim, chosen_volume) = context.store, progress.choice
+    claim = store.get(kinds.CLAIM, chosen_claim.key)
     if claim is None or claim.uid != chosen_claim.uid:
         raise BindError(f'binding volumes: PVC "{chosen_claim.key}" was deleted')
     if claim.bound:
-        volume, row = (
-            cluster.catalog[kinds.VOLUME].get(claim.volume),
-            cluster.nodes.row_of.get(node),
-        )
-        if volume is None or row is None:
+        volume, host = store.get(kinds.VOLUME, claim.volume), store.get(kinds.NODE, node)
+        if volume is None or host is None:
             return False
-        if volume.reach.error and cluster.attachments.having(volume.reach.plugin)[row]:
-            raise BindError(f"binding volumes: could not translate pv: {volume.reach.error}")
-        if not reaching(volume, cluster)[row]:
+        reach, csi_node = volume.reach, store.get(kinds.CSI_NODE, node)
+        migrated = csi_node is not None and reach.plugin in csi_node.migrated_plugins
+        if migrated and reach.error:
+            raise BindError(f"binding volumes: could not translate pv: {reach.error}")
+        if not (reach.migrated_nodes if migrated else reach.nodes).matches(host.label):
             raise BindError(
                 f'binding volumes: pv "{volume.key}" node affinity doesn\'t match node "{node}"'
             )
@@ -69,7 +67,7 @@ async def _advance(context: Context, node: str, progress: _Progress) -> bool:
     if chosen_volume is None:
         await _select_node(context, claim, node, progress)
     else:
-        volume = cluster.catalog[kinds.VOLUME].get(chosen_volume.key)
+        volume = store.get(kinds.VOLUME, chosen_volume.key)
         if volume is None or (volume.claim and not volume.belongs_to(claim)):
             raise BindError(f'binding volumes: pv "{chosen_volume.key}" is no longer available')
         await _claim_volume(context, claim, volume, progress)

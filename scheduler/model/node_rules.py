@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -38,6 +38,12 @@ class NodeSelector(Struct, frozen=True, cache_hash=True, gc=False):
     """Alternatives, of which a node must match one."""
 
     terms: tuple[Selector, ...]
+
+    def matches(self, label: Callable[[str], str | None]) -> bool:
+        """For one node, given its `label` method."""
+        return any(
+            all(each.accepts(label(each.key)) for each in term.requirements) for term in self.terms
+        )
 
 
 class NodePreferences(Struct, frozen=True, cache_hash=True, gc=False):

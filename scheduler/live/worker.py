@@ -1,0 +1,121 @@
+"""Runs the engine so that a user's plugin cannot hold up the event loop."""
+
+import asyncio
+import logging
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import takewhile
+from queue import SimpleQueue
+from types import FrameType
+from typing import Any, TypeVar
+
+from scheduler.framework.config import Config
+from scheduler.live.hangs import describe_hang, plugin_frames
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+HUNG_SECONDS = 15.0
+# The loop stands still this long for a call. Two threads that take turns are as quick as one,
+# while two that compete for the GIL are not.
+PATIENCE_SECONDS = 0.01
+_SAMPLE_SECONDS = 0.1
+
+
+class Worker:
+    """Calls go to the main thread, one at a time, or run on the loop if no plugin is loaded.
+
+    The loop may touch the engine only while `busy` is False.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._plugins = [each for each in config.registry.values() if not each.builtin]
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._returned = asyncio.Event()
+        self.busy = False
+        self.hung = asyncio.Event()
+        self.hangs = 0
+        self._hang = ""
+
+    def problems(self) -> list[str]:
+        return [self._hang] if self.hung.is_set() else []
+
+    def serve(self) -> None:
+        """The main thread's job, until `close`."""
+        while call := self._calls.get():
+            function, outcome = call
+            try:
+                outcome.set_result(function())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    async def wait_until_free(self) -> None:
+        while self.busy:
+            await self._returned.wait()
+
+    async def call(self, function: Callable[[], T], if_slow: Callable[[], None] | None = None) -> T:
+        """`if_slow` runs if the loop goes on without the result. Cancelling ends only the wait."""
+        if not self._plugins:
+            return function()
+        await self.wait_until_free()
+        outcome: Future[T] = Future()
+        self._calls.put((function, outcome))
+        try:
+            outcome.exception(PATIENCE_SECONDS)
+        except TimeoutError:
+            self._leave_running(outcome)
+            if if_slow:
+                if_slow()
+            await self._returned.wait()
+        return outcome.result()
+
+    def _leave_running(self, outcome: Future[Any]) -> None:
+        loop, watchdog = asyncio.get_running_loop(), asyncio.create_task(self._watch_for_a_hang())
+        self.busy = True
+        self._returned.clear()
+
+        def on_return() -> None:
+            watchdog.cancel()
+            if self.hung.is_set():
+                logger.info("the call that hung has returned")
+            self.hung.clear()
+            self.busy = False
+            self._returned.set()
+
+        def notify(_: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(on_return)
+
+        outcome.add_done_callback(notify)
+
+    async def _watch_for_a_hang(self) -> None:
+        """Times each call of a hook by its frame: a decision may make many that are only slow."""
+        first_seen: dict[FrameType | None, float] = {}
+        while True:
+            await asyncio.sleep(_SAMPLE_SECONDS)
+            stack, now = _stack(), time.monotonic()
+            hook = next(iter(plugin_frames(stack)), None)
+            if hook:
+                first_seen.pop(None, None)
+            if now - first_seen.setdefault(hook, now) >= HUNG_SECONDS:
+                break
+        self._hang = describe_hang(stack, self._plugins, HUNG_SECONDS)
+        logger.error("%s", self._hang)
+        self.hangs += 1
+        self.hung.set()
+
+
+def _stack() -> list[FrameType]:
+    """The frames of the call under way, outermost first."""
+    innermost = sys._current_frames()[threading.main_thread().ident or 0]
+    frames = (frame for frame, _ in traceback.walk_stack(innermost))
+    return list(takewhile(lambda frame: frame.f_code is not Worker.serve.__code__, frames))[::-1]
