@@ -25,10 +25,6 @@ def test_same_decision(plane, api, differential_seed):
     assert_same_decision(plane, api, config, pod)
 
 
-def test_same_decision_for_a_claim_with_a_reserved_volume_that_is_mounted_twice(plane, api):
-    assert_same_decision(plane, api, *write_scenario(api, 434))
-
-
 @pytest.mark.parametrize("bound", ["high", "+5", "1.5 x", "9" * 64])
 def test_same_error_for_a_preference_that_cannot_be_scored(plane, api, bound):
     rule = node_affinity("cores", "Gt", bound, preferred=True)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from uuid import uuid4
 
 from e2e.support.api import eventually
 from scheduler.kube.client import path_of
@@ -26,10 +27,15 @@ def _versions(items):
     return sorted(each["metadata"]["resourceVersion"] for each in items)
 
 
-def first_decision(plane, config, pod):
-    plane.start_kube_scheduler(
-        config, "-v=10", "--logging-format=json", "--log-flush-frequency=10ms"
+def first_decision(plane, config, pod, *flags):
+    logging = ("-v=10", "--logging-format=json", "--log-flush-frequency=10ms")
+    # It does not wait for its caches of claims and volumes. Getting a Lease gives them the time.
+    election = (
+        "--leader-elect",
+        "--leader-elect-resource-namespace=kube-public",
+        f"--leader-elect-resource-name={uuid4()}",
     )
+    plane.start_kube_scheduler(config, *logging, *election, *flags)
     try:
         return _read_decision(_records_about(plane, pod["metadata"]["name"]))
     finally:

@@ -2,17 +2,21 @@
 
 from e2e.support.api import path_of
 from tests.support.generate import GPU, NAMESPACES, NODE_NAMES, POD_LABELS, Generator, make
-from tests.support.generate_storage import mount_volumes, storage_objects
+from tests.support.generate_storage import Storage
 
 SCORERS = [
     "TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread",
     "InterPodAffinity", "NodeResourcesBalancedAllocation", "ImageLocality",
 ]  # fmt: skip
+VOLUME_FILTERS = ["VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"]
 PRIORITIES = {"negative": -5, "low": 10, "middle": 20, "high": 30}
 
 
 def write_scenario(api, seed):
-    """Returns the configuration and the pod. Seeds take turns at volumes and preemption."""
+    """Returns the configuration and the pod. Seeds take turns at volumes and preemption.
+
+    It leaves out what would meet one of kube-scheduler's faults that we do not copy.
+    """
     g = Generator(seed)
     with_volumes, with_preemption = seed % 5 in (2, 4), seed % 5 in (3, 4)
     for name in NAMESPACES:
@@ -22,7 +26,10 @@ def write_scenario(api, seed):
         else:
             api.create(namespace)
     nodes = NODE_NAMES[: g.randint(1, 4) if with_preemption else g.randint(2, 12)]
-    api.create(*(g.node(name) for name in nodes))
+    storage = Storage(g, nodes) if with_volumes else None
+    for node in map(g.node, nodes):
+        node["metadata"]["labels"] |= storage.node_labels() if storage else {}
+        api.create(node)
     api.create(
         make(
             "node.k8s.io/v1",
@@ -38,7 +45,7 @@ def write_scenario(api, seed):
             api.create(g.selecting(kind, name, "default"))
     exclusive, taken = set(), set()
     if with_volumes:
-        for item in storage_objects(g, nodes):
+        for item in storage.objects():
             api.create(item)
             if item.get("spec", {}).get("accessModes") == ["ReadWriteOncePod"]:
                 exclusive.add(item["metadata"]["name"])
@@ -51,10 +58,16 @@ def write_scenario(api, seed):
         made = g.pod(name, node, rules=rules)
         made["spec"] |= g.optional(runtimeClassName=(0.1, lambda: "heavy"))
         if with_volumes and g.chance(0.3 if node else 1):
-            mount_volumes(g, made)
+            storage.mount(made, faults=not node and not with_preemption)
         if with_preemption:
             made["spec"]["priorityClassName"] = g.choice(priorities)
         return made
+
+    def create(made):
+        created = api.create(made)
+        faults = "nodeName" not in made["spec"] and not with_preemption
+        for claim in storage.ephemeral_claims(created, faults=faults) if storage else ():
+            api.create(claim)
 
     for i in range(
         g.randint(3, 7) * len(nodes) if with_preemption else g.randint(0, 2 * len(nodes))
@@ -63,27 +76,27 @@ def write_scenario(api, seed):
             f"resident-{i}", g.choice([*nodes * 9, "missing"]), 0.15, list(PRIORITIES)[:3]
         )
         _keep_exclusive(resident, exclusive, taken)
-        api.create(resident)
+        create(resident)
         _age(
             api,
             g,
             resident,
             f"2020-01-01T{g.randrange(24):02}:{i:02}:00Z" if with_preemption else None,
         )
-    rules = g.choice([0.1, 0.25] if with_volumes or with_preemption else [0.2, 0.5])
+    rules = g.choice([0.1, 0.25] if with_preemption else [0, 0.15] if with_volumes else [0.2, 0.5])
     subject = pod("a-subject", None, rules, ["middle", "high", "high"])
-    api.create(subject)
+    create(subject)
     if with_preemption and g.chance(0.3):
         # It queues behind the subject, so its room is still held when the subject is decided.
         rival = pod("z-rival", None, 0.3, [subject["spec"]["priorityClassName"]])
         rival["metadata"]["namespace"] = subject["metadata"]["namespace"]
-        api.create(rival)
+        create(rival)
         api.patch(rival, {"status": {"nominatedNodeName": g.choice(nodes)}}, "/status")
     if with_preemption and g.chance(0.1):
         api.patch(subject, {"status": {"nominatedNodeName": g.choice(nodes)}}, "/status")
-    return {
-        "profiles": [{"schedulerName": "tessera", "percentageOfNodesToScore": 100} | _profile(g)]
-    }, api.read(subject)
+    profile = _volume_profile(g) if with_volumes and g.chance(0.25) else _profile(g)
+    profile |= {"schedulerName": "tessera", "percentageOfNodesToScore": 100}
+    return {"profiles": [profile]}, api.read(subject)
 
 
 def _keep_exclusive(pod, exclusive, taken):
@@ -126,6 +139,31 @@ def _write_priorities(api, g):
         api.patch(budget, {"status": {"disruptionsAllowed": g.randint(0, 2)}}, "/status")
 
 
+def score_shape(g):
+    points = sorted(g.sample(range(101), g.randint(1, 4)))
+    return [{"utilization": point, "score": g.randint(0, 10)} for point in points]
+
+
+def _volume_profile(g):
+    """Disables and reorders the plugins whose messages depend on which of them comes first."""
+
+    def entries(names):
+        return [{"name": name} for name in names]
+
+    disabled = [name for name in VOLUME_FILTERS if g.chance(0.35)]
+    left = [name for name in VOLUME_FILTERS if name not in disabled]
+    pre_filters = {"enabled": entries(g.subset([*left, "DynamicResources"]))}
+    if g.chance(0.3) and {"name": "VolumeZone"} not in pre_filters["enabled"]:
+        pre_filters["disabled"] = entries(["VolumeZone"])
+    return {
+        "plugins": {"multiPoint": {"disabled": entries(disabled)}}
+        | g.optional(
+            preFilter=(0.6, lambda: pre_filters),
+            filter=(0.5, lambda: {"enabled": entries(g.subset([*left, "NodePorts"]))}),
+        )
+    }
+
+
 def _profile(g):
     if g.chance(0.6):
         return {}
@@ -135,8 +173,7 @@ def _profile(g):
         return [{"name": name, "weight": g.randint(1, most)} for name in names]
 
     def strategy():
-        points = sorted(g.sample(range(101), g.randint(1, 4)))
-        shape = [{"utilization": point, "score": g.randint(0, 10)} for point in points]
+        shape = score_shape(g)
         kind = g.choice(["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"])
         ratio = {"requestedToCapacityRatio": {"shape": shape}} if kind.endswith("Ratio") else {}
         return {"type": kind, "resources": resources(5)} | ratio

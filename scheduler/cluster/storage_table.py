@@ -1,7 +1,6 @@
 """Free volumes or CSI capacities in columns, and the one that each node would choose."""
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 from zlib import crc32
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from scheduler.cluster.columns import Categories
 from scheduler.cluster.node_table import NodeTable
-from scheduler.cluster.topologies import NO_ROWS, Topologies
+from scheduler.cluster.topologies import NO_ROWS, NOWHERE, Topologies
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, with_room
 from scheduler.model.node_rules import NodeSelector
 
@@ -51,8 +50,8 @@ class StorageTable(Generic[R, W]):
         self._ties, self._topology = np.zeros(1, np.int64), np.zeros(1, np.intp)
         self._columns: dict[Hashable, tuple[Categories[Any], Callable[[R], Any]]] = {}
         self._topologies = Topologies(self._nodes)
-        self._slots_in: dict[int, set[int]] = {}
         self._changed: set[int] = set()
+        """The topologies whose records have changed since the last choice."""
         self._touched_at = NO_ROWS
         self._clock = 0
 
@@ -70,11 +69,10 @@ class StorageTable(Generic[R, W]):
         slot = self.slot_of[record.key] = len(self.records)
         self.records.append(record)
         number = self._topologies.number(record.nodes)
-        self._slots_in.setdefault(number, set()).add(slot)
         self._changed.add(number)
         self.costs = _with_entry(self.costs, slot, self.cost(record))
         self._topology = _with_entry(self._topology, slot, number)
-        # Ties go by name, so that a choice does not depend on the order in which records arrived.
+        # Ties go by a hash of the name, so that the order in which records arrived has no say.
         tie = crc32(record.key.encode()) << _SLOT_BITS | slot
         self._ties = _with_entry(self._ties, slot, tie)
         for column, read in self._columns.values():
@@ -83,8 +81,8 @@ class StorageTable(Generic[R, W]):
     def remove(self, key: str) -> None:
         slot = self.slot_of.pop(key)
         self.records[slot] = None
-        self._slots_in[self._topology.item(slot)].remove(slot)
         self._changed.add(self._topology.item(slot))
+        self._topology[slot] = NOWHERE
         if len(self.records) > 4 * len(self) + _SPARE_SLOTS:
             self._pack()
 
@@ -123,17 +121,20 @@ class StorageTable(Generic[R, W]):
         """As `choose`, for the wanted rows only."""
         topologies, rows = self._topologies, wanted.nonzero()[0]
         pairs = wanted.take(topologies.rows).nonzero()[0]
-        positions = rows.searchsorted(topologies.rows[pairs])
-        numbers, pair_groups = np.unique(topologies.numbers[pairs], return_inverse=True)
-        members = map(self._slots_in.__getitem__, numbers.tolist())
-        reachable = np.fromiter(chain.from_iterable(members), np.intp)
+        positions = _numbered(rows, len(wanted))[topologies.rows[pairs]]
+        reached = np.zeros(len(topologies), bool)
+        reached[topologies.numbers[pairs]] = True
+        numbers = reached.nonzero()[0]
+        group_of = _numbered(numbers, len(topologies))
+        pair_groups = group_of[topologies.numbers[pairs]]
+        reachable = reached.take(self._topology[: len(self.records)]).nonzero()[0]
         chosen: list[Rows] = []
         for wish in wishes:
             slots = reachable[self.suitable(wish, reachable)]
-            groups = numbers.searchsorted(self._topology[slots])
+            groups = group_of[self._topology[slots]]
             # Each earlier wish can have taken one of a topology's cheapest, so offer one more.
             offers, offered_to = [], []
-            for _ in range(len(chosen) + 1):
+            for turn in range(len(chosen) + 1):
                 cheapest = self._cheapest(slots, groups, len(numbers))
                 offer = cheapest[pair_groups]
                 left = offer != NONE
@@ -141,8 +142,9 @@ class StorageTable(Generic[R, W]):
                     left &= offer != earlier[positions]
                 offers.append(offer[left])
                 offered_to.append(positions[left])
-                others = slots != cheapest[groups]
-                slots, groups = slots[others], groups[others]
+                if turn < len(chosen):
+                    others = slots != cheapest[groups]
+                    slots, groups = slots[others], groups[others]
             chosen.append(
                 self._cheapest(np.concatenate(offers), np.concatenate(offered_to), len(rows))
             )
@@ -152,10 +154,10 @@ class StorageTable(Generic[R, W]):
         """By group, the cheapest of its slots."""
         costs, lowest = self.costs[slots], np.full(group_count, np.inf)
         np.minimum.at(lowest, groups, costs)
-        tied = costs == lowest[groups]
+        tied = (costs == lowest[groups]).nonzero()[0]
         first = np.full(group_count, np.iinfo(np.int64).max)
         np.minimum.at(first, groups[tied], self._ties[slots[tied]])
-        return np.where(lowest < np.inf, first % 2**_SLOT_BITS, NONE)
+        return np.where(lowest < np.inf, first & (2**_SLOT_BITS - 1), NONE)
 
     def _refresh(self) -> None:
         """Stamps the rows where a choice may have changed."""
@@ -175,6 +177,13 @@ class StorageTable(Generic[R, W]):
         self._clear()
         for record in records:
             self.add(record)
+
+
+def _numbered(indexes: Rows, size: int) -> Rows:
+    """At each of these indexes, its position among them."""
+    positions = np.empty(size, np.intp)
+    positions[indexes] = np.arange(len(indexes))
+    return positions
 
 
 def _with_entry(vector: Vector, slot: int, value: float) -> Vector:

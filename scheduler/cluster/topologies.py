@@ -9,6 +9,8 @@ from scheduler.model.node_rules import NodeSelector
 from scheduler.model.selectors import Selector
 
 NO_ROWS: Rows = np.zeros(0, np.intp)
+NOWHERE = 0
+"""The number of the selector that matches no node."""
 
 _Label = tuple[str, str]
 
@@ -18,7 +20,7 @@ class Topologies:
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self._number_of: dict[NodeSelector, int] = {}
+        self._number_of: dict[NodeSelector, int] = {NodeSelector(()): NOWHERE}
         self._new: list[NodeSelector] = []
         self._changed_rows: set[int] = set()
         self._terms: dict[_Label | None, list[tuple[Selector, int]]] = {}
