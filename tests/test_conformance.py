@@ -8,8 +8,11 @@ import pytest
 
 from scheduler import explain
 
-with gzip.open(Path(__file__).parent / "conformance" / "cases.jsonl.gz") as lines:
-    CASES = [json.loads(line) for line in lines]
+CASES = [
+    json.loads(line)
+    for path in sorted((Path(__file__).parent / "conformance").glob("*.jsonl.gz"))
+    for line in gzip.decompress(path.read_bytes()).splitlines()
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

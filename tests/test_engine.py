@@ -19,17 +19,12 @@ from tests.support.objects import (
     node,
     node_affinity,
     pod,
+    preempted,
     term,
     waiting_class,
 )
 
 WEB = {"app": "web"}
-
-
-def terminating(item):
-    item["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
-    reason = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
-    return item | {"status": {"conditions": [reason]}}
 
 
 def test_higher_priority_goes_first_then_arrival():
@@ -63,7 +58,7 @@ def test_a_gated_pod_waits_for_its_last_gate():
 
 
 def test_other_schedulers_pods_and_deleted_ones_are_left_alone():
-    assert Driver(node("n"), pod("p", schedulerName="other"), terminating(pod("q"))).run() == []
+    assert Driver(node("n"), pod("p", schedulerName="other"), preempted(pod("q"))).run() == []
 
 
 def test_failed_binds_back_off_up_to_the_configured_limit():
@@ -134,7 +129,7 @@ class TestPreemption:
     def test_no_second_round_while_the_victim_leaves(self, driver):
         driver.put(node("small", cpu="1"))
         assert driver.run() == []
-        driver.put(terminating(pod("victim", cpu="3", nodeName="n")))
+        driver.put(preempted(pod("victim", cpu="3", nodeName="n")))
         [report] = driver.run(10)
         assert report.message.endswith(
             "not eligible due to a terminating pod on the nominated node."
@@ -148,7 +143,7 @@ class TestPreemption:
         assert driver.binds() == {"p": "n"}
 
     def test_a_higher_priority_takes_the_nomination_over(self, driver):
-        driver.put(terminating(pod("victim", cpu="3", nodeName="n")))
+        driver.put(preempted(pod("victim", cpu="3", nodeName="n")))
         driver.put(pod("boss", cpu="3", priority=10))
         kinds = {type(each): each for each in driver.run()}
         assert kinds[Evict].preemptor.name == "boss"

@@ -6,12 +6,14 @@ import pytest
 
 from scheduler.cluster import group_counts, node_table
 from scheduler.cluster.check import check
-from scheduler.engine.effects import Bind, Evict
+from scheduler.engine import wakeups
+from scheduler.engine.effects import Evict, Report
 from scheduler.engine.queue import State
 from scheduler.questions.explain import explanation_of
 from tests.support.driver import Driver
 from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
+from tests.support.objects import preempted
 from tests.support.reference import Reference
 
 NODES = NODE_NAMES[:7]
@@ -89,43 +91,85 @@ def test_decisions_equal_the_references_after_any_events(seed, monkeypatch):
             check(world.driver.engine.cluster)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_no_pod_that_fits_is_left_waiting_and_nothing_leaks(seed):
-    world = World(seed, storage=seed % 2 == 1)
-    engine, g = world.driver.engine, world.g
-    for _ in range(100):
-        world.change()
-        if g.chance(0.4):
-            pod = world.new_pod(None, 0.3)
-            pod["spec"]["priority"] = g.choice([0, 0, 0, seed % 3])
-            world.put(pod)
-        while effects := world.driver.run():
+class BusyWorld(World):
+    """Pods arrive, often as twins. Binds and evictions show late, and victims take time to end."""
+
+    def __init__(self, seed):
+        super().__init__(seed, storage=seed % 2 == 1)
+        self.priorities, self.rules = [0, 0, 1, 2][: 1 + seed % 5], [0.05, 0.3, 0.15][seed % 3]
+        self.arrived, self.unseen, self.ending = [], [], []
+
+    def arrive(self):
+        g = self.g
+        if self.arrived and g.chance(0.5):
+            pod, self.count = deepcopy(g.choice(self.arrived[-3:])), self.count + 1
+            pod["metadata"]["name"] = f"p{self.count}"
+        else:
+            pod = self.new_pod(None, self.rules)
+            pod["spec"]["priority"] = g.choice(self.priorities)
+        self.arrived.append(pod)
+        self.put(pod)
+
+    def pass_time(self):
+        g, unseen, self.unseen = self.g, self.unseen, []
+        for effect in unseen:
+            self.show(effect)
+        for name in [each for each in self.ending if g.chance(0.2)]:
+            self.ending.remove(name)
+            if victim := self.objects.get(("Pod", name)):
+                self.delete(victim)
+        seconds = g.choice([0, 0, 0.1, 0.1, 0.6, 3, 11])
+        while effects := self.driver.run(seconds):
+            seconds = 0
             for effect in effects:
-                if isinstance(effect, Evict):
-                    for victim in effect.victims:
-                        if ("Pod", victim.name) in world.objects:
-                            world.delete(world.objects["Pod", victim.name])
-                elif isinstance(effect, Bind) and g.chance(0.2):
-                    engine.bind_failed(effect.pod.uid, "refused", world.driver.now)
-                elif (
-                    isinstance(effect, Bind)
-                    and g.chance(0.8)
-                    and ("Pod", effect.pod.name) in world.objects
-                ):
-                    bound = deepcopy(world.objects["Pod", effect.pod.name])
-                    bound["spec"]["nodeName"] = effect.node
-                    world.put(bound)
+                (self.unseen.append if g.chance(0.3) else self.show)(effect)
+
+    def show(self, effect):
+        engine, now = self.driver.engine, self.driver.now
+        if isinstance(effect, Evict):
+            for victim in effect.victims:
+                if pod := self.objects.get(("Pod", victim.name)):
+                    self.put(preempted(deepcopy(pod)))
+                    self.ending.append(victim.name)
+        elif pod := deepcopy(self.objects.get(("Pod", effect.pod.name))):
+            if isinstance(effect, Report):
+                pod["status"] = pod.get("status", {}) | {"nominatedNodeName": effect.nominated_node}
+            elif self.g.chance(0.2):
+                engine.bind_failed(effect.pod.uid, "refused", now)
+            else:
+                pod["spec"]["nodeName"] = effect.node
+            self.put(pod)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_pod_that_fits_is_left_asleep_and_nothing_leaks(seed, monkeypatch):
+    if seed % 7 == 0:
+        monkeypatch.setattr(wakeups, "_MAX_OPENED_NODES", 1)
+        monkeypatch.setattr(wakeups, "_MAX_POD_CHANGES", 2)
+    world = BusyWorld(seed)
+    engine, profile = world.driver.engine, world.driver.engine.config.profiles["tessera"]
+    for step in range(80):
+        world.change()
+        while world.g.chance(0.35):
+            world.arrive()
+        world.pass_time()
         for entry in engine.queue.entries.values():
             if entry.state is State.UNSCHEDULABLE:
-                assert engine.decide(engine.config.profiles["tessera"], entry.pod).node is None
-        check(engine.cluster)
+                decision = engine.decide(profile, engine.cluster.with_nomination(entry.pod))
+                assert decision.node is None, entry.pod.name
+            elif entry.state is State.GATED:
+                assert any(isinstance(each, Evict) for each in world.unseen), entry.pod.name
+        if step % 4 == 0:
+            check(engine.cluster)
 
     for item in list(world.objects.values()):
         world.delete(item)
     check(engine.cluster)
     cluster = engine.cluster
     assert not (engine.queue.entries or cluster.pods or cluster.nominated or cluster.promises)
-    assert not (cluster.requested.resources() or cluster.held or cluster.carried.tallies)
+    assert not (
+        cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
+    )
     assert set(engine.queue.sizes().values()) == {0}
 
 

@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from scheduler.cluster.columns import Categories
+from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.storage_table import StorageTable
+from scheduler.cluster.vectors import Rows
 from scheduler.model import kinds
 from scheduler.model.selectors import PodGroup
 from scheduler.model.storage import Request
@@ -23,6 +27,8 @@ def check(cluster: Cluster) -> None:
         fresh.put_pod(pod)
     cluster.promises.copy_into(fresh.promises)
     requests = {name: list(free.remembered) for name, free in cluster.supply.free.items()}
+    for pod in cluster.nominated.values():
+        fresh.nominate(pod, pod.node_name)
     in_use = list(cluster.groups), list(cluster.nodes.label_columns)
     kept, rebuilt = _contents(cluster, *in_use), _contents(fresh, *in_use)
     kept |= _storage(cluster, requests)
@@ -45,6 +51,9 @@ def _contents(
         "image sizes": set(nodes.image_sizes),
         "labels": {key: _decoded(nodes.label(key)) for key in label_keys},
         "groups": {group: cluster.groups.tally(group).as_dict() for group in groups},
+        "pod table": _listed(cluster.pod_table),
+        "nominees": _listed(cluster.nominees),
+        "budgets": _budgets_by_pod(cluster),
     }
     for name, columns in (
         ("allocatable", nodes.allocatable),
@@ -58,7 +67,6 @@ def _contents(
     for name, tallies in (
         ("images", nodes.images),
         ("carried terms", cluster.carried.tallies),
-        ("held", cluster.held),
         ("priorities", cluster.priorities),
     ):
         contents[name] = {key: tally.as_dict() for key, tally in tallies.items()}
@@ -88,6 +96,35 @@ def _chosen(table: StorageTable[Any, Any], asked: Iterable[tuple[Any, ...]]) -> 
     choices = (slots for wishes in asked for slots in table.choose(wishes))
     records = {key: table.records[slot] for key, slot in table.slot_of.items()}
     return records, [[table.records[slot] for slot in slots] for slots in choices]
+
+
+def _listed(table: PodTable) -> object:
+    def uids(slots: Rows) -> set[str]:
+        return {pod.uid for pod in table.pods(slots)}
+
+    columns = {
+        pod.uid: (
+            pod,
+            table.rows[slot],
+            table.priorities[slot],
+            np.nan_to_num(table.start_times[slot], nan=-1),
+            {resource: table.requests(resource)[slot] for resource in ("cpu", *pod.requests)},
+        )
+        for slot, pod in enumerate(table.records)
+        if pod
+    }
+    holders = {key: uids(table.holders.slots(key)) for key in table.holders}
+    forbidding = {term: uids(table.forbidding.slots(term)) for term in table.forbidding}
+    return columns, holders, forbidding
+
+
+def _budgets_by_pod(cluster: Cluster) -> set[tuple[str, str]]:
+    slots = np.array(list(cluster.pod_table.slot_of.values()), np.intp)
+    pods, (pod_of, budget_of, budgets) = (
+        cluster.pod_table.pods(slots),
+        cluster.budgets.selecting(slots),
+    )
+    return {(pods[pod].uid, budgets[budget].key) for pod, budget in zip(pod_of, budget_of)}
 
 
 def _decoded(column: Categories[Any]) -> object:

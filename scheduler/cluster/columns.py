@@ -102,6 +102,13 @@ class Categories(Generic[V]):
         self._buffer[row] = self._acquire(value)
         self.codes = self._buffer[: row + 1]
 
+    def pad(self, size: int) -> None:
+        """Adds rows without a value, up to `size`."""
+        self._buffer = with_room(self._buffer, size)
+        self._buffer[len(self.codes) : size] = MISSING
+        self._uses[MISSING] += size - len(self.codes)
+        self.codes = self._buffer[:size]
+
     def replace(self, row: int, value: V | None) -> None:
         self._release(self.codes.item(row))
         self.codes[row] = self._acquire(value)

@@ -1,55 +1,41 @@
 """How many pods of a group run on each node: what incoming pods' rules ask.
 
-Pods that no selector can tell apart form a cohort, and a cohort lists the tallies that count it.
-Adding a replica therefore matches no selector, and a new selector is tried once for each cohort
-that has a label it requires. Every rollout mints new selectors, so a count goes with its last pod,
-or when there are too many and it is the least recently used.
+A count is built from the pod table on first use, and then kept current. Every rollout mints new
+selectors, so a count goes with its last pod, when keeping it has cost more than building it again
+would, or when there are too many and it is the least recently used.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
 
 from scheduler.cluster.meter import Meter
+from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.tally import Tally
 from scheduler.model.pod import Pod
-from scheduler.model.selectors import Labels, PodGroup, PodSelector
+from scheduler.model.selectors import Labels, PodGroup
 
 MAX_GROUPS = 2048
 MAX_ENTRIES = 500_000
-"""Bounds the sum, over the groups, of the nodes and cohorts that each had when it was built."""
-
-
-class _Cohort:
-    __slots__ = ("groups", "labels", "namespace", "tally", "terminating")
-
-    def __init__(self, pod: Pod) -> None:
-        self.namespace, self.labels, self.terminating = pod.namespace, pod.labels, pod.terminating
-        self.tally = Tally()
-        self.groups: dict[_Counted, None] = {}
-
-    def index_keys(self) -> Iterator[Hashable]:
-        yield self.namespace
-        yield from self.labels.items()
+"""Bounds the sum, over the groups, of the nodes that each had when it was built."""
+_MAX_UNREAD = 1000
+"""How many pods are tried against a count that nobody reads."""
 
 
 class _Counted:
-    __slots__ = ("cohorts", "entries", "group", "tally")
+    __slots__ = ("entries", "group", "tally", "unread")
 
-    def __init__(self, group: PodGroup, cohorts: list[_Cohort], tally: Tally) -> None:
-        self.group, self.cohorts, self.tally = group, set(cohorts), tally
-        self.entries = len(cohorts) + len(tally)
+    def __init__(self, group: PodGroup, tally: Tally) -> None:
+        self.group, self.tally, self.entries, self.unread = group, tally, len(tally), 0
 
 
 class GroupCounts:
-    def __init__(self, namespace_labels: Callable[[str], Labels], meter: Meter) -> None:
-        self._namespace_labels = namespace_labels
-        self._meter = meter
-        self._cohorts: dict[Hashable, _Cohort] = {}
-        self._cohort_index: dict[Hashable, set[_Cohort]] = {}
+    def __init__(
+        self, pods: PodTable, namespace_labels: Callable[[str], Labels], meter: Meter
+    ) -> None:
+        self._pods, self._namespace_labels, self._meter = pods, namespace_labels, meter
         self._counted: OrderedDict[PodGroup, _Counted] = OrderedDict()
-        self._group_index: SelectorIndex[_Counted] = SelectorIndex()
+        self._index: SelectorIndex[_Counted] = SelectorIndex()
         self._entries = 0
 
     def __iter__(self) -> Iterator[PodGroup]:
@@ -58,7 +44,7 @@ class GroupCounts:
     def __len__(self) -> int:
         return len(self._counted)
 
-    def includes(self, group: PodGroup, pod: Pod | _Cohort) -> bool:
+    def includes(self, group: PodGroup, pod: Pod) -> bool:
         return (group.with_terminating or not pod.terminating) and group.matches(
             pod.labels, pod.namespace, self._namespace_labels(pod.namespace)
         )
@@ -71,19 +57,18 @@ class GroupCounts:
             self._meter.built(self._meter.now() - started)
         else:
             self._counted.move_to_end(group)
+            counted.unread = 0
         return counted.tally
 
     def add(self, pod: Pod, row: int, sign: int) -> None:
-        key = (pod.namespace, pod.terminating, *pod.labels.items())
-        cohort = self._cohorts.get(key)
-        if cohort is None:
-            cohort = self._cohorts[key] = self._open_cohort(pod)
-        cohort.tally.add(row, sign)
-        for counted in cohort.groups:
-            if counted.tally is not cohort.tally:
+        for counted in self._index.candidates(pod.labels, pod.namespace):
+            counted.unread += 1
+            if counted.unread > _MAX_UNREAD:
+                self._stop_counting(counted.group)
+            elif self.includes(counted.group, pod):
                 counted.tally.add(row, sign)
-        if sign < 0 and not cohort.tally:
-            self._close_cohort(self._cohorts.pop(key))
+                if sign < 0 and not counted.tally:
+                    self._stop_counting(counted.group)
 
     def namespace_relabelled(self, old: Labels, new: Labels) -> None:
         for group in self:
@@ -91,56 +76,16 @@ class GroupCounts:
             if any(each and each.matches(old) != each.matches(new) for each in by_label):
                 self._stop_counting(group)
 
-    def _open_cohort(self, pod: Pod) -> _Cohort:
-        cohort = _Cohort(pod)
-        for key in cohort.index_keys():
-            self._cohort_index.setdefault(key, set()).add(cohort)
-        for counted in self._group_index.candidates(pod.labels, pod.namespace):
-            if self.includes(counted.group, cohort):
-                if any(counted.tally is each.tally for each in islice(counted.cohorts, 1)):
-                    counted.tally = Tally.sum([counted.tally])
-                cohort.groups[counted] = None
-                counted.cohorts.add(cohort)
-        return cohort
-
-    def _close_cohort(self, cohort: _Cohort) -> None:
-        for key in cohort.index_keys():
-            self._cohort_index[key].remove(cohort)
-            if not self._cohort_index[key]:
-                del self._cohort_index[key]
-        for counted in cohort.groups:
-            counted.cohorts.remove(cohort)
-            if not counted.cohorts:
-                self._stop_counting(counted.group)
-
     def _start_counting(self, group: PodGroup) -> _Counted:
-        cohorts = [c for c in self._candidates(group.selectors[0]) if self.includes(group, c)]
-        # A group is usually one cohort, whose tally it shares until a second one joins.
-        tally = cohorts[0].tally if len(cohorts) == 1 else Tally.sum([c.tally for c in cohorts])
-        counted = _Counted(group, cohorts, tally)
+        counted = _Counted(group, Tally.of(self._pods.rows[self._pods.members(group)]))
         self._entries += counted.entries
         while self._counted and (len(self._counted) >= MAX_GROUPS or self._entries > MAX_ENTRIES):
             self._stop_counting(next(iter(self._counted)))
         self._counted[group] = counted
-        self._group_index.add(counted, group.selectors[0])
-        for cohort in cohorts:
-            cohort.groups[counted] = None
+        self._index.add(counted, group.selectors[0])
         return counted
 
     def _stop_counting(self, group: PodGroup) -> None:
         counted = self._counted.pop(group)
         self._entries -= counted.entries
-        self._group_index.remove(counted)
-        for cohort in counted.cohorts:
-            del cohort.groups[counted]
-
-    def _candidates(self, pods: PodSelector) -> Iterator[_Cohort]:
-        """The fewest cohorts among which all the matching ones must be."""
-        index = self._cohort_index
-        choices: list[list[Collection[_Cohort]]] = [[self._cohorts.values()]]
-        if pods.namespace_selector is None:
-            choices.append([index.get(namespace, ()) for namespace in pods.namespaces])
-        for each in pods.selector.requirements:
-            if each.operator == "In":
-                choices.append([index.get((each.key, value), ()) for value in each.values])
-        return chain.from_iterable(min(choices, key=lambda sets: sum(map(len, sets))))
+        self._index.remove(counted)

@@ -7,11 +7,12 @@ import numpy as np
 
 from scheduler.cluster.columns import MISSING, Categories, ResourceColumns
 from scheduler.cluster.meter import Meter
+from scheduler.cluster.taints import TaintIndex
 from scheduler.cluster.tally import Tallies
 from scheduler.cluster.vectors import Mask, Numbers, frozen
 from scheduler.model import wire
 from scheduler.model.node import Node
-from scheduler.model.node_rules import NodeSelector, tolerates
+from scheduler.model.node_rules import NodeSelector
 from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class NodeTable:
         self.row_of: dict[str, int] = {}
         self.allocatable = ResourceColumns()
         self.taints: Categories[tuple[wire.Taint, ...]] = Categories()
+        self._taint_index = TaintIndex()
         self.cordons: Categories[bool] = Categories()
         self.images: Tallies[str] = Tallies()
         self.image_sizes: dict[str, int] = {}
@@ -117,11 +119,8 @@ class NodeTable:
         """How many taints with these effects each node has that are not tolerated, if any has."""
 
         def compute() -> Numbers | None:
-            by_code = [
-                sum(t.effect in effects and not tolerates(tolerations, t) for t in taints or ())
-                for taints in self.taints.values
-            ]
-            return np.array(by_code, np.float64).take(self.taints.codes) if any(by_code) else None
+            counts = self._taint_index.untolerated(tolerations, effects, len(self))
+            return counts if np.count_nonzero(counts) else None
 
         return None if self.taints.empty else self.derived((tolerations, effects), compute)
 
@@ -162,6 +161,7 @@ class NodeTable:
         self._derived.clear()
         self._capacities.clear()
         self.allocatable.add(node.allocatable, row, sign)
+        self._taint_index.add(node.taints, row, sign)
         for image, size in node.image_sizes.items():
             self.images.add(image, row, sign)
             if image in self.images:

@@ -1,18 +1,22 @@
 """Nodes, the pods on them, and every index over those pods."""
 
-from collections.abc import Collection, Hashable, Iterable
+import math
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from msgspec import structs
 
 from scheduler.cluster.attachments import Attachments
+from scheduler.cluster.budgets import BudgetColumn
 from scheduler.cluster.carried_terms import CarriedTerms
 from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.group_counts import GroupCounts
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.storage_supply import StorageSupply
 from scheduler.cluster.tally import Tallies
 from scheduler.cluster.vectors import Mask
@@ -37,6 +41,8 @@ class Cluster:
     def __init__(self, meter: Meter | None = None, seed: int | None = None) -> None:
         self._seed = seed
         self.release = REFERENCE
+        self.clock: Callable[[], float] = lambda: math.inf
+        """Unix seconds. Without a clock, every pod's start is in the past."""
         self.meter = meter or Meter()
         self.nodes = NodeTable(self.meter)
         self.catalog = Catalog()
@@ -44,17 +50,22 @@ class Cluster:
         """Bound and reserved pods, by UID."""
         self.nominated: dict[str, Pod] = {}
         """Pending pods for which room is held, by UID, each as if placed on its nominated node."""
+        self.pod_table = PodTable(self.catalog.namespace_labels)
+        """The pods that count."""
+        self.nominees = PodTable(self.catalog.namespace_labels)
+        """The nominated pods whose node exists."""
+        self.budgets = BudgetColumn(self.pod_table, self.catalog)
         self.requested = ResourceColumns()
         self.scored_requests = ResourceColumns()
-        self.groups = GroupCounts(self.catalog.namespace_labels, self.meter)
+        self.groups = GroupCounts(self.pod_table, self.catalog.namespace_labels, self.meter)
         self.carried = CarriedTerms()
-        self.held: Tallies[Hashable] = Tallies()
         self.priorities: Tallies[int] = Tallies()
         self.attachments = Attachments(self.nodes, self.catalog, self.pods_on)
         self.supply = StorageSupply(self.nodes, self.catalog)
         self.promises = self.supply.promises
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
+        self._nominees_by_node: dict[str, dict[str, Pod]] = {}
 
     @cached_property
     def random(self) -> "np.random.Generator":
@@ -71,6 +82,18 @@ class Cluster:
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
         return self._pods_by_node.get(node_name, {}).values()
+
+    def nominated_node(self, pod: Pod) -> str:
+        nominee = self.nominated.get(pod.uid)
+        return nominee.node_name if nominee else ""
+
+    def with_nomination(self, pod: Pod) -> Pod:
+        """A pending pod's record can be behind the nomination that it has here."""
+        node = self.nominated_node(pod)
+        return pod if node == pod.nominated_node else structs.replace(pod, nominated_node=node)
+
+    def nominees_on(self, node_name: str) -> Collection[Pod]:
+        return self._nominees_by_node.get(node_name, {}).values()
 
     def hosting_pods_below(self, priority: int) -> Mask:
         hosting = np.zeros(len(self.nodes), bool)
@@ -105,27 +128,39 @@ class Cluster:
                 self.remove_pod(pod.uid)
             self._count(pod, 1)
             self._tell_followers(pod.node_name, [pod], 1)
-        elif self.followers and old.annotations != pod.annotations:
-            self._tell_followers(pod.node_name, [old], -1)
-            self._tell_followers(pod.node_name, [pod], 1)
+        elif pod.uid in self.pod_table.slot_of:
+            self.pod_table.update(pod)
+            if self.followers and old.annotations != pod.annotations:
+                self._tell_followers(pod.node_name, [old], -1)
+                self._tell_followers(pod.node_name, [pod], 1)
         self.pods[pod.uid] = pod
         self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
 
     def remove_pod(self, uid: str) -> None:
         pod = self.pods.pop(uid)
-        neighbours = self._pods_by_node[pod.node_name]
-        del neighbours[uid]
-        if not neighbours:
-            del self._pods_by_node[pod.node_name]
+        _unlist(self._pods_by_node, pod)
         self._count(pod, -1)
         self._tell_followers(pod.node_name, [pod], -1)
+
+    def nominate(self, pod: Pod, node_name: str) -> None:
+        """Holds room for a pending pod on a node, or on none."""
+        if old := self.nominated.pop(pod.uid, None):
+            _unlist(self._nominees_by_node, old)
+            self._count_nominee(old, -1)
+        if node_name:
+            new = self.nominated[pod.uid] = pod.placed_on(node_name)
+            self._nominees_by_node.setdefault(node_name, {})[pod.uid] = new
+            self._count_nominee(new, 1)
 
     def put_object(self, kind: Kind[R], key: str, record: R | None) -> None:
         """Stores anything but a node or a pod, or removes it if it is None."""
         old, old_labels = self.catalog[kind].get(key), self.catalog.namespace_labels(key)
+        old_budget = self.catalog[kinds.BUDGET].get(key)
         self.catalog.put(kind, key, record)
         if kind is kinds.NAMESPACE:
             self.groups.namespace_relabelled(old_labels, self.catalog.namespace_labels(key))
+        elif kind is kinds.BUDGET:
+            self.budgets.budget_changed(old_budget, self.catalog[kinds.BUDGET].get(key))
         elif kind in kinds.STORAGE:
             self.attachments.object_changed(kind, key, (old, record))
             self.supply.object_changed(old, record)
@@ -139,6 +174,15 @@ class Cluster:
         self.attachments.invalidate(node_name)
         for pod in self.pods_on(node_name):
             self._count(pod, sign)
+        for pod in self.nominees_on(node_name):
+            self._count_nominee(pod, sign)
+
+    def _count_nominee(self, pod: Pod, sign: int) -> None:
+        row = self.nodes.row_of.get(pod.node_name)
+        if row is not None and sign > 0:
+            self.nominees.add(pod, row)
+        elif row is not None:
+            self.nominees.remove(pod)
 
     def _count(self, pod: Pod, sign: int) -> None:
         row = self.nodes.row_of.get(pod.node_name)
@@ -146,6 +190,10 @@ class Cluster:
             return
         started = self.meter.now()
         spec = pod.spec
+        if sign > 0:
+            self.budgets.put_pod(self.pod_table.add(pod, row), pod)
+        else:
+            self.budgets.put_pod(self.pod_table.remove(pod), None)
         self.requested.add(ONE_POD, row, sign)
         self.requested.add(spec.requests.effective, row, sign)
         self.scored_requests.add(spec.requests.scored_resident, row, sign)
@@ -153,8 +201,13 @@ class Cluster:
         self.groups.add(pod, row, sign)
         for term in spec.affinity.terms:
             self.carried.add(term, row, sign)
-        for key in pod.holds:
-            self.held.add(key, row, sign)
         if pod.mounts:
             self.attachments.invalidate(pod.node_name)
         self.meter.kept(self.meter.now() - started)
+
+
+def _unlist(by_node: dict[str, dict[str, Pod]], pod: Pod) -> None:
+    neighbours = by_node[pod.node_name]
+    del neighbours[pod.uid]
+    if not neighbours:
+        del by_node[pod.node_name]

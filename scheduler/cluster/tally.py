@@ -1,6 +1,6 @@
 """Sparse counts by node."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -23,14 +23,12 @@ class Tally:
         self._slots: dict[int, int] = {}
 
     @classmethod
-    def sum(cls, tallies: Sequence["Tally"]) -> "Tally":
-        total = cls()
-        if tallies:
-            rows = np.concatenate([each.rows for each in tallies])
-            dense = np.bincount(rows, np.concatenate([each.counts for each in tallies]))
-            total._rows = (dense > 0).nonzero()[0]
-            total._counts = dense[total._rows].astype(np.float64, copy=False)
-            total._slots = dict(zip(total._rows.tolist(), range(len(total._rows))))
+    def of(cls, rows: Rows) -> "Tally":
+        """Counts each row as often as it is listed."""
+        total, dense = cls(), np.bincount(rows)
+        total._rows = (dense > 0).nonzero()[0]
+        total._counts = dense[total._rows].astype(np.float64)
+        total._slots = dict(zip(total._rows.tolist(), range(len(total._rows))))
         return total
 
     def __len__(self) -> int:

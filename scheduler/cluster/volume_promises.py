@@ -31,8 +31,8 @@ class VolumePromises:
                 self._volumes_by_claim.setdefault(claim.uid, {})[pod_uid] = volume.key
                 self._volume_changed(volume.key)
 
-    def release(self, pod_uid: str) -> bool:
-        """Returns whether the pod had any."""
+    def release(self, pod_uid: str) -> Sequence[VolumeChoice]:
+        """Returns what the pod had been promised."""
         _, choices = self._by_pod.pop(pod_uid, ("", ()))
         for claim, volume in choices:
             if volume is None:
@@ -41,7 +41,7 @@ class VolumePromises:
                 _forget(self._claims_by_volume, volume.key, pod_uid)
                 _forget(self._volumes_by_claim, claim.uid, pod_uid)
                 self._volume_changed(volume.key)
-        return bool(choices)
+        return choices
 
     def selected_node(self, claim: Claim) -> str | None:
         return next(iter(self._nodes_by_claim.get(claim.uid, {}).values()), claim.selected_node)

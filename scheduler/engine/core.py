@@ -1,10 +1,9 @@
 """The engine: a pod's way from pending, through reserved, to bound."""
 
+import math
 from dataclasses import replace
 from random import Random
 from typing import Any
-
-from msgspec import structs
 
 from scheduler.cluster.state import Cluster
 from scheduler.engine.effects import Bind, Effect, Evict, Report
@@ -42,6 +41,8 @@ class Engine:
         )
         self._wakeups = Wakeups(self.cluster)
         self._ingest = Ingest(self.cluster, self._wakeups)
+        self._awaiting_eviction: dict[str, list[Entry]] = {}
+        """By victim, the preemptors that are held until that pod changes."""
 
     def apply(self, kind: Kind[Any], key: str, record: Any, now: float) -> None:
         """Takes an object's current record, or None if it is gone."""
@@ -60,15 +61,22 @@ class Engine:
         return decide(profile, self.cluster, pod, self._random)
 
     def step(self, now: float) -> list[Effect] | None:
-        """Decides one pod. None if it is no pod's turn."""
-        for entry, event in self._wakeups.review(now):
-            self._wake(entry, event, now)
+        """Decides one pod, or finds that one need not wake. None if it is no pod's turn."""
+        if self._wakeups.busy:
+            for entry, event in self._wakeups.review():
+                self._wake(entry, event, now)
+            first = self.queue.first(now)
+            woken = self._wakeups.ask_next(now, first[0] if first else None)
+            for entry, event in woken or ():
+                self._wake(entry, event, now)
+            if woken == []:
+                return []
         taken = self.queue.take(now)
         return None if taken is None else self._attempt(taken, now)
 
     def next_due(self) -> float:
         """When `step` has work again if no object changes."""
-        return min(self.queue.next_due(), self._wakeups.next_due())
+        return -math.inf if self._wakeups.busy else self.queue.next_due()
 
     def knows(self, kind: Kind[Any], key: str) -> bool:
         if kind is kinds.POD:
@@ -117,6 +125,8 @@ class Engine:
             self._apply_pod(uid, entry.pod, now)
 
     def _apply_pod(self, uid: str, pod: Pod | None, now: float) -> None:
+        for preemptor in self._awaiting_eviction.pop(uid, ()):
+            self._wake(preemptor, "AssignedPodUpdate", now)
         entry = self.queue.entries.get(uid)
         if pod is not None and not pod.node_name:
             if entry is not None and (reserved_on := self.reservation(uid)):
@@ -139,8 +149,10 @@ class Engine:
 
     def _apply_pending_pod(self, entry: Entry | None, pod: Pod, now: float) -> None:
         # Our own nomination stands until the watch shows a change: the watch may be behind us.
+        ours = self.cluster.nominated_node(pod)
         unchanged = entry is not None and entry.pod.nominated_node == pod.nominated_node
-        self._ingest.nomination(pod, self._nominated_node(pod) if unchanged else pod.nominated_node)
+        nominated_node = ours if unchanged else pod.nominated_node
+        self._ingest.nomination(pod, nominated_node)
         profile = self.profile_of(pod)
         if profile is None:
             return
@@ -149,18 +161,19 @@ class Engine:
             self.queue.add(pod, gated=gated)
             return
         old, entry.pod = entry.pod, pod
-        if not gated and not (old.schedules_like(pod) and old.annotations == pod.annotations):
+        alike = old.schedules_like(pod) and old.annotations == pod.annotations
+        if not gated and not (alike and nominated_node == ours):
             self._wake(entry, "UnschedulablePodUpdate", now)
 
     def _attempt(self, entry: Entry, now: float) -> list[Effect]:
         self._wakeups.discard(entry)
-        if any((v := self.cluster.pods.get(uid)) and not v.terminating for uid in entry.victims):
-            # Until the evictions show, another attempt could choose a second set of victims.
-            self.queue.retry_later(entry, now)
-            return []
-        pod = entry.pod
-        if (nominated := self._nominated_node(pod)) != pod.nominated_node:
-            pod = structs.replace(pod, nominated_node=nominated)
+        for uid in entry.victims:
+            if (victim := self.cluster.pods.get(uid)) and not victim.terminating:
+                # Until the evictions show, another attempt could choose a second set of victims.
+                self._awaiting_eviction.setdefault(uid, []).append(entry)
+                self.queue.hold(entry, "ScheduleAttemptFailure")
+                return []
+        pod = self.cluster.with_nomination(entry.pod)
         entry.attempts += 1
         if entry.attempts == 1:
             entry.first_attempt_at = now
@@ -173,8 +186,8 @@ class Engine:
             return self._fail(entry, decision.message, now)
         effects = self._apply_remedy(entry, decision, now)
         self.queue.park(entry, now)
-        self._wakeups.add(entry)
-        return [Report(pod, decision.reason, decision.message, self._nominated_node(pod)), *effects]
+        self._wakeups.add(entry, decision)
+        return [Report(pod, decision.reason, decision.message, decision.nominated_node), *effects]
 
     def _reserve(self, entry: Entry, decision: Decision, node: str, now: float) -> Bind:
         if decision.pod.uid in self.cluster.nominated:
@@ -194,16 +207,15 @@ class Engine:
         )
 
     def _apply_remedy(self, entry: Entry, decision: Decision, now: float) -> list[Effect]:
-        pod, node, victims = entry.pod, decision.remedy.nominated_node, decision.remedy.victims
-        if node is not None:
-            self._ingest.nomination(pod, node)
-        if not node:
+        pod, node, victims = entry.pod, decision.nominated_node, decision.remedy.victims
+        self._ingest.nomination(pod, node)
+        if not victims:
             return []
         entry.victims = tuple(victim.uid for victim in victims)
         # Our own lesser nominees lose the node. Their next attempt writes that to their status.
-        for other in list(self.cluster.nominated.values()):
+        for other in list(self.cluster.nominees_on(node)):
             displaced = self.queue.entries.get(other.uid)
-            if displaced and other.node_name == node and other.priority < pod.priority:
+            if displaced and other.priority < pod.priority:
                 self._ingest.nomination(other, "")
                 self._wake(displaced, "UnschedulablePodUpdate", now)
         return [Evict(pod, node, victims)]
@@ -220,7 +232,3 @@ class Engine:
     def _wake(self, entry: Entry, event: str, now: float) -> None:
         self._wakeups.discard(entry)
         self.queue.wake(entry, event, now)
-
-    def _nominated_node(self, pod: Pod) -> str:
-        nominated = self.cluster.nominated.get(pod.uid)
-        return nominated.node_name if nominated else ""

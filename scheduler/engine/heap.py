@@ -3,19 +3,21 @@
 import heapq
 from itertools import count
 
+Rank = tuple[float, ...]
+
 
 class KeyedHeap:
     """Keys in order of rank, and then of arrival. Removed keys are dropped lazily."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[float, int, str]] = []
+        self._heap: list[tuple[Rank, int, str]] = []
         self._ticket_of: dict[str, int] = {}
         self._tickets = count()
 
     def __len__(self) -> int:
         return len(self._ticket_of)
 
-    def push(self, key: str, rank: float) -> None:
+    def push(self, key: str, rank: Rank) -> None:
         ticket = self._ticket_of[key] = next(self._tickets)
         heapq.heappush(self._heap, (rank, ticket, key))
 
@@ -25,7 +27,7 @@ class KeyedHeap:
             self._heap = [item for item in self._heap if self._ticket_of.get(item[2]) == item[1]]
             heapq.heapify(self._heap)
 
-    def first(self) -> tuple[float, str] | None:
+    def first(self) -> tuple[Rank, str] | None:
         while self._heap:
             rank, ticket, key = self._heap[0]
             if self._ticket_of.get(key) == ticket:

@@ -10,13 +10,13 @@ from scheduler.model.kinds import Kind
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.storage import Volume
 
 _CHANGE_BY_KIND: dict[Kind[Any], Change] = {
     kinds.NAMESPACE: Change.NAMESPACE_LABELS,
     kinds.SERVICE: Change.SIBLINGS,
     **dict.fromkeys(kinds.WORKLOADS, Change.SIBLINGS),
     **dict.fromkeys(kinds.STORAGE, Change.STORAGE),
-    kinds.CLAIM: Change.OWN_CLAIM,
 }
 
 
@@ -46,27 +46,43 @@ class Ingest:
 
     def nomination(self, pod: Pod, node_name: str) -> None:
         """Holds room for a pending pod on a node, or on none."""
-        old = self._cluster.nominated.pop(pod.uid, None)
-        if node_name:
-            self._cluster.nominated[pod.uid] = pod.placed_on(node_name)
+        old = self._cluster.nominated.get(pod.uid)
+        self._cluster.nominate(pod, node_name)
         self._note_pod(old, self._cluster.nominated.get(pod.uid))
 
     def other(self, kind: Kind[Any], key: str, new: Any) -> None:
-        if self._cluster.catalog[kind].get(key) == new:
+        old = self._cluster.catalog[kind].get(key)
+        if old == new:
             return
         self._cluster.put_object(kind, key, new)
-        self._wakeups.note(
-            _CHANGE_BY_KIND.get(kind, Change.NOTHING), key if kind is kinds.CLAIM else ""
-        )
-
-        if kind is kinds.CLAIM and any(
-            ClaimUse(key, each) in self._cluster.held for each in (False, True)
-        ):
-            self._wakeups.note(Change.CLAIM_IN_USE)
+        if not self._wakeups:
+            return
+        if kind is kinds.CLAIM:
+            self._note_claim(key)
+        elif isinstance(new, Volume) and new.claim:  # no other claim can have it
+            for claim_key in {each.claim for each in (old, new) if each and each.claim}:
+                self._note_claim(claim_key)
+        elif kind is kinds.ATTACHMENT:
+            for node_name in {each.node for each in (old, new) if each}:
+                self._wakeups.note(Change.STORAGE, node_name)
+        else:
+            node_name = key if kind is kinds.CSI_NODE else ""
+            self._wakeups.note(_CHANGE_BY_KIND.get(kind, Change.NOTHING), node_name)
 
     def release_volumes(self, pod_uid: str) -> None:
-        if self._cluster.promises.release(pod_uid):
-            self._wakeups.note(Change.STORAGE)
+        for claim, chosen in self._cluster.promises.release(pod_uid):
+            self._wakeups.note(Change.OWN_CLAIM, claim.key)
+            volume = chosen and self._cluster.catalog[kinds.VOLUME].get(chosen.key)
+            if volume and not volume.claim:
+                self._wakeups.note(Change.STORAGE)
+
+    def _note_claim(self, key: str) -> None:
+        cluster = self._cluster
+        self._wakeups.note(Change.OWN_CLAIM, key)
+        for table in (cluster.pod_table, cluster.nominees):
+            for ephemeral in (False, True):
+                for row in table.rows_holding(ClaimUse(key, ephemeral)).tolist():
+                    self._wakeups.note(Change.CLAIM_IN_USE, cluster.nodes.records[row].name)
 
     def _note_pod(self, old: Pod | None, new: Pod | None) -> None:
         if not self._wakeups:

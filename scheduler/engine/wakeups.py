@@ -1,25 +1,33 @@
-"""Which unschedulable pods a change to the cluster might help.
+"""Wakes an unschedulable pod when a change to the cluster has made room for it.
 
-A pod is woken only by a change that one of the filters that rejected it listens to, and only if
-that filter agrees. Changes are reviewed in batches and replicas are asked once, so a busy cluster
-with many waiting pods costs a bounded share of the time.
+A change makes suspects of the pods whose filters listen to it: on one node for a local filter, and
+anywhere for the rest. Suspects take their turns as if they were in the queue. At its turn the
+filters are asked about one, and it is woken only if they let it in. So when a pod leaves and the
+first suspect takes its room, the others cost one vector comparison and no failed attempt.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
 from scheduler.cluster.state import Cluster
-from scheduler.engine.queue import Entry
-from scheduler.framework.changes import Change, PodChange
-from scheduler.framework.filtering import run_filters
+from scheduler.cluster.vectors import Mask, Rows, with_room
+from scheduler.engine.queue import Entry, Turn, end_of_backoff
+from scheduler.engine.waiting import Replicas, Waiting, how_it_listens, likeness
+from scheduler.framework.changes import POD_CHANGES, Change, PodChange
+from scheduler.framework.cycle import Decision
+from scheduler.framework.filtering import filter_nodes, run_filters
 from scheduler.framework.nodes import Nodes
-from scheduler.model.pod import Pod
+from scheduler.framework.plugin import Hook, PodFaultError
+from scheduler.framework.verdict import Verdict
+from scheduler.framework.victims import without_lower_priorities
 
-_PAUSE_PER_QUESTION = 0.0001
-"""Seconds between reviews for each question that the last one asked: a few times its cost."""
+# Past these, it is cheaper to ask about every node than to follow each change.
 _MAX_POD_CHANGES = 256
+_MAX_OPENED_NODES = 64
 
 _EVENT_NAMES = {
     Change.NODE_ADDED: "NodeAdd",
@@ -39,11 +47,15 @@ _EVENT_NAMES = {
     Change.CLAIM_IN_USE: "PersistentVolumeClaimUpdate",
     Change.STORAGE: "PersistentVolumeUpdate",
 }
+_NO_NEWS_TO_A_NOMINEE = Change.POD_ADDED | Change.POD_TERMINATING
+
+Woken = list[tuple[Entry, str]]
+"""Each with the event's name in kube-scheduler's metrics."""
 
 
 @dataclass(slots=True)
 class _Batch:
-    """The changes of one kind since the last review."""
+    """The changes of one kind since the last step."""
 
     names: set[str] = field(default_factory=set)
     """Of the nodes or claims concerned. "" stands for anything else."""
@@ -51,107 +63,235 @@ class _Batch:
     """None if the change is not to pods, or if too many pods changed to ask about each."""
 
 
+@dataclass(slots=True)
+class _Opening:
+    """A node that changed, and by slot the pods that it may now take."""
+
+    change: Change
+    suspects: Mask
+    screened: bool = False
+
+
 class Wakeups:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._alike: dict[Hashable, dict[Entry, None]] = {}
-        self._key_of: dict[Entry, tuple[Hashable, Pod]] = {}
-        """With the record that the key was made from, which keeps it unique."""
-        self._listening = Change.NOTHING
+        self._cluster, self._waiting = cluster, Waiting(cluster)
         self._batches: dict[Change, _Batch] = {}
-        self._next_review = -float("inf")
-        self._questions = 0
+        self._nominees: dict[Entry, str] = {}
+        """Those whose own node has changed."""
+        self._openings: dict[str, _Opening] = {}
+        self._heard: Rows = np.zeros(0, np.intp)
+        """By slot, the changes that may have let the pod in anywhere."""
+        self._has_suspects = False
+        self._recent: deque[tuple[Change, PodChange]] = deque(maxlen=_MAX_POD_CHANGES)
+        self._pod_changes = self._reviewed = 0
+        """How many there have been, and how many at the last review."""
+        self._heard_since: Rows = np.zeros(0, np.intp)
 
     def __len__(self) -> int:
-        return len(self._key_of)
+        return len(self._waiting)
 
-    def add(self, entry: Entry) -> None:
-        # A user's filter may read anything of a pod, so it is asked about each.
-        custom = not all(step.builtin for step in entry.blocked_by)
-        key = entry if custom else (likeness(entry.pod), entry.blocked_by)
-        self._key_of[entry] = key, entry.pod
-        self._alike.setdefault(key, {})[entry] = None
-        self._listening |= Change.NODE_ADDED
-        for step in entry.blocked_by:
-            self._listening |= step.hook.retry_on
+    @property
+    def busy(self) -> bool:
+        """Whether there are changes or suspects to look at."""
+        return bool(self._batches or self._nominees or self._has_suspects)
+
+    def add(self, entry: Entry, decision: Decision) -> None:
+        replicas = self._waiting.add(entry, decision)
+        self._heard = with_room(self._heard, self._waiting.size)
+        self._heard_since = with_room(self._heard_since, self._waiting.size)
+        # One nominee's failure says nothing of the room on another's node.
+        if not replicas.nominated or len(replicas.entries) == 1:
+            self._clear(replicas)
 
     def discard(self, entry: Entry) -> None:
-        if entry in self._key_of:
-            key, _ = self._key_of.pop(entry)
-            del self._alike[key][entry]
-            if not self._alike[key]:
-                del self._alike[key]
-            if not self._key_of:
-                self._listening = Change.NOTHING
+        if entry in self._waiting:
+            self._nominees.pop(entry, None)
+            if not (replicas := self._waiting.remove(entry)).entries:
+                self._clear(replicas)
+            if not self._waiting:
                 self._batches.clear()
+                self._recent.clear()
+                self._reviewed = self._pod_changes
 
     def note(self, changes: Change, name: str = "", pods: PodChange | None = None) -> None:
-        if not self._key_of:
+        if not self._waiting or not changes:
             return
-        for change in changes & self._listening:
+        if name in self._openings:
+            self._openings[name].screened = False
+        if name and pods is None and changes is not Change.OWN_CLAIM:
+            self._waiting.node_changed(name, removed=changes is Change.NODE_REMOVED)
+        for nominee in self._cluster.nominees_on(name):
+            if nominee.uid in self._waiting.by_uid and changes not in _NO_NEWS_TO_A_NOMINEE:
+                entry, _ = self._waiting.by_uid[nominee.uid]
+                self._nominees[entry] = _EVENT_NAMES[next(iter(changes))]
+        for change in changes & self._waiting.listened_to:
             batch = self._batches.setdefault(change, _Batch())
             batch.names.add(name)
             if pods is None or batch.pods is None or len(batch.pods) >= _MAX_POD_CHANGES:
                 batch.pods = None
             else:
                 batch.pods[tuple(pod and likeness(pod) for pod in pods)] = pods
+            if pods is not None:
+                self._recent.append((change, pods))
+                self._pod_changes += 1
 
-    def next_due(self) -> float:
-        return self._next_review if self._batches else float("inf")
+    def review(self) -> Woken:
+        """Finds the suspects of the latest changes. Returns the pods to wake without asking."""
+        batches, self._batches = self._batches, {}
+        if Change.NODE_ADDED in batches:  # every message counts the nodes
+            event = _EVENT_NAMES[Change.NODE_ADDED]
+            return [(entry, event) for entry, _ in self._waiting.by_uid.values()]
+        for change, batch in batches.items():
+            self._suspect(change, batch)
+        self._reviewed = self._pod_changes
+        return list(self._nominees.items())
 
-    def review(self, now: float) -> list[tuple[Entry, str]]:
-        """The pods to wake, each with the event's name in kube-scheduler's metrics."""
-        if now < self.next_due():
-            return []
-        woken: list[tuple[Entry, str]] = []
-        self._questions = 0
-        for alike in self._alike.values():
-            entry = next(iter(alike))
-            for change, batch in self._batches.items():
-                self._questions += 1
-                if change is Change.NODE_ADDED or self._helps(change, batch, entry):
-                    woken += ((each, _EVENT_NAMES[change]) for each in alike)
-                    break
-        self._batches.clear()
-        self._next_review = now + self._questions * _PAUSE_PER_QUESTION
-        return woken
-
-    def _helps(self, change: Change, batch: _Batch, entry: Entry) -> bool:
-        pod = entry.pod
-        listening = [step.hook for step in entry.blocked_by if change in step.hook.retry_on]
-        if not listening:
-            return False
-        if change is Change.OWN_CLAIM:
-            return any(use.key in batch.names for use in pod.claims)
+    def ask_next(self, now: float, ahead_of: Turn | None) -> Woken | None:
+        """Asks about the first suspect. None if there is none whose turn comes before this one."""
+        if not self._has_suspects:
+            return None
+        slots = self._suspects().nonzero()[0]
+        self._has_suspects = bool(len(slots))
+        if not len(slots):
+            return None
+        turn, replicas = self._waiting.first_of(slots, now)
+        if ahead_of is not None and ahead_of < turn:
+            return None
+        heard = Change(self._heard.item(replicas.slot))
+        opened = {n: each for n, each in self._openings.items() if each.suspects[replicas.slot]}
         try:
-            if any(hook.local for hook in listening) and self._opens_a_node(batch, entry):
+            entries = self._ask(replicas, heard, None if heard else opened)
+        except PodFaultError:  # the attempt will report it
+            entries = list(replicas.entries)
+        if not entries:
+            self._clear(replicas)
+            # As after a failed attempt, so that a busy cluster leaves time for other pods.
+            self._waiting.postpone(replicas, end_of_backoff(now, replicas.first.backoff))
+        change = next(iter(heard)) if heard else next(iter(opened.values())).change
+        return [(entry, _EVENT_NAMES[change]) for entry in entries]
+
+    def _suspect(self, change: Change, batch: _Batch) -> None:
+        waiting = self._waiting
+        local, watching = waiting.listening(change, "local"), waiting.listening(change, "watching")
+        anywhere = waiting.listening(change, "other")
+        if change is Change.OWN_CLAIM:
+            anywhere = (anywhere | local) & waiting.mounting(batch.names)
+        elif "" in batch.names or len(batch.names) + len(self._openings) > _MAX_OPENED_NODES:
+            anywhere |= local
+        elif np.count_nonzero(local):
+            self._has_suspects = True
+            for name in batch.names:
+                suspects = local.copy()
+                if earlier := self._openings.get(name):
+                    suspects[: len(earlier.suspects)] |= earlier.suspects
+                self._openings[name] = _Opening(change, suspects)
+        if batch.pods is None:
+            anywhere |= watching
+        elif np.count_nonzero(watching):
+            for pods in batch.pods.values():
+                for replicas in waiting.concerned_by(pods):
+                    if watching[replicas.slot] and not anywhere[replicas.slot]:
+                        hooks = self._hooks(replicas, change, "watching")
+                        anywhere[replicas.slot] = self._matters(replicas, hooks, [pods])
+        if np.count_nonzero(anywhere):
+            self._has_suspects = True
+            slots = anywhere.nonzero()[0]
+            self._heard_since[slots[self._heard[slots] == 0]] = self._reviewed
+            self._heard[slots] |= change.value
+
+    def _suspects(self) -> Mask:
+        size = self._waiting.size
+        suspects: Mask = self._heard[:size] != 0
+        for name, opening in list(self._openings.items()):
+            if not opening.screened or len(opening.suspects) < size:
+                hopeful = self._waiting.hopeful_on(name, opening.suspects.nonzero()[0])
+                opening.suspects, opening.screened = np.zeros(size, bool), True
+                opening.suspects[hopeful] = True
+            if np.count_nonzero(opening.suspects):
+                suspects |= opening.suspects
+            else:
+                del self._openings[name]
+        return suspects
+
+    def _clear(self, replicas: Replicas) -> None:
+        self._heard[replicas.slot] = 0
+        for opening in self._openings.values():
+            opening.suspects[replicas.slot : replicas.slot + 1] = False
+
+    def _ask(self, replicas: Replicas, heard: Change, names: Iterable[str] | None) -> list[Entry]:
+        """Which of the pods to wake, going by these nodes or, for None, by all."""
+        if self._concerns_other_filters(replicas, heard):
+            return list(replicas.entries)
+        alone, row_of = len(replicas.entries) == 1, self._cluster.nodes.row_of
+        rows = None if names is None else np.array([row_of[name] for name in names], np.intp)
+        # A user's filter that is not local has been promised every node.
+        filters = [s for s in replicas.profile.filters if s.builtin or (alone and s.hook.local)]
+        first = self._cluster.with_nomination(replicas.first.pod)
+        pod = replicas.stand_in if replicas.nominated and not alone else first
+        nodes = Nodes(self._cluster, pod, rows)
+        verdict = filter_nodes(replace(replicas.profile, filters=tuple(filters)), nodes, [])
+        steps = verdict.steps()
+        if np.count_nonzero(verdict.passed):
+            return [replicas.first]
+        if not replicas.nominated and (
+            steps != replicas.rejected_by if rows is None else not steps <= replicas.rejected_by
+        ):
+            return list(replicas.entries)  # their message is out of date
+        if replicas.may_evict and (emptied := self._after_evictions(replicas, nodes, verdict)):
+            if np.count_nonzero(emptied.passed & verdict.curable()):
+                return [replicas.first]
+            steps |= emptied.among(verdict.curable()).steps()
+        self._waiting.listen(replicas, steps, verdict if rows is None else None)
+        if pod is replicas.stand_in and rows is None:
+            return self._fitting_their_own_node(replicas)
+        return []
+
+    def _concerns_other_filters(self, replicas: Replicas, heard: Change) -> bool:
+        """Whether a filter that is neither local nor watches certain pods wants another attempt."""
+        missed = self._pod_changes - self._heard_since.item(replicas.slot)
+        for change in heard:
+            if not (hooks := self._hooks(replicas, change, "other")):
+                continue
+            if change not in POD_CHANGES or missed > len(self._recent):
                 return True
-            asked = [hook.retry_if for hook in listening if not hook.local]
-            if batch.pods is None or not all(asked):
-                return bool(asked)
-            self._questions += len(asked) * len(batch.pods) // 4
-            nodes = Nodes(self._cluster, pod)
+            latest = islice(reversed(self._recent), missed)
+            if self._matters(replicas, hooks, [pods for kind, pods in latest if kind is change]):
+                return True
+        return False
+
+    def _hooks(self, replicas: Replicas, change: Change, how: str) -> list[Hook]:
+        hooks = (step.hook for step in replicas.listeners)
+        return [each for each in hooks if change in each.retry_on and how_it_listens(each) == how]
+
+    def _matters(self, replicas: Replicas, hooks: list[Hook], changes: list[PodChange]) -> bool:
+        pod = replicas.first.pod
+        nodes = Nodes(self._cluster, pod)
+        try:
             return any(
-                ask(pod, nodes, each) for ask in asked if ask for each in batch.pods.values()
+                hook.retry_if is None or hook.retry_if(pod, nodes, change)
+                for hook in hooks
+                for change in changes
             )
         except (Exception, SystemExit):  # a user's code: one attempt too many does no harm
             return True
 
-    def _opens_a_node(self, batch: _Batch, entry: Entry) -> bool:
-        """Whether a changed node passes every local filter that stood in the way, or could."""
-        if "" in batch.names:
-            return True
-        cluster, pod, row_of = self._cluster, entry.pod, self._cluster.nodes.row_of
-        could_evict = pod.spec.may_preempt and any(p < pod.priority for p in cluster.priorities)
-        rows = np.array([row_of[name] for name in batch.names if name in row_of], np.intp)
-        nodes, hopeful = Nodes(cluster, pod, rows), np.ones(len(rows), bool)
-        for step in entry.blocked_by:
-            if step.hook.local:
-                verdict = run_filters([step], nodes, [])
-                hopeful &= verdict.passed | verdict.curable() if could_evict else verdict.passed
-        return bool(hopeful.any())
+    def _after_evictions(
+        self, replicas: Replicas, nodes: Nodes, verdict: Verdict
+    ) -> Verdict | None:
+        hosting = nodes.pick(self._cluster.hosting_pods_below(nodes.pod.priority))
+        if not np.count_nonzero(hosting & verdict.curable()):
+            return None
+        builtin = [step for step in replicas.profile.filters if step.builtin]
+        view = nodes.narrowed(nodes.rows, (without_lower_priorities(nodes),))
+        return run_filters(builtin, view, [])
 
-
-def likeness(pod: Pod) -> Hashable:
-    """Equal for replicas, which share their spec and labels, for as long as the pod is kept."""
-    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.mounts
+    def _fitting_their_own_node(self, replicas: Replicas) -> list[Entry]:
+        """To the stand-in, each nominee's room is taken. To that nominee it is not."""
+        row_of = self._cluster.nodes.row_of
+        rows = {e: row_of.get(self._cluster.nominated_node(e.pod)) for e in replicas.entries}
+        builtin = [step for step in replicas.profile.filters if step.builtin]
+        nodes = Nodes(self._cluster, replicas.stand_in)
+        passed = run_filters(builtin, nodes, [], with_nominees=False).passed
+        if fitting := [entry for entry, row in rows.items() if row is not None and passed[row]]:
+            self._clear(replicas)
+        return fitting

@@ -15,7 +15,6 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE
 from scheduler.framework.scoring import Scores, score_nodes
 from scheduler.framework.verdict import Verdict
-from scheduler.framework.what_if import WhatIf
 from scheduler.model import kinds
 from scheduler.model.node import Node
 
@@ -70,14 +69,14 @@ class Verbs:
     def preempt(self, request: Preemption) -> dict[str, Any]:
         """Keeps the nodes where the pod passes once the caller's victims are gone."""
         rows = self._rows(request.victims)
+        table, nodes = self._cluster.pod_table, Nodes(self._cluster, request.pod)
         leaving = [
-            victim
+            table.slot_of[uid]
             for name in rows
             for uid in dict.fromkeys(request.victims[name].uids)
             if (victim := self._cluster.pods.get(uid)) and victim.node_name == name
         ]
-        evictions = WhatIf(leaving, [rows[victim.node_name] for victim in leaving], -1)
-        nodes = Nodes(self._cluster, request.pod, None, (evictions,))
+        nodes = nodes.narrowed(None, (nodes.what_if(table, np.array(leaving, np.intp), -1),))
         passed = (self._verdict(nodes) if rows else Verdict(0)).passed
         kept = {
             name: {

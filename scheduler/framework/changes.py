@@ -16,7 +16,6 @@ class Change(Flag):
     NODE_TAINTS = auto()
     """Cordons too."""
     NODE_ALLOCATABLE = auto()
-    NODE_FEATURES = auto()
     POD_ADDED = auto()
     POD_REMOVED = auto()
     """Deleted or finished, or its reservation or nomination was dropped."""
@@ -31,9 +30,17 @@ class Change(Flag):
     """A claim that a pod on some node mounts."""
     STORAGE = auto()
     """A volume, storage class or CSI object."""
+    NODE_FEATURES = auto()
 
 
 ANY_CHANGE = ~Change.NOTHING
+POD_CHANGES = (
+    Change.POD_ADDED
+    | Change.POD_REMOVED
+    | Change.POD_LABELS
+    | Change.POD_RESIZED
+    | Change.POD_TERMINATING
+)
 
 
 class PodChange(NamedTuple):

@@ -50,6 +50,14 @@ class Decision:
     timings: Timings = field(default_factory=list)
     seconds: float = 0.0
 
+    @property
+    def nominated_node(self) -> str:
+        """Of a pod that stays pending. As upstream, only preemption's refusal to act keeps it."""
+        if self.node is not None or self.reason == SCHEDULER_ERROR or self.verdict is None:
+            return ""
+        chosen = self.remedy.nominated_node
+        return self.pod.nominated_node if chosen is None else chosen
+
 
 def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Decision:
     started = cluster.meter.now()

@@ -11,7 +11,6 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Incurable, PodFaultError, PodRejectedError
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.verdict import Verdict
-from scheduler.framework.what_if import WhatIf
 
 Timings = list[tuple[Step, str, float]]
 """Each step that ran, its status in kube-scheduler's terms, and its seconds."""
@@ -25,7 +24,7 @@ class PluginError(PodFaultError):
 
 
 def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
-    """The whole filtering phase, over every node."""
+    """The whole filtering phase."""
     verdict = _pre_filter(profile, nodes, timings)
     if not verdict.outright:
         verdict.extend(run_filters(profile.filters, nodes, timings))
@@ -34,11 +33,13 @@ def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     return verdict
 
 
-def run_filters(steps: Iterable[Step], nodes: Nodes, timings: Timings) -> Verdict:
+def run_filters(
+    steps: Iterable[Step], nodes: Nodes, timings: Timings, *, with_nominees: bool = True
+) -> Verdict:
     """A node must pass with the pods nominated to it, and without: they may never arrive."""
     verdict = Verdict(len(nodes))
     now = nodes.cluster.meter.now
-    for view in (*_with_nominated_pods(nodes), nodes):
+    for view in (*_with_nominated_pods(nodes), nodes) if with_nominees else (nodes,):
         started = now()
         for step in steps:
             try:
@@ -91,28 +92,24 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
             verdict.add(step, [(Incurable(rejection), np.ones(len(nodes), bool))])
             break
         if names is not None:
-            others = np.ones(len(nodes), bool)
-            others[[row_of[name] for name in names if name in row_of]] = False
+            # kube-scheduler tries the nominated node first, whether or not it is named.
+            tried = (*names, nodes.pod.nominated_node)
+            others = np.ones(len(row_of), bool)
+            others[[row_of[name] for name in tried if name in row_of]] = False
             reason = Incurable(f"node(s) didn't satisfy plugin(s) [{step.hook.name}]")
-            verdict.add(step, [(reason, others)])
+            verdict.add(step, [(reason, nodes.pick(others))])
         timings.append((step, "Success", now() - started))
     return verdict
 
 
 def _with_nominated_pods(nodes: Nodes) -> tuple[Nodes, ...]:
-    cluster, pod = nodes.cluster, nodes.pod
-    if not cluster.nominated:
+    pod, nominees = nodes.pod, nodes.cluster.nominees
+    if not nominees:
         return ()
-    row_of = cluster.nodes.row_of
-    position_of = np.full(len(row_of), -1)
-    position_of[slice(None) if nodes.rows is None else nodes.rows] = np.arange(len(nodes))
-    ahead = [
-        other
-        for other in cluster.nominated.values()
-        if other.priority >= pod.priority and other.uid != pod.uid
-        if other.node_name in row_of and position_of[row_of[other.node_name]] >= 0
-    ]
-    if not ahead:
+    ahead = nominees.at_least(pod.priority)
+    if pod.uid in nominees.slot_of:
+        ahead[nominees.slot_of[pod.uid]] = False
+    arriving = nodes.what_if(nominees, ahead.nonzero()[0], 1)
+    if not len(arriving.slots):
         return ()
-    arriving = WhatIf(ahead, position_of[[row_of[other.node_name] for other in ahead]], 1)
     return (nodes.narrowed(nodes.rows, (*nodes.what_ifs, arriving)),)

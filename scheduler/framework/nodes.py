@@ -1,16 +1,17 @@
 """The read-only view of the candidate nodes that every plugin receives."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.cluster.columns import MISSING, ResourceColumns
-from scheduler.cluster.state import ONE_POD, Cluster
+from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
-from scheduler.framework.what_if import WhatIf
+from scheduler.framework.what_if import Amounts, WhatIf
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
@@ -21,19 +22,16 @@ from scheduler.model.selectors import PodGroup, PodSelector
 class Resources:
     """`resources["cpu"]` is a vector over the candidates, of zeros for a resource that none has."""
 
-    __slots__ = ("_amounts_of", "_columns", "_nodes")
+    __slots__ = ("_columns", "_nodes", "_of_pods")
 
-    def __init__(
-        self, nodes: "Nodes", columns: ResourceColumns, amounts_of: Callable[[Pod, str], int] | None
-    ) -> None:
-        self._nodes, self._columns, self._amounts_of = nodes, columns, amounts_of
+    def __init__(self, nodes: "Nodes", columns: ResourceColumns, *, of_pods: bool) -> None:
+        self._nodes, self._columns, self._of_pods = nodes, columns, of_pods
 
     def __getitem__(self, resource: str) -> Numbers:
-        nodes, amounts_of = self._nodes, self._amounts_of
+        nodes = self._nodes
         vector = nodes.pick(self._columns.vector(resource, len(nodes.cluster.nodes.records)))
-        if amounts_of and nodes.what_ifs:
-            key = (amounts_of, resource)
-            vector = vector + nodes.change(key, lambda pod: amounts_of(pod, resource))
+        if self._of_pods and nodes.what_ifs:
+            vector = vector + nodes.change(resource, lambda pods: pods.requests(resource))
         return vector if nodes.rows is None and not nodes.what_ifs else frozen(vector)
 
     def __contains__(self, resource: str) -> bool:
@@ -41,10 +39,6 @@ class Resources:
 
     def __iter__(self) -> Any:
         return iter(self._columns.resources())
-
-
-def _requested(pod: Pod, resource: str) -> int:
-    return ONE_POD.get(resource) or pod.requests[resource]
 
 
 class Nodes:
@@ -94,12 +88,12 @@ class Nodes:
     @property
     def allocatable(self) -> Resources:
         """Millicores of `cpu`, bytes of `memory`, and whole units of `pods` and the rest."""
-        return Resources(self, self.cluster.nodes.allocatable, None)
+        return Resources(self, self.cluster.nodes.allocatable, of_pods=False)
 
     @property
     def requested(self) -> Resources:
         """The sum over each node's bound and reserved pods, in the units of `allocatable`."""
-        return Resources(self, self.cluster.requested, _requested)
+        return Resources(self, self.cluster.requested, of_pods=True)
 
     def label(self, key: str, default: str | None = "") -> NDArray[np.object_]:
         """Each node's value of a label, or `default` where it has none."""
@@ -180,27 +174,28 @@ class Nodes:
         totals[MISSING] = 0
         return totals[self.pick(column.codes)]
 
-    def occupied(self, tally: Tally, key: str) -> Mask:
-        """Whether each candidate's domain has any of a tally. Much less work than the sum."""
+    def occupied(self, tallies: Sequence[Tally], key: str) -> Mask:
+        """Whether a tally counts anything in each candidate's domain. Less work than the sum."""
         column = self.cluster.nodes.label(key)
+        rows = tallies[0].rows if len(tallies) == 1 else np.concatenate([t.rows for t in tallies])
         if column.distinct:
             by_row = np.zeros(len(column.codes), bool)
-            by_row[tally.rows] = True
+            by_row[rows] = True
             return self.pick(by_row)
         by_code = np.zeros(len(column.values), bool)
-        by_code[column.codes[tally.rows]] = True
+        by_code[column.codes[rows]] = True
         by_code[MISSING] = False
         return by_code.take(self.pick(column.codes))
 
     def has_member(self, group: PodGroup, key: str) -> Mask:
         if self.what_ifs:
             return self.members(group, key) > 0
-        return self.occupied(self.cluster.groups.tally(group), key)
+        return self.occupied([self.cluster.groups.tally(group)], key)
 
     def holding(self, key: Hashable) -> Numbers:
         """How many pods on each candidate hold something, such as a host port."""
-        tally = self.cluster.held.get(key) or Tally()
-        counts = self.pick(tally.dense(len(self.cluster.nodes)))
+        rows = self.cluster.pod_table.rows_holding(key)
+        counts = self.pick(np.bincount(rows, minlength=len(self.cluster.nodes))).astype(np.float64)
         return counts + self.change_in_held(key)
 
     def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
@@ -210,15 +205,26 @@ class Nodes:
             self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
         return self._terms_acting
 
-    def change(self, key: Hashable, amount: Callable[[Pod], float]) -> Numbers | float:
+    def change(self, key: Hashable, amounts: Amounts) -> Numbers | float:
         """How the what-ifs change a sum over each candidate's pods. `key` names the amount."""
-        return sum((each.change(key, amount, len(self)) for each in self.what_ifs), 0.0)
+        return sum((each.change(key, amounts, len(self)) for each in self.what_ifs), 0.0)
 
     def change_in(self, group: PodGroup) -> Numbers | float:
-        return self.change(group, lambda pod: self.cluster.groups.includes(group, pod))
+        return self.change(group, lambda pods: pods.mask(pods.members(group)))
 
     def change_in_held(self, key: Hashable) -> Numbers | float:
-        return self.change(key, lambda pod: pod.holds.count(key))
+        return self.change(key, lambda pods: pods.mask(pods.holders.slots(key)))
+
+    def what_if(self, table: PodTable, slots: Rows, sign: int) -> WhatIf:
+        """Puts those of these pods whose node is a candidate onto it, or takes them off."""
+        positions = table.rows[slots]
+        if self.rows is not None:
+            position_of = np.full(len(self.cluster.nodes), -1)
+            position_of[self.rows] = np.arange(len(self.rows))
+            positions = position_of[positions]
+            kept = (positions >= 0).nonzero()[0]
+            slots, positions = slots[kept], positions[kept]
+        return WhatIf(table, slots, positions, sign)
 
     def narrowed(self, rows: Rows | None, what_ifs: tuple[WhatIf, ...] = ()) -> "Nodes":
         """A view of other rows for the same pod."""

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -12,6 +12,7 @@ from scheduler.framework.changes import ANY_CHANGE, Change, PodChange
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import filtering_each_node, scoring_each_node
 from scheduler.model.pod import Pod
+from scheduler.model.selectors import PodGroup
 
 MAX_SCORE = 100
 
@@ -53,6 +54,10 @@ class Hook:
     first_reason_only: bool = False
     retry_on: Change = Change.NOTHING
     retry_if: RetryIf | None = None
+    needs: Callable[..., Mapping[str, int]] | None = None
+    """For a local filter: given a pod and the parameters, what a node must have free to pass."""
+    watched: Callable[..., Iterable[PodGroup]] | None = None
+    """The only pods that `retry_if` cares about, besides those whose anti-affinity matches."""
 
     def __post_init__(self) -> None:
         try:

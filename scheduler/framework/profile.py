@@ -1,7 +1,7 @@
 """Which hooks a profile runs, in which order, with which weights and arguments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,8 @@ class Step:
     call: Function
     weight: int
     builtin: bool
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Those that `call` passes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,8 @@ def build_profile(
 
 def _step(hook: Hook, plugin: Plugin, weight: int, arguments: Mapping[str, Any]) -> Step:
     own = {name: arguments[name] for name in hook.parameters}
-    return Step(
-        hook, partial(hook.function, **own) if own else hook.function, weight, plugin.builtin
-    )
+    call = partial(hook.function, **own) if own else hook.function
+    return Step(hook, call, weight, plugin.builtin, own)
 
 
 def _merge_with_defaults(multi_point: PluginSet, registry: Mapping[str, Plugin]) -> dict[str, int]:

@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from random import Random
 
-from scheduler.cluster.vectors import Rows
-from scheduler.framework.filtering import run_filters
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.verdict import Verdict
-from scheduler.framework.what_if import WhatIf
 from scheduler.model.pod import Pod
 
 
@@ -18,9 +15,6 @@ class Failure:
     nodes: Nodes
     verdict: Verdict
     random: Random
-
-    def refilter(self, rows: Rows, what_if: WhatIf) -> Verdict:
-        return run_filters(self.profile.filters, self.nodes.narrowed(rows, (what_if,)), [])
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,17 @@ class Verdict:
         for finding in other._findings:
             self.add(*finding)
 
+    def among(self, chosen: Mask) -> "Verdict":
+        """As if the other nodes had passed."""
+        narrower = Verdict(self.size)
+        for step, rejections in self._findings:
+            narrower.add(step, [(text, mask & chosen) for text, mask in rejections])
+        return narrower
+
+    def rejections(self) -> Iterator[Reason]:
+        """Every one, including those that an earlier step's rejection hides from `reasons`."""
+        return (Reason(step, *each) for step, found in self._findings for each in found)
+
     @property
     def passed(self) -> Mask:
         return np.ones(self.size, bool) if self.rejected is None else ~self.rejected

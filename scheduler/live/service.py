@@ -44,6 +44,7 @@ class Service:
         self._source, self._metrics, self._lease_settings = source, metrics, lease
         self.engine = Engine(config, seed, metrics)
         self.worker = Worker(config)
+        self.engine.cluster.clock = time.time
         metrics.watch(self.engine)
         self.on_connected: Callable[[], None] = lambda: None
         self._stop = asyncio.Event()

@@ -14,6 +14,7 @@ from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod_rules import PodAffinity, read_pod_affinity
 from scheduler.model.requests import Requests, Resize, is_sidecar, read_requests, read_resize
 from scheduler.model.sharing import read_only, remembered, shared
+from scheduler.model.timestamps import unix_seconds
 
 ANY_ADDRESS = "0.0.0.0"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -76,7 +77,8 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool
     preempted: bool
     finished: bool
-    start_time: str
+    start_time: float | None
+    """Unix seconds."""
     generation: int
     version: str
     """The `resourceVersion`, kept only while the pod is pending."""
@@ -131,7 +133,7 @@ def read_pod(pod: wire.Pod) -> Pod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {condition.type: condition for condition in status.conditions}
     disruption = conditions.get("DisruptionTarget")
-    annotations = metadata.annotations
+    annotations, started = metadata.annotations, status.start_time
     if _LAST_APPLIED in annotations:
         annotations = {key: text for key, text in annotations.items() if key != _LAST_APPLIED}
     return Pod(
@@ -155,7 +157,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
         finished=status.phase in ("Succeeded", "Failed"),
-        start_time=status.start_time,
+        start_time=unix_seconds(started, "status.startTime") if started else None,
         generation=metadata.generation,
         version="" if spec.node_name else metadata.resource_version,
         condition=None if spec.node_name else conditions.get("PodScheduled"),

@@ -92,12 +92,14 @@ class PodSelector(Struct, frozen=True, cache_hash=True, gc=False):
     namespaces: frozenset[str] = frozenset()
     namespace_selector: Selector | None = None
 
-    def matches(self, labels: Labels, namespace: str, namespace_labels: Labels) -> bool:
-        in_scope = namespace in self.namespaces or (
+    def covers(self, namespace: str, namespace_labels: Labels) -> bool:
+        return namespace in self.namespaces or (
             self.namespace_selector is not None
             and self.namespace_selector.matches(namespace_labels)
         )
-        return in_scope and self.selector.matches(labels)
+
+    def matches(self, labels: Labels, namespace: str, namespace_labels: Labels) -> bool:
+        return self.covers(namespace, namespace_labels) and self.selector.matches(labels)
 
 
 class PodGroup(Struct, frozen=True, cache_hash=True, gc=False):

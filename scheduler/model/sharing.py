@@ -3,6 +3,7 @@
 Both decorators work on arguments that hold dicts: the key is a digest of their encoding.
 """
 
+import sys
 from collections.abc import Callable, Mapping, MutableMapping
 from functools import wraps
 from hashlib import blake2b
@@ -15,35 +16,53 @@ _Arguments = TypeVarTuple("_Arguments")
 _Result = TypeVar("_Result")
 
 _MAX_REMEMBERED = 512
+_MAX_SEEN_ONCE = 16_384
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def shared(build: Callable[[*_Arguments], _Result]) -> Callable[[*_Arguments], _Result]:
-    """Equal arguments give the same object, for as long as anything uses it."""
-    return _caching(build, WeakValueDictionary(), None)
+    """Equal arguments give the same object, for as long as anything uses it.
+
+    What has been asked for only once is forgotten after a while. Every pod of a Job has labels of
+    its own, and remembering them all would take more memory than they do.
+    """
+    repeated: MutableMapping[bytes, _Result] = WeakValueDictionary()
+    seen_once: MutableMapping[bytes, _Result] = WeakValueDictionary()
+
+    @wraps(build)
+    def lookup(*arguments: *_Arguments) -> _Result:
+        key = _digest(arguments)
+        result = repeated.get(key)
+        if result is None and (result := seen_once.pop(key, None)) is not None:
+            repeated[key] = result
+        elif result is None:
+            if len(seen_once) >= _MAX_SEEN_ONCE:
+                seen_once.clear()
+            result = seen_once[key] = build(*arguments)
+        return result
+
+    return lookup
 
 
 def remembered(build: Callable[[*_Arguments], _Result]) -> Callable[[*_Arguments], _Result]:
     """Keeps a bounded number of results that nothing else holds on to."""
-    return _caching(build, {}, _MAX_REMEMBERED)
+    results: dict[bytes, _Result] = {}
 
-
-def _caching(
-    build: Callable[[*_Arguments], _Result],
-    results: MutableMapping[bytes, _Result],
-    limit: int | None,
-) -> Callable[[*_Arguments], _Result]:
     @wraps(build)
     def lookup(*arguments: *_Arguments) -> _Result:
-        key = blake2b(_encode(arguments), digest_size=16).digest()
+        key = _digest(arguments)
         result = results.get(key)
         if result is None:
-            if limit and len(results) >= limit:
+            if len(results) >= _MAX_REMEMBERED:
                 results.clear()
             result = results[key] = build(*arguments)
         return result
 
     return lookup
+
+
+def _digest(arguments: object) -> bytes:
+    return blake2b(_encode(arguments), digest_size=16).digest()
 
 
 class _ReadOnly(dict[str, str]):
@@ -59,4 +78,5 @@ class _ReadOnly(dict[str, str]):
 
 @shared
 def read_only(mapping: dict[str, str]) -> Mapping[str, str]:
-    return _ReadOnly(mapping)
+    """A Job's pod has its name and UID twice each, and most other text is common to many pods."""
+    return _ReadOnly(zip(map(sys.intern, mapping), map(sys.intern, mapping.values())))

@@ -1,22 +1,23 @@
 """DefaultPreemption: finds the node where evicting the least important pods lets a pod in.
 
-On each node, every pod of lower priority is imagined gone, and then spared one at a time, most
-important first, if the incoming pod still fits. One pass of the filters does that for all nodes.
+One pass of the filters, with every pod of lower priority imagined gone, finds the nodes where
+eviction can help. Some of those are examined: their pods are put back one at a time, the most
+important first, and stay if the incoming pod still fits. Each pass does that on all of them.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
-from scheduler.cluster.vectors import Rows
+from scheduler.cluster.vectors import Mask, Rows, ranks_within, stable_order
 from scheduler.framework.config_schema import Natural, Percentage
+from scheduler.framework.filtering import run_filters
 from scheduler.framework.plugin import Plugin, hook
 from scheduler.framework.profile import Step
 from scheduler.framework.remedy import Failure, Remedy
 from scheduler.framework.verdict import Verdict, unavailable
+from scheduler.framework.victims import PotentialVictims, without_lower_priorities
 from scheduler.framework.what_if import WhatIf
 from scheduler.model.pod import Pod
 
@@ -26,19 +27,22 @@ VICTIMS_TERMINATING = "not eligible due to a terminating pod on the nominated no
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
-_NOT_STARTED = "~"  # sorts after every timestamp
+
+class _Cost(NamedTuple):
+    """kube-scheduler's criteria, in order. The least wins."""
+
+    broken_budgets: float
+    highest_priority: float
+    summed_priorities: float
+    victims: float
+    age_of_most_important: float
 
 
 class _Candidate(NamedTuple):
-    node: str
-    victims: list[Pod]
-    """The most important first."""
-    broken_budgets: int
-
-    def cost(self) -> tuple[int, ...]:
-        # The offset makes every victim add to the sum, whatever the sign of its priority.
-        total = sum(victim.priority + 2**31 for victim in self.victims)
-        return self.broken_budgets, self.victims[0].priority, total, len(self.victims)
+    cost: _Cost
+    row: int
+    victims: Rows
+    """Slots, the most important first."""
 
 
 @hook("postFilter", NAME)
@@ -53,94 +57,119 @@ def preempt(
     nominated = cluster.nodes.row_of.get(pod.nominated_node)
     if not pod.spec.may_preempt:
         return Remedy(f"preemption: {NEVER}")
-    if nominated is not None and curable[nominated] and _victims_are_leaving(pod, cluster):
+    if nominated is not None and curable[nominated] and _victims_are_leaving(pod, failure):
         return Remedy(f"preemption: {VICTIMS_TERMINATING}")
 
-    rows = (curable & cluster.hosting_pods_below(pod.priority)).nonzero()[0]
+    hosting = curable & cluster.hosting_pods_below(pod.priority)
     helpful = int(np.count_nonzero(curable))
-    reasons = Counter({NOT_HELPFUL: len(curable) - helpful, NO_VICTIMS: helpful - len(rows)})
     enough = max(helpful * min_candidate_nodes_percentage // 100, min_candidate_nodes_absolute, 1)
-    candidates: list[_Candidate] = []
-    blocked_by: frozenset[Step] = frozenset()
-    if len(rows) > enough:
-        rows = np.roll(rows, failure.random.randrange(len(rows)))
-    for start in range(0, len(rows), enough):
-        found, verdict = _try_evictions(pod, failure, rows[start : start + enough])
-        candidates += found
-        reasons += verdict.counts()
-        blocked_by |= verdict.steps()
-        if len(candidates) >= enough and any(not each.broken_budgets for each in candidates):
-            break
-    if not candidates:
-        message = f"preemption: {unavailable(len(curable), reasons)}"
-        return Remedy(message, nominated_node="", blocked_by=blocked_by)
-    cheapest = min(each.cost() for each in candidates)
-    best = max(
-        (each for each in candidates if each.cost() == cheapest),
-        key=lambda each: _importance(each.victims[0]),
+    search = _Search(failure)
+    if best := search.among(hosting, enough):
+        node, victims = cluster.nodes.records[best.row], cluster.pod_table.pods(best.victims)
+        return Remedy(final=True, nominated_node=node.name, victims=tuple(victims))
+    without_victims = helpful - int(np.count_nonzero(hosting))
+    reasons = search.reasons + Counter(
+        {NOT_HELPFUL: len(curable) - helpful, NO_VICTIMS: without_victims}
     )
-    return Remedy(final=True, nominated_node=best.node, victims=tuple(best.victims))
+    message = f"preemption: {unavailable(len(curable), reasons)}"
+    return Remedy(message, nominated_node="", blocked_by=search.blocked_by)
 
 
-def _victims_are_leaving(pod: Pod, cluster: Cluster) -> bool:
+def _victims_are_leaving(pod: Pod, failure: Failure) -> bool:
     return any(
         other.priority < pod.priority and other.terminating and other.preempted
-        for other in cluster.pods_on(pod.nominated_node)
+        for other in failure.nodes.cluster.pods_on(pod.nominated_node)
     )
 
 
-def _importance(pod: Pod) -> tuple[int, str]:
-    """Sorts the most important first: by priority, then by age."""
-    return -pod.priority, pod.start_time or _NOT_STARTED
+class _Search:
+    def __init__(self, failure: Failure) -> None:
+        self._nodes, self._random = failure.nodes, failure.random
+        self._filters = failure.profile.filters
+        # A user's filter may have to be told of each victim, so it is left for the examination.
+        self._builtin_filters = [step for step in self._filters if step.builtin]
+        self.reasons: Counter[str] = Counter()
+        """Why nodes would not do even without their pods of lower priority."""
+        self.blocked_by: frozenset[Step] = frozenset()
+
+    def among(self, hosting: Mask, enough: int) -> _Candidate | None:
+        """As upstream, it stops once it has enough candidates and one of them breaks no budget."""
+        if np.count_nonzero(hosting) > enough:
+            emptied = self._filter(None, without_lower_priorities(self._nodes), builtin=True)
+            self._note_reasons(emptied.among(hosting))
+            hosting = hosting & emptied.passed
+        rows = hosting.nonzero()[0]
+        if len(rows) > enough:
+            rows = np.roll(rows, self._random.randrange(len(rows)))
+        best: list[_Candidate] = []
+        found, narrowed = 0, False
+        while len(rows):
+            cheapest, count = self._examine(rows[:enough])
+            best = sorted(best + cheapest, key=lambda each: each.cost)[:1]
+            rows, found = rows[enough:], found + count
+            if found >= enough and not best[0].cost.broken_budgets:
+                break
+            if found >= enough and len(rows) and not narrowed:
+                rows, narrowed = rows[self._fits_within_budgets(rows)], True
+        return best[0] if best else None
+
+    def _examine(self, rows: Rows) -> tuple[list[_Candidate], int]:
+        """The cheapest candidate among these nodes, if there is one, and how many there are."""
+        pods = PotentialVictims.on(self._nodes.narrowed(rows))
+        evictions = WhatIf(self._nodes.cluster.pod_table, pods.slots, pods.positions, -1)
+        emptied = self._filter(rows, evictions)
+        self._note_reasons(emptied)
+        on_candidate = emptied.passed[pods.positions]
+        for turn in _turns(pods, on_candidate.nonzero()[0]):
+            evictions.set_signs(turn, 0)
+            still_fits = self._filter(rows, evictions).passed[pods.positions[turn]]
+            evictions.set_signs(turn[~still_fits], -1)
+        evicted = (on_candidate & (evictions.signs < 0)).nonzero()[0]
+        return _cheapest(pods, evicted, rows) if len(evicted) else ([], 0)
+
+    def _fits_within_budgets(self, rows: Rows) -> Mask:
+        """Whether it would do to evict only the pods that break no budget."""
+        pods = PotentialVictims.on(self._nodes.narrowed(rows))
+        spare = ~pods.breaks_budget
+        table = self._nodes.cluster.pod_table
+        evictions = WhatIf(table, pods.slots[spare], pods.positions[spare], -1)
+        return self._filter(rows, evictions, builtin=True).passed
+
+    def _filter(self, rows: Rows | None, evictions: WhatIf, *, builtin: bool = False) -> Verdict:
+        filters = self._builtin_filters if builtin else self._filters
+        return run_filters(filters, self._nodes.narrowed(rows, (evictions,)), [])
+
+    def _note_reasons(self, emptied: Verdict) -> None:
+        self.reasons += emptied.counts()
+        self.blocked_by |= emptied.steps()
 
 
-def _try_evictions(pod: Pod, failure: Failure, rows: Rows) -> tuple[list[_Candidate], Verdict]:
-    """The candidates among these nodes, and why the rest would not do even if emptied."""
-    cluster = failure.nodes.cluster
-    names = [cluster.nodes.records[row].name for row in rows.tolist()]
-    lower: list[Pod] = []
-    guarded: list[bool] = []
-    positions: list[int] = []
-    turns: list[int] = []
-    for position, name in enumerate(names):
-        here = sorted(
-            (p for p in cluster.pods_on(name) if p.priority < pod.priority), key=_importance
-        )
-        # Pods that a budget guards get the first chance to be spared.
-        in_turn = sorted(zip(here, _breaks_budget(here, cluster)), key=lambda pair: not pair[1])
-        lower += (victim for victim, _ in in_turn)
-        guarded += (is_guarded for _, is_guarded in in_turn)
-        positions += [position] * len(here)
-        turns += range(len(here))
-    evictions = WhatIf(lower, positions, -1)
-    emptied = failure.refilter(rows, evictions)
-    turn_of = np.where(emptied.passed[evictions.positions], turns, -1)
-    for turn in range(turn_of.max() + 1):
-        trying = (turn_of == turn).nonzero()[0]
-        evictions.signs[trying] = 0
-        still_fits = failure.refilter(rows, evictions).passed[evictions.positions[trying]]
-        evictions.signs[trying[~still_fits]] = -1
-
-    by_node: dict[str, list[int]] = {}
-    for i in ((turn_of >= 0) & (evictions.signs < 0)).nonzero()[0].tolist():
-        by_node.setdefault(names[positions[i]], []).append(i)
-    return [
-        _Candidate(
-            name, sorted((lower[i] for i in gone), key=_importance), sum(guarded[i] for i in gone)
-        )
-        for name, gone in by_node.items()
-    ], emptied
+def _turns(pods: PotentialVictims, among: Rows) -> list[Rows]:
+    """Who is put back in each pass. Pods that would break a budget get the first chance."""
+    if not len(among):
+        return []
+    in_order = among[stable_order(pods.positions[among], 1 - pods.breaks_budget[among])]
+    turn_of = ranks_within(pods.positions[in_order])
+    return np.split(in_order[stable_order(turn_of)], np.cumsum(np.bincount(turn_of))[:-1])
 
 
-def _breaks_budget(victims: Sequence[Pod], cluster: Cluster) -> Iterator[bool]:
-    """For each pod in turn, whether evicting it after those before it exceeds a budget."""
-    used: Counter[str] = Counter()
-    for victim in victims:
-        budgets = cluster.catalog.budgets_of(victim) if victim.labels else []
-        budgets = [budget for budget in budgets if victim.name not in budget.already_disrupted]
-        for budget in budgets:
-            used[budget.key] += 1
-        yield any(used[budget.key] > budget.disruptions_allowed for budget in budgets)
+def _cheapest(pods: PotentialVictims, evicted: Rows, rows: Rows) -> tuple[list[_Candidate], int]:
+    firsts = (ranks_within(pods.positions[evicted]) == 0).nonzero()[0]
+    most_important = evicted[firsts]
+    costs = np.array(
+        [
+            np.add.reduceat(pods.breaks_budget[evicted], firsts, dtype=np.float64),
+            pods.priorities[most_important],
+            # The offset makes every victim add to the sum, whatever the sign of its priority.
+            np.add.reduceat(pods.priorities[evicted] + 2**31, firsts),
+            np.diff(firsts, append=len(evicted)),
+            -pods.start_times[most_important],
+        ]
+    )
+    winner = np.lexsort(costs[::-1])[0]
+    position = pods.positions[most_important[winner]]
+    victims = pods.slots[evicted[pods.positions[evicted] == position]]
+    return [_Candidate(_Cost(*costs[:, winner]), rows.item(position), victims)], len(firsts)
 
 
 def _check(

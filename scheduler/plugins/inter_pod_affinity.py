@@ -9,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
@@ -37,8 +38,13 @@ def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     )
 
 
-@node_filter(
-    name=NAME,
+def _watched(pod: Pod, nodes: Nodes) -> list[PodGroup]:
+    return [term.residents for term in pod.spec.affinity.terms if term.required]
+
+
+@hook(
+    "filter",
+    NAME,
     first_reason_only=True,
     retry_on=Change.POD_ADDED
     | Change.POD_REMOVED
@@ -47,6 +53,7 @@ def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     | Change.NODE_REMOVED
     | Change.NAMESPACE_LABELS,
     retry_if=_matters,
+    watched=_watched,
 )
 def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
     affinity = pod.spec.affinity
@@ -78,19 +85,23 @@ def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
 
 def _opposed(nodes: Nodes) -> Iterator[Mask]:
     """Masks of the nodes in whose domain some running pod forbids the incoming one."""
-    opponents = [(term.topology_key, tally) for term, tally in nodes.terms_acting() if term.forbids]
+    opponents: dict[str, list[Tally]] = {}
+    for term, tally in nodes.terms_acting():
+        if term.forbids:
+            opponents.setdefault(term.topology_key, []).append(tally)
     if not nodes.what_ifs:
-        yield from (nodes.occupied(tally, key) for key, tally in opponents)
+        yield from (nodes.occupied(tallies, key) for key, tallies in opponents.items())
         return
     by_key = {
-        key: nodes.weighted_per_domain([(t, 1) for k, t in opponents if k == key], key)
-        for key, _ in opponents
+        key: nodes.weighted_per_domain([(each, 1) for each in tallies], key)
+        for key, tallies in opponents.items()
     }
     # With no rule in play so far kube-scheduler skips the plugin, nominated pods' terms and all.
     own = nodes.pod.spec.affinity
     if own.forbidding or own.companions or any(each is not None for each in by_key.values()):
-        for key in set(by_key).union(*(each.forbidding_keys for each in nodes.what_ifs)):
-            change = nodes.change((NAME, key), partial(_count_against, nodes, key))
+        tables = (nodes.cluster.pod_table, *(each.table for each in nodes.what_ifs))
+        for key in {t.topology_key for table in tables for t in table.terms_forbidding(nodes.pod)}:
+            change = nodes.change((NAME, key), partial(_terms_carried, nodes.pod, key))
             counts = by_key.get(key)
             yield nodes.has_label(key) & ((0 if counts is None else counts) + change > 0)
 
@@ -103,8 +114,13 @@ def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
             yield term
 
 
-def _count_against(nodes: Nodes, key: str, resident: Pod) -> int:
-    return sum(term.topology_key == key for term in _terms_against(nodes, resident))
+def _terms_carried(pod: Pod, key: str, pods: PodTable) -> Numbers:
+    """By slot, how many of that pod's terms on a topology key forbid the incoming one."""
+    counts = np.zeros(len(pods.records))
+    for term in pods.terms_forbidding(pod):
+        if term.topology_key == key:
+            counts[pods.forbidding.slots(term)] += 1
+    return counts
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))

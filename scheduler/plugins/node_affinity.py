@@ -81,8 +81,12 @@ def _read_added(added: wire.NodeAffinity) -> tuple[NodeSelector | None, NodePref
 
 def _check(*, added_affinity: wire.NodeAffinity | None = None) -> None:
     if added_affinity is not None:
-        validation.refuse(validation.node_affinity_faults(added_affinity, "addedAffinity"))
+        # Unlike a pod's affinity, this may have no terms, and weights of 0 or over 100.
+        for i, preferred in enumerate(added_affinity.preferred):
+            if preferred.weight < 0:
+                raise ValueError(f"addedAffinity.{wire.PREFERRED}[{i}].weight: is negative")
         for path, term in validation.node_terms(added_affinity, "addedAffinity"):
+            validation.refuse(validation.node_term_faults(term, path))
             validation.refuse(f"{path}.{error}" for error in node_rules.term_errors(term))
 
 

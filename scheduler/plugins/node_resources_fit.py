@@ -13,10 +13,11 @@ from scheduler.cluster.vectors import Numbers, frozen
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Percentage, Section
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
+from scheduler.model.requests import Amounts
 
 NAME = "NodeResourcesFit"
 TOO_MANY_PODS = "Too many pods"
@@ -53,9 +54,32 @@ class Strategy(Section, frozen=True):
 _LEAST_ALLOCATED = Strategy("LeastAllocated")
 
 
-@node_filter(
-    name=NAME,
+def _needs(
+    pod: Pod, *, ignored_resources: tuple[str, ...], ignored_resource_groups: tuple[str, ...]
+) -> Amounts:
+    return {"pods": 1, **_checked_requests(pod, ignored_resources, ignored_resource_groups)}
+
+
+def _checked_requests(
+    pod: Pod, ignored: tuple[str, ...], ignored_groups: tuple[str, ...]
+) -> Amounts:
+    """Only extended resources can be ignored."""
+    if not ignored and not ignored_groups:
+        return pod.requests
+    return {
+        resource: amount
+        for resource, amount in pod.requests.items()
+        if "/" not in resource
+        or "kubernetes.io/" in resource
+        or not (resource in ignored or resource.partition("/")[0] in ignored_groups)
+    }
+
+
+@hook(
+    "filter",
+    NAME,
     local=True,
+    needs=_needs,
     retry_on=Change.POD_REMOVED | Change.POD_RESIZED | Change.NODE_ALLOCATABLE,
 )
 def full_nodes(
@@ -67,12 +91,8 @@ def full_nodes(
 ) -> Rejections:
     allocatable, requested = nodes.allocatable, nodes.requested
     yield TOO_MANY_PODS, requested["pods"] >= allocatable["pods"]
-    for resource, amount in pod.requests.items():
-        extended = "/" in resource and "kubernetes.io/" not in resource
-        if extended and (
-            resource in ignored_resources or resource.partition("/")[0] in ignored_resource_groups
-        ):
-            continue
+    requests = _checked_requests(pod, ignored_resources, ignored_resource_groups)
+    for resource, amount in requests.items():
         capacity = allocatable[resource]
         short = capacity - requested[resource] < float(amount)
         if np.count_nonzero(short):

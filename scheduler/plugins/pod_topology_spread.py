@@ -10,7 +10,7 @@ from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
 from scheduler.framework.scoring import Score
 from scheduler.model import validation
 from scheduler.model.node_rules import HARD_EFFECTS, HOSTNAME, ZONE
@@ -52,8 +52,13 @@ def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     return any(change.joins_or_leaves(rule.group, nodes.cluster) for rule in rules)
 
 
-@node_filter(
-    name=NAME,
+def _watched(pod: Pod, nodes: Nodes, *, default_constraints: Constraints) -> list[PodGroup]:
+    return [rule.group for rule in _rules(pod, nodes, HARD, default_constraints)]
+
+
+@hook(
+    "filter",
+    NAME,
     first_reason_only=True,
     retry_on=Change.POD_ADDED
     | Change.POD_REMOVED
@@ -64,6 +69,7 @@ def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     | Change.NODE_REMOVED
     | Change.SIBLINGS,
     retry_if=_matters,
+    watched=_watched,
 )
 def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = ()) -> Rejections:
     for rule, eligible, totals, levels, floor in skews(pod, nodes, default_constraints):

@@ -42,11 +42,12 @@ def conflicts(pod: Pod, nodes: Nodes) -> Rejections:
     for disk, writes in disks:
         for other_writes in (True, False) if writes else (True,):
             yield DISK_IN_USE, nodes.holding(DiskUse(disk, other_writes)) > 0
-    held, exclusive = nodes.cluster.held, [use for use in pod.claims if _is_exclusive(use, nodes)]
+    held = nodes.cluster.pod_table.holders
+    exclusive = [use for use in pod.claims if _is_exclusive(use, nodes)]
     # With nothing in conflict so far kube-scheduler skips the plugin, nominated pods and all.
     if disks or any(use in held for use in exclusive):
         for use in exclusive:
-            users = nodes.change_in_held(use) + (held[use].counts.sum() if use in held else 0)
+            users = nodes.change_in_held(use) + len(held.slots(use))
             yield CLAIM_IN_USE, np.broadcast_to(users > 0, len(nodes))
 
 

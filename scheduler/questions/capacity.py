@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Numbers
 from scheduler.errors import InputError
 from scheduler.framework.config import Config
@@ -145,12 +146,15 @@ def _count(
 def _count_side_by_side(simulation: Simulation, pod: Pod) -> tuple[Counter[str], str]:
     """Where no node's replicas matter to another, one search finds every node's number."""
     size, profile = len(simulation.cluster.nodes), simulation.profile_of(pod)
-    added = WhatIf([pod] * size, np.arange(size), 1)
-    nodes = Nodes(simulation.cluster, pod, None, (added,))
+    nodes, table = (
+        Nodes(simulation.cluster, pod),
+        PodTable(simulation.cluster.catalog.namespace_labels),
+    )
+    replicas = np.full(size, table.add(pod, 0))
 
     def verdict_after(counts: Numbers) -> Verdict:
-        added.signs = counts
-        return filter_nodes(profile, nodes, [])
+        added = WhatIf(table, replicas, np.arange(size), counts)
+        return filter_nodes(profile, nodes.narrowed(None, (added,)), [])
 
     fitting, step = np.zeros(size), _MAX_PER_NODE
     while step := step // 2:

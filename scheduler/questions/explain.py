@@ -101,7 +101,7 @@ def explanation_of(decision: Decision) -> Explanation:
         totals=totals,
         reason=decision.reason or None,
         message=decision.message or None,
-        nominated_node=decision.remedy.nominated_node or None,
+        nominated_node=decision.nominated_node or None,
         victims=sorted(victim.full_name for victim in decision.remedy.victims),
         plugin_errors=dict(decision.scores.failures) if decision.scores else {},
     )

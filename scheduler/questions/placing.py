@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from scheduler.cluster.vectors import Numbers
-from scheduler.engine.wakeups import likeness
+from scheduler.engine.waiting import likeness
 from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Rejections
@@ -175,7 +175,7 @@ def evict(simulation: Simulation, pod: Pod) -> Pod:
     simulation.put(kinds.POD, pod.uid, None)
     if pod.mounts:
         provisioning.renew_ephemeral_claims(simulation, pod)
-    return structs.replace(pod, node_name="", nominated_node="", terminating=False, start_time="")
+    return structs.replace(pod, node_name="", nominated_node="", terminating=False, start_time=None)
 
 
 def is_replaced(pod: Pod) -> bool:

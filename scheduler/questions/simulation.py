@@ -4,6 +4,7 @@ One engine serves a whole command. A trial records what it replaces and puts tha
 something costs as much as the change, whatever the size of the cluster.
 """
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,7 @@ class Simulation:
         self._random = Random()
         self._engine = Engine(config, 0, _Failures(self), ties=self._random)
         self.cluster = self._engine.cluster
+        self.cluster.clock = time.time
         self.unbound: list[Pod] = []
         """The pods that were added without a node, whether or not they have one by now."""
         self.warnings: dict[str, None] = {}

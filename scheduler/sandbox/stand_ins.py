@@ -69,7 +69,7 @@ async def _tend_pod(client: Client, pod: Pod) -> None:
         await client.request(
             "DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
         )
-    elif not pod.start_time and not pod.finished:
+    elif pod.start_time is None and not pod.finished:
         now = now_in_seconds()
         conditions = [
             {"type": name, "status": "True", "lastTransitionTime": now}

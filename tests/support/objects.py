@@ -25,6 +25,13 @@ def pod(name, labels=None, *, cpu="100m", memory="100Mi", namespace="default", *
     )
 
 
+def preempted(item):
+    """The pod while it ends, after an eviction."""
+    item["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
+    reason = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    return item | {"status": {"conditions": [reason]}}
+
+
 def term(app, key=HOST, **fields):
     return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}} | fields
 

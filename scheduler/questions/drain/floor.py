@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from scheduler.cluster.state import Cluster
-from scheduler.engine.wakeups import likeness
+from scheduler.engine.waiting import likeness
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.questions.placing import is_replaced

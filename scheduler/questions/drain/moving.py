@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from scheduler.engine.wakeups import likeness
+from scheduler.engine.waiting import likeness
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Rejections
 from scheduler.model import kinds

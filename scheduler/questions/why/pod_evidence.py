@@ -65,13 +65,13 @@ def _other_pods(case: Case) -> Iterator[Evidence]:
         if term.forbids:
             tally, counts = groups.tally(term.residents), partial(groups.includes, term.residents)
             found = _blockers(case, tally, key, counts)
-            yield Evidence(rule.text, nodes.occupied(tally, key), found, rule.field)
+            yield Evidence(rule.text, nodes.occupied([tally], key), found, rule.field)
         elif companions is not None:
             lacking = alone & ~nodes.has_member(companions, key)
             found = partial(_no_companion, case, key, nodes.has_member(term.residents, key))
             yield Evidence(rule.text, lacking, found, rule.field)
     for term, tally in opposing_terms(nodes):
-        opposed = nodes.occupied(tally, term.topology_key)
+        opposed = nodes.occupied([tally], term.topology_key)
         if carries(term, case.pod):  # between replicas it is one rule, and was given above
             opposed &= ~nodes.has_member(term.residents, term.topology_key)
         yield Evidence(

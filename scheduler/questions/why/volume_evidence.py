@@ -40,10 +40,10 @@ def _volume_binding(case: Case) -> Iterator[Evidence]:
 def _exclusive_claims(case: Case) -> Iterator[Evidence]:
     cluster = case.nodes.cluster
     for use in case.pod.claims:
-        claim, tally = cluster.catalog[kinds.CLAIM].get(use.key), cluster.held.get(use)
-        if claim and tally and "ReadWriteOncePod" in claim.access_modes:
-            pods = (pod for name in case.nodes.names[tally.rows] for pod in cluster.pods_on(name))
-            users = phrases.listed(sorted(pod.full_name for pod in pods if use in pod.mounts))
+        claim, table = cluster.catalog[kinds.CLAIM].get(use.key), cluster.pod_table
+        if claim and use in table.holders and "ReadWriteOncePod" in claim.access_modes:
+            pods = table.pods(table.holders.slots(use))
+            users = phrases.listed(sorted(pod.full_name for pod in pods))
             yield Evidence(
                 f"claim {use.name}, which is ReadWriteOncePod",
                 case.rejected_for(volume_restrictions.CLAIM_IN_USE),

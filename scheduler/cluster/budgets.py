@@ -1,0 +1,62 @@
+"""Which disruption budgets select each pod, kept current so that preemption matches none."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler.cluster.catalog import Catalog
+from scheduler.cluster.columns import Categories
+from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.vectors import Rows
+from scheduler.model import kinds
+from scheduler.model.groupings import Budget
+from scheduler.model.pod import Pod
+from scheduler.model.selectors import PodGroup
+
+
+class BudgetColumn:
+    def __init__(self, pods: PodTable, catalog: Catalog) -> None:
+        self._pods, self._catalog = pods, catalog
+        self._budgets = catalog[kinds.BUDGET]
+        self.keys: Categories[tuple[str, ...]] = Categories()
+        """By slot, the keys of the pod's budgets."""
+
+    def put_pod(self, slot: int, pod: Pod | None) -> None:
+        """None frees the slot."""
+        if not self._budgets and self.keys.empty:
+            return
+        budgets = self._catalog.budgets_of(pod) if pod and pod.labels else ()
+        self._cover(slot + 1)
+        self.keys.replace(slot, tuple(sorted(each.key for each in budgets)) or None)
+
+    def budget_changed(self, old: Budget | None, new: Budget | None) -> None:
+        if old and new and old.pods == new.pods:
+            return
+        for budget in filter(None, (old, new)):
+            for slot in self._pods.members(PodGroup((budget.pods,))).tolist():
+                self.put_pod(slot, self._pods.records[slot])
+
+    def selecting(self, slots: Rows) -> tuple[Rows, Rows, list[Budget]]:
+        """Each pair of a pod and a budget: an index into `slots`, and one into the list."""
+        self._cover(len(self._pods.records))
+        codes = self.keys.codes[slots]
+        found = np.bincount(codes).nonzero()[0]
+        keys = [self.keys.values[code] or () for code in found.tolist()]
+        index_of: dict[str, int] = {}
+        listed = _as_rows(index_of.setdefault(k, len(index_of)) for each in keys for k in each)
+        lengths = np.zeros(len(self.keys.values), np.intp)
+        lengths[found] = _as_rows(map(len, keys))
+        per_pod = lengths[codes]
+        pods = np.repeat(np.arange(len(slots)), per_pod)
+        # From where a pod's pairs start to where its budgets start in `listed`.
+        shifts = (np.cumsum(lengths) - lengths)[codes] - (np.cumsum(per_pod) - per_pod)
+        budgets = listed[np.arange(len(pods)) + shifts[pods]]
+        return pods, budgets, [self._budgets[key] for key in index_of]
+
+    def _cover(self, size: int) -> None:
+        if len(self.keys.codes) < size:
+            self.keys.pad(size)
+
+
+def _as_rows(numbers: Iterable[int]) -> Rows:
+    return np.fromiter(numbers, np.intp)

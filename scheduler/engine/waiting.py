@@ -1,0 +1,270 @@
+"""The unschedulable pods as columns, so that one change is held against all of them at once."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import count
+from operator import or_
+
+import numpy as np
+from msgspec import structs
+
+from scheduler.cluster.columns import Categories, ResourceColumns
+from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.selector_index import SelectorIndex
+from scheduler.cluster.state import Cluster
+from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
+from scheduler.engine.queue import Entry, Turn
+from scheduler.framework.changes import POD_CHANGES, Change, PodChange
+from scheduler.framework.cycle import Decision
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.plugin import Hook
+from scheduler.framework.profile import Profile, Step
+from scheduler.framework.verdict import Verdict
+from scheduler.model.mounts import ClaimUse
+from scheduler.model.pod import Pod
+from scheduler.model.selectors import PodGroup
+
+_COLUMNS = np.dtype(
+    [
+        # The changes that its filters listen to, by how they say which of those matter.
+        ("local", np.intp),
+        ("watching", np.intp),
+        ("other", np.intp),
+        ("may_evict", np.bool_),
+        ("judged_at", np.intp),
+        # The first pod's turn in the queue.
+        ("ready_at", np.float64),
+        ("arrival", np.intp),
+    ]
+)
+
+
+@dataclass(slots=True, eq=False)
+class Replicas:
+    """Waiting pods that the filters cannot tell apart, the longest waiting first."""
+
+    key: Hashable
+    stand_in: Pod
+    """One more replica, with no nomination."""
+    slot: int
+    profile: Profile
+    rejected_by: frozenset[Step]
+    """The filters that the pods' message names."""
+    nominated: bool
+    may_evict: bool
+    entries: dict[Entry, None] = field(default_factory=dict)
+    listeners: frozenset[Step] = frozenset()
+    needs: dict[str, int] = field(default_factory=dict)
+    watched: tuple[PodGroup, ...] = ()
+    postponed_until: float = 0.0
+
+    @property
+    def first(self) -> Entry:
+        return next(iter(self.entries))
+
+
+class Waiting:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._by_key: dict[Hashable, Replicas] = {}
+        self._by_slot: dict[int, Replicas] = {}
+        self.by_uid: dict[str, tuple[Entry, Replicas]] = {}
+        self._pods = PodTable(cluster.catalog.namespace_labels)
+        self._columns = np.zeros(0, _COLUMNS)
+        self._needs = ResourceColumns()
+        self._ruled_out: Categories[bytes] = Categories()
+        """One bit for each node that stays rejected whichever pods come and go."""
+        self._watchers: SelectorIndex[tuple[Replicas, PodGroup]] = SelectorIndex()
+        self._clock = count(1)
+        self._node_changed_at: dict[str, int] = {}
+        self._rows_moved_at = 0
+        self.listened_to = Change.NODE_ADDED
+        """At least every change that some pod's filters listen to."""
+
+    def __len__(self) -> int:
+        return len(self.by_uid)
+
+    def __contains__(self, entry: Entry) -> bool:
+        return self.by_uid.get(entry.pod.uid, (None,))[0] is entry
+
+    @property
+    def size(self) -> int:
+        """Of a mask by slot."""
+        return len(self._columns)
+
+    def add(self, entry: Entry, decision: Decision) -> Replicas:
+        verdict, nominated = decision.verdict, bool(decision.nominated_node)
+        rejected_by = verdict.steps() if verdict else frozenset()
+        # A user's filter may read anything of a pod, so it is asked about each.
+        custom = not all(step.builtin for step in decision.blocked_by)
+        # With equal backoffs, replicas take their turns in the order in which they failed.
+        key = entry if custom else (likeness(entry.pod), rejected_by, nominated, entry.backoff)
+        replicas = self._by_key.get(key)
+        if replicas is None:
+            stand_in = structs.replace(entry.pod, uid=f"<{next(self._clock)}>", nominated_node="")
+            slot, may_evict = self._pods.add(stand_in, 0), decision.remedy.nominated_node == ""
+            self._columns = with_room(self._columns, slot + 1)
+            self._ruled_out.pad(max(slot + 1, len(self._ruled_out.codes)))
+            replicas = self._by_key[key] = self._by_slot[slot] = Replicas(
+                key, stand_in, slot, decision.profile, rejected_by, nominated, may_evict
+            )
+            self._columns["may_evict"][slot] = may_evict
+        replicas.entries[entry] = None
+        self.by_uid[entry.pod.uid] = entry, replicas
+        self.listen(replicas, decision.blocked_by, verdict)
+        self._set_turn(replicas)
+        return replicas
+
+    def remove(self, entry: Entry) -> Replicas:
+        _, replicas = self.by_uid.pop(entry.pod.uid)
+        del replicas.entries[entry]
+        if replicas.entries:
+            self._set_turn(replicas)
+            return replicas
+        self._set_listeners(replicas, frozenset())
+        self._ruled_out.replace(replicas.slot, None)
+        self._pods.remove(replicas.stand_in)
+        del self._by_key[replicas.key], self._by_slot[replicas.slot]
+        if not self.by_uid:
+            self._node_changed_at.clear()
+            self.listened_to = Change.NODE_ADDED
+        return replicas
+
+    def listen(self, replicas: Replicas, steps: Iterable[Step], verdict: Verdict | None) -> None:
+        """Adds filters that stand in the way. `verdict` is over every node, if there is one."""
+        listeners = replicas.listeners.union(steps)
+        if verdict is not None:
+            lasting = [
+                each
+                for each in verdict.rejections()
+                if each.step.builtin and not each.step.hook.retry_on & POD_CHANGES
+            ]
+            masks = [each.nodes for each in lasting]
+            bits = np.packbits(reduce(or_, masks), bitorder="little").tobytes() if masks else None
+            self._ruled_out.replace(replicas.slot, bits)
+            self._columns["judged_at"][replicas.slot] = next(self._clock)
+            listeners |= {each.step for each in lasting}
+        # What a filter watches can depend on Services, so it is read again with each verdict.
+        if listeners != replicas.listeners or replicas.watched or verdict is not None:
+            self._set_listeners(replicas, listeners)
+
+    def postpone(self, replicas: Replicas, until: float) -> None:
+        replicas.postponed_until = until
+        self._set_turn(replicas)
+
+    def node_changed(self, name: str, *, removed: bool) -> None:
+        """What was ruled out on the node may no longer be."""
+        if removed:
+            self._rows_moved_at = next(self._clock)
+            self._node_changed_at.clear()
+        else:
+            self._node_changed_at[name] = next(self._clock)
+
+    def listening(self, change: Change, how: str) -> Mask:
+        listening: Mask = self._columns[how] & change.value != 0
+        return listening
+
+    def mounting(self, claim_keys: Iterable[str]) -> Mask:
+        uses = (ClaimUse(key, ephemeral) for key in claim_keys for ephemeral in (False, True))
+        return self._pods.holders.having_any(uses, self.size)
+
+    def concerned_by(self, change: PodChange) -> Iterator[Replicas]:
+        """Those that may watch the pod, and those that its anti-affinity kept away."""
+        for pod in filter(None, change):
+            yield from (each for each, _ in self._watchers.candidates(pod.labels, pod.namespace))
+        for term in change.old.spec.affinity.forbidding if change.old else ():
+            slots = self._pods.members(PodGroup((term.newcomers,)))
+            yield from map(self._by_slot.__getitem__, slots.tolist())
+
+    def hopeful_on(self, node_name: str, slots: Rows) -> Rows:
+        """Leaves out the pods for which a node is ruled out or has too little room."""
+        cluster, row = self._cluster, self._cluster.nodes.row_of.get(node_name)
+        if row is None:
+            return slots[:0]
+        slots = slots[~self._is_ruled_out(node_name, row, slots)]
+        size, nominees = len(cluster.nodes), cluster.nominees_on(node_name)
+        for resource in self._needs.resources():
+            if not len(slots):
+                break
+            free = (
+                cluster.nodes.allocatable.vector(resource, size)[row]
+                - cluster.requested.vector(resource, size)[row]
+            )
+            priorities = self._pods.priorities[slots]
+            if nominees:
+                free -= _requested_by(nominees, resource, np.inf)
+                free = free + _requested_by(nominees, resource, priorities)
+            if min(cluster.priorities, default=np.inf) < priorities.max():
+                lower = _requested_by(cluster.pods_on(node_name), resource, priorities)
+                free = free + lower * self._columns["may_evict"][slots]
+            needs = self._needs.vector(resource, self.size)[slots]
+            slots = slots[(needs <= free) | (needs == 0)]
+        return slots
+
+    def first_of(self, slots: Rows, now: float) -> tuple[Turn, Replicas]:
+        """The one that the queue would take first."""
+        ready_at = self._columns["ready_at"][slots]
+        slots = slots[ready_at <= max(now, ready_at.min())]
+        priorities = self._pods.priorities[slots]
+        slots = slots[priorities == priorities.max()]
+        replicas = self._by_slot[slots.item(self._columns["arrival"][slots].argmin())]
+        return replicas.first.turn(now, replicas.postponed_until), replicas
+
+    def _is_ruled_out(self, node_name: str, row: int, slots: Rows) -> Mask:
+        codes, masks = self._ruled_out.codes[slots], self._ruled_out.values
+        byte, bit = divmod(row, 8)
+        by_code = np.zeros(len(masks), bool)
+        found = np.bincount(codes).nonzero()[0]
+        by_code[found] = [
+            (bits := masks[code]) is not None and byte < len(bits) and bits[byte] >> bit & 1
+            for code in found.tolist()
+        ]
+        changed_at = self._node_changed_at.get(node_name, self._rows_moved_at)
+        ruled_out: Mask = by_code[codes] & (self._columns["judged_at"][slots] > changed_at)
+        return ruled_out
+
+    def _set_turn(self, replicas: Replicas) -> None:
+        first, slot = replicas.first, replicas.slot
+        self._columns["ready_at"][slot] = max(first.ready_at, replicas.postponed_until)
+        self._columns["arrival"][slot] = first.arrival
+
+    def _set_listeners(self, replicas: Replicas, listeners: frozenset[Step]) -> None:
+        pod, slot = replicas.stand_in, replicas.slot
+        self._needs.add(replicas.needs, slot, -1)
+        for group in replicas.watched:
+            self._watchers.remove((replicas, group))
+        changes = dict.fromkeys(("local", "watching", "other"), 0)
+        needs: dict[str, int] = {}
+        watched: set[PodGroup] = set()
+        for step in listeners:
+            hook = step.hook
+            self.listened_to |= hook.retry_on
+            changes[how_it_listens(hook)] |= hook.retry_on.value
+            if hook.needs:
+                needs |= hook.needs(pod, **step.arguments)
+            if hook.watched:
+                watched.update(hook.watched(pod, Nodes(self._cluster, pod), **step.arguments))
+        for how, value in changes.items():
+            self._columns[how][slot] = value
+        replicas.listeners, replicas.needs, replicas.watched = listeners, needs, tuple(watched)
+        self._needs.add(needs, slot, 1)
+        for group in watched:
+            self._watchers.add((replicas, group), group.selectors[0])
+
+
+def how_it_listens(hook: Hook) -> str:
+    return "local" if hook.local else "watching" if hook.watched else "other"
+
+
+def likeness(pod: Pod) -> Hashable:
+    """Equal for replicas, which share their spec and labels, for as long as the pod is kept."""
+    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.mounts
+
+
+def _requested_by(pods: Collection[Pod], resource: str, below: Numbers | float) -> Numbers:
+    """For each priority given, the sum over the pods of a lower one."""
+    ranked = sorted(pods, key=lambda pod: pod.spec.priority)
+    amounts = [1 if resource == "pods" else pod.requests[resource] for pod in ranked]
+    sums = np.cumsum([0, *amounts], dtype=np.float64)
+    return sums[np.searchsorted([pod.spec.priority for pod in ranked], below)]
