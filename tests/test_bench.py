@@ -5,19 +5,21 @@ from msgspec import structs
 
 from scheduler import InputError
 from scheduler.bench.engine_mode import run_engine
+from scheduler.bench.hard_cases import HARD_CASES
 from scheduler.bench.inputs import read_template
-from scheduler.bench.plan import PRESETS, WORKLOADS, Case, Size
+from scheduler.bench.plan import HARD_WORKLOADS, PRESETS, WORKLOADS, Case, Size
 from scheduler.bench.results import Run, Spread
 from scheduler.bench.scrape import read_metrics
 from scheduler.bench.summary import Summary
 from scheduler.bench.targets import evaluate
-from scheduler.bench.verify import violations
+from scheduler.bench.verify import violations, volume_faults
 from scheduler.bench.workloads import Workload
 from scheduler.report.page import Table, render_page
 from tests.support.generate import ZONE
-from tests.support.objects import apart_from, beside, node, node_affinity, pod, term
+from tests.support.objects import apart_from, beside, local_volume, node, node_affinity, pod, term
 
 TINY = Size(nodes=30, running=200, groups=20, pending=100, arrivals=0)
+FAILED_ATTEMPTS = {"hopeless": 20, "preemption": 25, "protected": 25, "waiting": 25}
 WEB = {"app": "web"}
 
 
@@ -32,6 +34,23 @@ def test_each_workload_starts_sound_and_is_placed_soundly(name):
     run, samples = run_engine(PRESETS["small"], Case("engine", name, TINY), 0)
     assert (run.violations, run.unbound) == ([], 2 if name == "mixed" else 0)
     assert len(samples) >= TINY.pending
+
+
+@pytest.mark.parametrize("name", HARD_WORKLOADS)
+def test_each_hard_case_is_placed_soundly_with_no_wasted_attempt(name):
+    size = Size(nodes=30, running=90, groups=4, pending=25, arrivals=0)
+    HARD_CASES[name](name, size, 0).check_size()
+    run, _ = run_engine(PRESETS["hard"], Case("engine", name, size), 0)
+    assert (run.violations, run.unbound) == ([], 20 if name == "hopeless" else 0)
+    assert run.failed_attempts == FAILED_ATTEMPTS.get(name, 0)
+
+
+def test_the_check_finds_a_volume_that_is_out_of_reach_or_taken():
+    volume = local_volume("v", "manual", "a")
+    assert list(volume_faults([(volume, "a"), (volume, "b")])) == [
+        "v: is bound twice",
+        "v: is not on b",
+    ]
 
 
 def test_no_cache_helps_unique():

@@ -23,6 +23,17 @@ WORKLOADS = (
     "unique",
     "mixed",
 )
+HARD_WORKLOADS = (
+    "hopeless",
+    "preemption",
+    "protected",
+    "tenants",
+    "jobs",
+    "statefulsets",
+    "local-volumes",
+    "taints",
+    "waiting",
+)
 _USUAL_RATE = 20.0
 _COMMON = ("plain", "required", "preferred", "spread")
 
@@ -42,6 +53,13 @@ class Case(NamedTuple):
     workload: str
     size: Size
 
+    def at_a_tenth(self) -> "Case":
+        """Preemption examines a tenth of the nodes, so its cluster stays as it is."""
+        size = structs.replace(self.size, pending=self.size.pending // 10)
+        if self.workload != "preemption":
+            size = structs.replace(size, nodes=size.nodes // 10, running=size.running // 10)
+        return self._replace(size=size)
+
 
 class Plan(Struct, frozen=True, kw_only=True):
     size: Size
@@ -55,6 +73,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     sweep_modes: tuple[Mode, ...] = ("engine",)
     sweep_nodes: tuple[int, ...]
     sweep_running: tuple[int, ...]
+    growth_workloads: tuple[str, ...] = ()
+    """These also run on the engine at a tenth of the size."""
     template: dict[str, Any] | None = None
     config: dict[str, Any] = {}
     kube_config: dict[str, Any] = {}
@@ -83,6 +103,8 @@ class Plan(Struct, frozen=True, kw_only=True):
                 yield Case(mode, workload, self.size)
                 if mode in self.sweep_modes and workload in self.sweep_workloads:
                     yield from (Case(mode, workload, size) for size in swept)
+                if mode == "engine" and workload in self.growth_workloads:
+                    yield Case(mode, workload, self.size).at_a_tenth()
 
 
 PRESETS = {
@@ -101,5 +123,15 @@ PRESETS = {
         engine_repeats=3,
         sweep_nodes=(500, 50_000),
         sweep_running=(2000, 150_000),
+    ),
+    "hard": Plan(
+        size=Size(nodes=5000, running=150_000, groups=30, pending=1000, arrivals=0),
+        workloads=HARD_WORKLOADS,
+        modes=("engine",),
+        repeats=1,
+        engine_repeats=1,
+        sweep_nodes=(),
+        sweep_running=(),
+        growth_workloads=("preemption", "local-volumes", "taints", "waiting"),
     ),
 }

@@ -6,7 +6,8 @@ from scheduler.report.figures import Curve, bars, curves
 
 
 def cost_against_size(results: Results) -> str | None:
-    summary, base = Summary(results.runs), results.plan.size
+    base = results.plan.size
+    summary = Summary(run for run in results.runs if run.size.pending == base.pending)
     swept = list(dict.fromkeys(case.workload for case, _ in summary if case.size != base))
     panels = {}
     for varied, fixed, label in (

@@ -41,6 +41,9 @@ class Run(Struct, kw_only=True):
     unbound: int = 0
     pods_per_second: float | None = None
     decision: Spread | None = None
+    failed_attempts: int | None = None
+    failed_decision: Spread | None = None
+    """Of the attempts that found no node, with their search for victims."""
     creation_to_binding: Spread | None = None
     plugin_seconds_per_pod: dict[str, float] = {}
     upkeep_seconds_per_pod: float | None = None

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from scheduler.bench.e2e_mode import Trial
 from scheduler.bench.engine_mode import run_engine
+from scheduler.bench.hard_cases import workload_class
 from scheduler.bench.plan import Case, Plan
 from scheduler.bench.results import Results, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
-from scheduler.bench.workloads import Workload
 from scheduler.errors import InputError, TesseraError
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
@@ -30,7 +30,9 @@ OnRun = Callable[[Run, Samples], None]
 
 def check_plan(plan: Plan) -> None:
     for case in plan.cases():
-        workload = Workload(case.workload, case.size, plan.seed)
+        workload = workload_class(case.workload)(case.workload, case.size, plan.seed)
+        if workload.engine_only and case.mode == "e2e":
+            raise InputError(f"{case.workload}: this runs only with --mode engine")
         if not plan.existing_cluster or case.mode == "engine":
             workload.check_size()
         elif workload.needs_own_cluster or case.size.nodes != plan.size.nodes:
@@ -94,7 +96,9 @@ async def _run_end_to_end(
         results.versions["kubernetes"] = (await client.get("/version"))["gitVersion"].lstrip("v")
         try:
             for case in cases:
-                workload = Workload(case.workload, case.size, plan.seed, plan.template, stage.scope)
+                workload = workload_class(case.workload)(
+                    case.workload, case.size, plan.seed, plan.template, stage.scope
+                )
                 logger.info("%s: creating %d running pods", case.workload, case.size.running)
                 await stage.fill(client, workload)
                 for repeat in range(plan.repeats):

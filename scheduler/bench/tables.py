@@ -23,6 +23,7 @@ def number(value: float | None, scale: float = 1) -> str:
 
 def tables(results: Results) -> list[Table]:
     main = [run for run in results.runs if run.size == results.plan.size]
+    swept = [run for run in results.runs if run.size.pending == results.plan.size.pending]
 
     def where(wanted: Callable[[Run], object]) -> Summary:
         return Summary(filter(wanted, main))
@@ -54,10 +55,19 @@ def tables(results: Results) -> list[Table]:
             where(lambda run: run.creation_to_binding),
             _quantiles("creation_to_binding"),
         ),
+        _by_run(
+            "Attempts that found no node, in ms",
+            where(lambda run: run.failed_decision),
+            {
+                "ATTEMPTS": (lambda run: run.failed_attempts, 1),
+                "MEAN": (lambda run: run.failed_decision and run.failed_decision.mean, _MILLI),
+                **_quantiles("failed_decision"),
+            },
+        ),
         _by_run("What the process cost", where(lambda run: run.peak_memory_bytes), process),
         _by_run("What the counts cost, in µs", where(lambda run: run.scheduler == TESSERA), counts),
         *(_by_plugin(main, mode) for mode in results.plan.modes),
-        _sweeps(Summary(run for run in results.runs if run.decision)),
+        _sweeps(Summary(run for run in swept if run.decision)),
         _targets(results),
     ]
     return [each for each in every if each.rows]
@@ -119,4 +129,4 @@ def _targets(results: Results) -> Table:
         ]
         for target in results.targets
     ]
-    return Table("Targets", ["RATIO", "WORKLOAD", "MEASURED", "TARGET", "RESULT"], rows)
+    return Table("Targets", ["FIGURE", "WORKLOAD", "MEASURED", "TARGET", "RESULT"], rows)

@@ -1,4 +1,4 @@
-"""The project's speed targets, as ratios within one benchmark. They are set for `reference`."""
+"""The project's speed targets, as ratios within one benchmark. They are set for two presets."""
 
 from collections.abc import Iterator
 
@@ -11,13 +11,31 @@ from scheduler.bench.summary import Measure, Summary, decision, throughput
 _THROUGHPUT = {"required": 10, "preferred": 10, "plain": 2}
 _DECISION = {"required": 1 / 50, "preferred": 1 / 50, "plain": 1 / 10, "unique": 1 / 5}
 _INTER_POD = ("required", "preferred")
+_GROWTH = 15
+_BUDGETS: tuple[tuple[str, Measure, float, dict[str, float]], ...] = (
+    (
+        "an attempt that finds no node, ms",
+        lambda run: run.failed_decision and run.failed_decision.mean,
+        1e-3,
+        {"hopeless": 5, "preemption": 50, "protected": 50},
+    ),
+    ("the first binding, s", lambda run: run.seconds_to_first_binding, 1, {"hopeless": 1}),
+    ("a decision, ms", decision, 1e-3, {"tenants": 5}),
+    (
+        "peak memory, MiB",
+        lambda run: run.peak_memory_bytes,
+        2**20,
+        {"jobs": 500, "statefulsets": 700},
+    ),
+)
 
 
 def evaluate(plan: Plan, summary: Summary) -> list[Target]:
     """Those that the runs so far can judge. None, for another size or method."""
-    if plan.size != PRESETS["reference"].size or plan.departures():
+    of = {PRESETS["reference"].size: _of, PRESETS["hard"].size: _of_hard_case}.get(plan.size)
+    if of is None or plan.departures():
         return []
-    targets = [target for workload in plan.workloads for target in _of(workload, plan, summary)]
+    targets = [target for workload in plan.workloads for target in of(workload, plan, summary)]
     names = list(dict.fromkeys(target.name for target in targets))
     return sorted(targets, key=lambda target: names.index(target.name))
 
@@ -78,6 +96,24 @@ def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
     yield from ratio("peak memory against kube-scheduler", *memory, 0.6)
     start = against(KUBE_SCHEDULER, lambda run: run.seconds_to_first_binding)
     yield from ratio("start to first binding against kube-scheduler", *start, 3)
+
+
+def _of_hard_case(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
+    """Times and memory are in the unit that the name gives."""
+    case = Case("engine", workload, plan.size)
+    for name, measure, unit, limits in _BUDGETS:
+        value = summary.median(case, TESSERA, measure)
+        if workload in limits and value is not None:
+            limit = limits[workload]
+            yield Target(name, workload, value / unit, limit, False, value / unit <= limit)
+    whole, tenth = (summary.median(each, TESSERA, _cpu) for each in (case, case.at_a_tenth()))
+    if whole and tenth:
+        name, growth = "CPU against a tenth of the size", whole / tenth
+        yield Target(name, workload, growth, _GROWTH, False, growth <= _GROWTH)
+
+
+def _cpu(run: Run) -> float | None:
+    return run.cpu_seconds_per_pod and run.cpu_seconds_per_pod * run.size.pending
 
 
 def _with_upkeep(run: Run) -> float | None:

@@ -17,6 +17,7 @@ from typing import Any
 Object = Mapping[str, Any]
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_HOSTNAME = "kubernetes.io/hostname"
 _ANY_ADDRESS = "0.0.0.0"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _SCALES: dict[str, Fraction | int] = {
@@ -41,6 +42,18 @@ def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
     for name in sorted({pod["spec"]["nodeName"] for pod in subjects}):
         faults += (f"{name}: {why}" for why in cluster.node_faults(name))
     return faults
+
+
+def volume_faults(chosen: Iterable[tuple[Object, str]]) -> Iterator[str]:
+    """For local volumes, each with the node of the pod that got it."""
+    taken: set[str] = set()
+    for volume, node in chosen:
+        name, terms = volume["metadata"]["name"], volume["spec"]["nodeAffinity"]["required"]
+        if name in taken:
+            yield f"{name}: is bound twice"
+        if not any(_selects(each, {_HOSTNAME: node}) for each in terms["nodeSelectorTerms"]):
+            yield f"{name}: is not on {node}"
+        taken.add(name)
 
 
 class _Cluster:

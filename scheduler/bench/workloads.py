@@ -25,6 +25,9 @@ _MOST_PODS_PER_NODE = 80
 
 
 class Workload:
+    engine_only = False
+    """End to end, it would need a kubelet or a controller."""
+
     def __init__(
         self, name: str, size: Size, seed: int, template: Object | None = None, scope: str = "bench"
     ) -> None:
@@ -66,20 +69,23 @@ class Workload:
         return map(self._node, range(self.size.nodes))
 
     def namespaces(self) -> Iterator[Object]:
-        yield _object("v1", "Namespace", name=self.scope)
+        yield new_object("v1", "Namespace", name=self.scope)
         if "namespace-selector" in self._rules:
             for i in range(_NAMESPACES):
-                yield _object("v1", "Namespace", name=f"{self.scope}-{i}", labels={"team": "bench"})
+                yield new_object(
+                    "v1", "Namespace", name=f"{self.scope}-{i}", labels={"team": "bench"}
+                )
 
     def owners(self) -> Iterator[Object]:
+        """And whatever else the pods refer to."""
         for group in range(self.size.groups):
             if self._rule(group) == "deployments":
                 labels = {"app": f"group-{group}"}
-                template = {"metadata": {"labels": labels}, "spec": {"containers": [_container()]}}
+                template = {"metadata": {"labels": labels}, "spec": {"containers": [container()]}}
                 spec = {"selector": {"matchLabels": labels}, "template": template}
-                yield _object("apps/v1", "ReplicaSet", name=labels["app"], namespace=self.scope) | {
-                    "spec": spec
-                }
+                yield new_object(
+                    "apps/v1", "ReplicaSet", name=labels["app"], namespace=self.scope
+                ) | {"spec": spec}
 
     def running(self, *, placed: bool = True) -> Iterator[Object]:
         """On nodes drawn at random among those that their rule allows."""
@@ -134,6 +140,10 @@ class Workload:
         random.shuffle(changes)
         return changes
 
+    def departures(self) -> list[str]:
+        """Running pods that end one by one, each when the scheduler has nothing left to do."""
+        return []
+
     def _node(self, index: int, **labels: str) -> Object:
         return simulated_node(
             index, 32, "128Gi", pool=f"pool-{index // len(ZONES) % _POOLS}", **labels
@@ -160,9 +170,9 @@ class Workload:
         member, group = divmod(index, self.size.groups)
         app, rule = f"group-{group}", self._rule(group)
         labels = {"app": app, "rule": rule}
-        pod = _object("v1", "Pod", name=name, namespace=self.scope, labels=labels)
+        pod = new_object("v1", "Pod", name=name, namespace=self.scope, labels=labels)
         spec: Object = {
-            "containers": [_container()],
+            "containers": [container()],
             **_rule_fields(rule, group, measured=measured),
         }
         if rule == TEMPLATE:
@@ -176,14 +186,14 @@ class Workload:
             owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app}
             pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
         elif rule == "unique" and measured:
-            spec["containers"] = [_container(f"{100 + index % 701}m", f"{2**18 + index}Ki")]
+            spec["containers"] = [container(f"{100 + index % 701}m", f"{2**18 + index}Ki")]
             never_seen = {"key": "app", "operator": "In", "values": [app, name]}
             term = {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [never_seen]}}
             spec["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
         if measured:
             labels[MEASURED] = "true"
             if self.name == "mixed" and index % _HOPELESS_EVERY == _HOPELESS_EVERY - 1:
-                labels["hopeless"], spec["containers"] = "true", [_container(cpu="64")]
+                labels["hopeless"], spec["containers"] = "true", [container(cpu="64")]
         return pod | {"spec": spec | {"schedulerName": self.scope}}
 
 
@@ -225,7 +235,7 @@ def _rule_fields(rule: str, group: int, *, measured: bool) -> Object:
     return {}
 
 
-def _container(cpu: str = "100m", memory: str = "256Mi") -> Object:
+def container(cpu: str = "100m", memory: str = "256Mi") -> Object:
     requests = {"cpu": cpu, "memory": memory}
     return {
         "name": "main",
@@ -234,5 +244,5 @@ def _container(cpu: str = "100m", memory: str = "256Mi") -> Object:
     }
 
 
-def _object(api_version: str, kind: str, **metadata: Any) -> Object:
+def new_object(api_version: str, kind: str, **metadata: Any) -> Object:
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata}

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from scheduler.bench.results import Results
     from scheduler.kube.credentials import CredentialSource
 
-Preset = StrEnum("Preset", ["small", "reference"])
+Preset = StrEnum("Preset", ["small", "reference", "hard"])
 Modes = StrEnum("Modes", ["engine", "e2e", "both"])
 
 
 def bench(
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, reference about 30.")
+        Preset, Option(help="small takes about 2 minutes, reference 30 and hard 5.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
@@ -41,8 +41,9 @@ def bench(
         Path | None, Option(metavar="FILE", help="Your own Pod or Deployment, as a workload.")
     ] = None,
     mode: Annotated[
-        Modes, Option(help="The engine alone, or end to end beside kube-scheduler.")
-    ] = Modes.both,
+        Modes | None,
+        Option(help="The engine alone, or end to end beside kube-scheduler.  [default: both]"),
+    ] = None,
     nodes: Annotated[int | None, Option(min=1)] = None,
     running: Annotated[int | None, Option(min=0, help="Pods already on the nodes.")] = None,
     groups: Annotated[int | None, Option(min=1, help="Groups that the pods form.")] = None,
@@ -86,11 +87,15 @@ def bench(
     from msgspec import structs
 
     from scheduler.bench import inputs
-    from scheduler.bench.plan import PRESETS, TEMPLATE
+    from scheduler.bench.plan import HARD_WORKLOADS, PRESETS, TEMPLATE
     from scheduler.kube.credentials import CredentialSource
     from scheduler.manifest.configuration import load_config
 
     configure_logging("info")
+    chosen = _workloads(workload or []) + (TEMPLATE,) * bool(template)
+    if mode is None:
+        hard = preset is Preset.hard or set(chosen) & set(HARD_WORKLOADS)
+        mode = Modes.engine if hard and not existing_cluster else Modes.both
     modes = (Modes.e2e.value,) if existing_cluster and mode is Modes.both else _modes(mode)
     sweep_modes = _modes(sweep_mode) if sweep_mode else modes[:1]
     for wrong, message in (
@@ -111,7 +116,6 @@ def bench(
     ):
         if wrong:
             raise InputError(message)
-    chosen = _workloads(workload or []) + (TEMPLATE,) * bool(template)
     load_config(config, plugin or ())
     kube_config = {}
     if (path := kube_scheduler_config or config) and "e2e" in modes and not existing_cluster:
@@ -121,8 +125,8 @@ def bench(
         nodes = inputs.count_nodes(cluster)
 
     plan = PRESETS[preset]
-    if nodes or running is not None or groups or "engine" not in modes:
-        plan = structs.replace(plan, sweep_nodes=(), sweep_running=())  # they suit its own size
+    if nodes or running is not None or groups or "engine" not in modes:  # they suit its own size
+        plan = structs.replace(plan, sweep_nodes=(), sweep_running=(), growth_workloads=())
     sizes = _given(nodes=nodes, running=running, groups=groups, pending=pending, arrivals=arrivals)
     changes = _given(
         size=structs.replace(plan.size, **sizes),
@@ -171,13 +175,14 @@ def _run(
 
 
 def _workloads(given: list[str]) -> tuple[str, ...]:
-    from scheduler.bench.plan import WORKLOADS
+    from scheduler.bench.plan import HARD_WORKLOADS, WORKLOADS
     from scheduler.model.strict import suggestion
 
     names = [name for each in given for name in (WORKLOADS if each == "all" else each.split(","))]
+    known = WORKLOADS + HARD_WORKLOADS
     for name in names:
-        if name not in WORKLOADS:
-            raise InputError(f"--workload: there is no {name}{suggestion(name, WORKLOADS)}")
+        if name not in known:
+            raise InputError(f"--workload: there is no {name}{suggestion(name, known)}")
     return tuple(dict.fromkeys(names))
 
 
