@@ -10,10 +10,13 @@ import pytest
 
 from scheduler.cluster import storage_table
 from scheduler.cluster.check import check
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.victims import without_lower_priorities
 from scheduler.framework.volume_matching import match_volumes
 from scheduler.model import kinds
 from scheduler.model.release import Release
 from scheduler.model.storage import VolumeChoice
+from scheduler.plugins.node_volume_limits import full_nodes
 from tests.support.driver import Driver, record_of
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import DRIVER, Storage
@@ -204,6 +207,45 @@ def test_a_pod_with_volumes_runs_as_much_python_in_ten_times_the_cluster(workloa
         return lines_run(lambda: [running.step(turn) for turn in range(1, 6)])
 
     assert work(200) < 1.05 * work(20)
+
+
+@pytest.mark.parametrize("attached", [True, False], ids=["hopeless", "successful"])
+def test_preempting_at_the_attach_limit_counts_no_node_again(attached):
+    def work(size):
+        driver = Driver(*bound(volume("data")))
+        for host in (f"n{i}" for i in range(size)):
+            driver.put(node(host), csi_node(host, {DRIVER: 1}), *bound(volume(host)))
+            driver.put(pod(host, nodeName=host, volumes=mounting(host)))
+            driver.put(*[attachment(host, host)] * attached)
+        urgent = pod("urgent", priority=9, volumes=mounting("data"))
+        assert len(driver.decide(urgent).remedy.victims) == (not attached)
+        return lines_run(lambda: driver.decide(urgent))
+
+    assert work(600) < 1.05 * work(150)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_attach_limit_without_some_pods_is_the_same_as_once_they_are_gone(seed):
+    g, names = Generator(seed), NODE_NAMES
+    storage = Storage(g, names)
+    driver = Driver(*map(node, names), *storage.objects())
+    running = [pod(f"r{i}", nodeName=g.choice(names), priority=i % 2) for i in range(40)]
+    askers = [pod(f"a{i}", priority=1) for i in range(15)]
+    for each in running + askers:
+        storage.mount(each)
+    driver.put(*running)
+    cluster = driver.engine.cluster
+
+    def rejected(asker):
+        nodes = Nodes(cluster, record_of(asker)[1])
+        nodes = nodes.narrowed(None, (without_lower_priorities(nodes),))
+        return [(reason, mask.tolist()) for reason, mask in full_nodes(nodes.pod, nodes)]
+
+    imagined = list(map(rejected, askers))
+    for each in running[::2]:
+        driver.delete(each)
+    assert imagined == list(map(rejected, askers))
+    check(cluster)
 
 
 def test_a_bound_claim_and_its_volume_take_little_memory():

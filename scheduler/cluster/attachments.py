@@ -8,11 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.multimap import MultiMap
 from scheduler.cluster.node_table import NodeTable
-from scheduler.cluster.vectors import Mask
+from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.migration import PORTWORX, Attachable, InTreeDisk
@@ -46,15 +49,24 @@ class Usage(NamedTuple):
     """By the node's pods."""
     counts: Mapping[str, int]
     """By driver, including what is still attached though no pod uses it."""
+    sole_users: Mapping[str, Rows]
+    """By driver, a pod's slot for each volume that only this pod keeps attached."""
+    shared: Mapping[str, int]
+    """By driver, the volumes that several pods, and nothing else, keep attached."""
     sources: Mapping[Kind[Any], tuple[str, ...]]
 
 
 class Attachments:
     def __init__(
-        self, nodes: NodeTable, catalog: Catalog, pods_on: Callable[[str], Collection[Pod]]
+        self,
+        nodes: NodeTable,
+        catalog: Catalog,
+        pods: PodTable,
+        pods_on: Callable[[str], Collection[Pod]],
     ) -> None:
-        self._nodes, self._catalog, self._pods_on = nodes, catalog, pods_on
+        self._nodes, self._catalog, self._pods, self._pods_on = nodes, catalog, pods, pods_on
         self.counts = ResourceColumns()
+        self.shared = ResourceColumns()
         self.limits = ResourceColumns()
         """One more than the limit, so that 0 can stand for no limit."""
         self.traits = ResourceColumns()
@@ -63,6 +75,7 @@ class Attachments:
         """The nodes whose pods use a volume."""
         self.readers: dict[Kind[Any], MultiMap[str]] = {kind: MultiMap() for kind in kinds.STORAGE}
         """The nodes whose count depends on an object."""
+        self._freed_by: dict[str, Numbers] = {}
         self._usage: dict[str, Usage] = {}
         self._stale: set[str] = set()
 
@@ -96,17 +109,40 @@ class Attachments:
         self.refresh()
         return self.traits.vector(trait, len(self._nodes)) > 0
 
+    def freed_by(self, driver: str) -> Numbers:
+        """By slot, how many of the driver's volumes would be detached if that pod alone went."""
+        freed = self._freed_by.get(driver, np.zeros(0))
+        freed = self._freed_by[driver] = with_room(freed, len(self._pods.records))
+        return freed
+
     def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
         """For a node that has a CSINode."""
         csi_node = self._catalog[kinds.CSI_NODE][node_name]
         if not csi_node.limits:
-            return Usage(csi_node, (), {}, {})
+            return Usage(csi_node, (), {}, {}, {}, {})
         sources: _Sources = defaultdict(set)
         traits = {"", *_traits_of(csi_node)}
-        needs = (need for pod in pods for need in self._needs(pod, sources))
-        in_use = {volume for volume, where in needs if where in traits}
-        counts = Counter(each.driver for each in in_use.union(self._attached(node_name, sources)))
-        return Usage(csi_node, tuple(in_use), counts, {k: tuple(v) for k, v in sources.items()})
+        users: defaultdict[Attachable, set[str]] = defaultdict(set)
+        for pod in pods:
+            for volume, where in self._needs(pod, sources):
+                if where in traits:
+                    users[volume].add(pod.uid)
+        attached = set(self._attached(node_name, sources))
+        sole_users: defaultdict[str, list[int]] = defaultdict(list)
+        shared: Counter[str] = Counter()
+        for volume in users.keys() - attached:
+            if len(users[volume]) > 1:
+                shared[volume.driver] += 1
+            elif (slot := self._pods.slot_of.get(users[volume].pop())) is not None:
+                sole_users[volume.driver].append(slot)
+        return Usage(
+            csi_node=csi_node,
+            in_use=tuple(users),
+            counts=Counter(each.driver for each in attached.union(users)),
+            sole_users={driver: np.array(slots) for driver, slots in sole_users.items()},
+            shared=shared,
+            sources={kind: tuple(keys) for kind, keys in sources.items()},
+        )
 
     def needed_by(self, pod: Pod) -> list[Need]:
         return list(self._needs(pod, defaultdict(set)))
@@ -122,8 +158,11 @@ class Attachments:
         for mount in pod.mounts:
             if isinstance(mount, ClaimUse):
                 claim = self._read(kinds.CLAIM, mount.key, sources)
-                usable = claim and (not mount.ephemeral or claim.controller_uid == pod.uid)
-                if claim and usable and (need := self._behind(claim, sources)):
+                if (
+                    claim
+                    and claim.serves(mount, pod.uid)
+                    and (need := self._behind(claim, sources))
+                ):
                     yield need
             elif isinstance(mount, InTreeDisk) and mount.attachable:
                 yield Need.of(mount.attachable, mount.plugin)
@@ -144,6 +183,9 @@ class Attachments:
     def _count(self, node_name: str, sign: int) -> None:
         usage, row = self._usage[node_name], self._nodes.row_of[node_name]
         self.counts.add(usage.counts, row, sign)
+        self.shared.add(usage.shared, row, sign)
+        for driver, slots in usage.sole_users.items():
+            np.add.at(self.freed_by(driver), slots, sign)
         self.limits.add({driver: n + 1 for driver, n in usage.csi_node.limits.items()}, row, sign)
         self.traits.add(dict.fromkeys(_traits_of(usage.csi_node), 1), row, sign)
         index = MultiMap.add if sign > 0 else MultiMap.remove

@@ -60,6 +60,7 @@ def _contents(
         ("requested", cluster.requested),
         ("scored requests", cluster.scored_requests),
         ("attached", cluster.attachments.counts),
+        ("shared volumes", cluster.attachments.shared),
         ("attach limits", cluster.attachments.limits),
         ("CSI traits", cluster.attachments.traits),
     ):
@@ -76,9 +77,13 @@ def _contents(
 def _storage(
     cluster: Cluster, requests: Mapping[str, Iterable[tuple[Request, ...]]]
 ) -> dict[str, object]:
-    attachments, supply = cluster.attachments, cluster.supply
+    attachments, supply, slot_of = cluster.attachments, cluster.supply, cluster.pod_table.slot_of
     return {
         "volumes in use": attachments.users.as_dict(),
+        "volumes freed": {
+            driver: {uid: attachments.freed_by(driver)[slot] for uid, slot in slot_of.items()}
+            for driver in attachments.counts.resources()
+        },
         "attach sources": {kind.name: each.as_dict() for kind, each in attachments.readers.items()},
         "attachments": {n: set(cluster.catalog.attachments_of(n)) for n in cluster.nodes.row_of},
         "claimed volumes": supply.claimed.as_dict(),

@@ -60,7 +60,7 @@ class Cluster:
         self.groups = GroupCounts(self.pod_table, self.catalog.namespace_labels, self.meter)
         self.carried = CarriedTerms()
         self.priorities: Tallies[int] = Tallies()
-        self.attachments = Attachments(self.nodes, self.catalog, self.pods_on)
+        self.attachments = Attachments(self.nodes, self.catalog, self.pod_table, self.pods_on)
         self.supply = StorageSupply(self.nodes, self.catalog)
         self.promises = self.supply.promises
         self.followers: dict[type, Follower] = {}

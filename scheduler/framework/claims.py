@@ -30,6 +30,6 @@ def not_found(use: ClaimUse) -> str:
 
 def ownership_fault(pod: Pod, use: ClaimUse, claim: Claim) -> str:
     """Empty unless the claim of an ephemeral volume belongs to something else."""
-    if not use.ephemeral or claim.controller_uid == pod.uid:
+    if claim.serves(use, pod.uid):
         return ""
     return f"PVC {use.key} was not created for pod {pod.full_name} (pod is not owner)"

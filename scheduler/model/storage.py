@@ -21,6 +21,7 @@ from scheduler.model.migration import (
     translate_affinity,
     translate_disk,
 )
+from scheduler.model.mounts import ClaimUse
 from scheduler.model.node_rules import NODE_NAME, ZONE, NodeSelector, read_required
 from scheduler.model.quantity import parse_milli
 from scheduler.model.selectors import EVERYTHING, Labels, Requirement, Selector
@@ -81,6 +82,10 @@ class Claim(Struct, frozen=True, gc=False):
     @property
     def flavour(self) -> tuple[str, str]:
         return self.request.modes.flavour
+
+    def serves(self, use: ClaimUse, pod_uid: str) -> bool:
+        """An ephemeral volume takes only a claim that was made for its pod."""
+        return not use.ephemeral or self.controller_uid == pod_uid
 
 
 class Reach(Struct, frozen=True, weakref=True):

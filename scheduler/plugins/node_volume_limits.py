@@ -1,17 +1,20 @@
 """NodeVolumeLimits: a node can attach only so many volumes of each CSI driver."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from scheduler.cluster.attachments import Need
+from scheduler.cluster.attachments import Need, Usage
+from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, not_found, ownership_fault
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Fault, Incurable, Plugin, Rejections, node_filter
 from scheduler.model import kinds
-from scheduler.model.migration import Attachable, InTreeDisk
+from scheduler.model.migration import InTreeDisk
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.pod import Pod
 
@@ -75,53 +78,59 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
         volume: _counting([need for need in needs if need.volume == volume], nodes)
         for volume in {need.volume for need in needs}
     }
-    new = np.zeros(size)
+    new, in_use = np.zeros(size), np.zeros(size, bool)
     for volume, mask in counting.items():
-        new += mask
         rows = [cluster.nodes.row_of[name] for name in attachments.users[volume]]
+        new += mask
         new[rows] -= mask[rows]
+        in_use[rows] = True
     new = nodes.pick(new)
     limit = nodes.pick(attachments.limits.vector(driver, size)) - 1
     attached = nodes.pick(attachments.counts.vector(driver, size))
     if nodes.what_ifs:
-        attached, new = _recounted(driver, counting, nodes, limit, attached.copy(), new)
+        # Where pods share volumes, a what-if is no simple sum. Those nodes are counted again.
+        arriving = _mounts_arriving(nodes)
+        sharing = nodes.pick(in_use | (attachments.shared.vector(driver, size) > 0)) | (
+            arriving > 0
+        )
+        tight = (limit >= 0) & (attached + arriving + len(counting) > limit)
+        attached = attached + nodes.change((NAME, driver), partial(_freed_by, driver, cluster))
+        for position, usage in _recounted(nodes, sharing & tight):
+            row = cluster.nodes.row_of[usage.csi_node.key]
+            attached[position] = usage.counts.get(driver, 0)
+            new[position] = sum(mask[row] and v not in usage.in_use for v, mask in counting.items())
     over: Mask = (limit >= 0) & (new > 0) & (attached + new > limit)
     return over
 
 
-def _recounted(
-    driver: str,
-    counting: dict[Attachable, Mask],
-    nodes: Nodes,
-    limit: Numbers,
-    attached: Numbers,
-    new: Numbers,
-) -> tuple[Numbers, Numbers]:
-    """Pods share volumes, so a what-if is no simple sum. Nodes near their limit are recounted."""
-    cluster = nodes.cluster
-    most = attached + len(counting)
+def _freed_by(driver: str, cluster: Cluster, pods: PodTable) -> Numbers:
+    running = pods is cluster.pod_table
+    return cluster.attachments.freed_by(driver) if running else np.zeros(len(pods.records))
+
+
+def _mounts_arriving(nodes: Nodes) -> Numbers:
+    """Those of the nominated pods."""
+    mounts = np.zeros(len(nodes))
     for what_if in nodes.what_ifs:
-        for i in (what_if.signs > 0).nonzero()[0].tolist():
-            most[what_if.positions[i]] += len(what_if.pods[i].mounts)
-    for position, changes in _changed_pods(nodes, (limit >= 0) & (most > limit)).items():
-        name = nodes.name_at(position)
-        pods = [each for each in cluster.pods_on(name) if each.uid not in changes]
-        usage = cluster.attachments.usage(name, pods + [each for each in changes.values() if each])
-        row = cluster.nodes.row_of[name]
-        attached[position] = usage.counts.get(driver, 0)
-        new[position] = sum(mask[row] and v not in usage.in_use for v, mask in counting.items())
-    return attached, new
+        if what_if.table is not nodes.cluster.pod_table:
+            np.add.at(mounts, what_if.positions, [len(pod.mounts) for pod in what_if.pods])
+    return mounts
 
 
-def _changed_pods(nodes: Nodes, among: Mask) -> dict[int, dict[str, Pod | None]]:
-    """By position and UID, the pods with volumes that are added, or None for those removed."""
+def _recounted(nodes: Nodes, among: Mask) -> Iterator[tuple[int, Usage]]:
+    """By position, the usage of those of these nodes that the what-ifs change."""
+    if not among.any():
+        return
     changed: dict[int, dict[str, Pod | None]] = {}
-    for what_if in nodes.what_ifs:
-        for i in (among[what_if.positions] & (what_if.signs != 0)).nonzero()[0].tolist():
-            if (pod := what_if.pods[i]).mounts:
-                here = changed.setdefault(what_if.positions.item(i), {})
-                here[pod.uid] = pod if what_if.signs[i] > 0 else None
-    return changed
+    for what_if in (each.among(among) for each in nodes.what_ifs):
+        positions = among.nonzero()[0][what_if.positions].tolist()
+        for pod, position, sign in zip(what_if.pods, positions, what_if.signs.tolist()):
+            if sign and pod.mounts:
+                changed.setdefault(position, {})[pod.uid] = pod if sign > 0 else None
+    for position, changes in changed.items():
+        name = nodes.name_at(position)
+        pods = {pod.uid: pod for pod in nodes.cluster.pods_on(name)} | changes
+        yield position, nodes.cluster.attachments.usage(name, filter(None, pods.values()))
 
 
 PLUGIN = Plugin(NAME, (full_nodes,), other_points=("preFilter",))
