@@ -1,7 +1,5 @@
 """The queue, reservations and wake-ups."""
 
-import sys
-
 import pytest
 
 from scheduler.engine.conflicts import find_conflicts
@@ -23,6 +21,7 @@ from tests.support.objects import (
     term,
     waiting_class,
 )
+from tests.support.work import lines_run
 
 WEB = {"app": "web"}
 
@@ -251,7 +250,7 @@ def test_a_decision_runs_the_same_python_whatever_the_clusters_size():
         "topologySpreadConstraints": spread,
     }
 
-    def lines_run(size):
+    def work(size):
         driver = Driver(
             *(node(f"n{i}", {ZONE: "abc"[i % 3]}) for i in range(size)),
             *(pod(f"p{i}", WEB, nodeName=f"n{i}", **rules) for i in range(size // 2)),
@@ -261,20 +260,10 @@ def test_a_decision_runs_the_same_python_whatever_the_clusters_size():
             driver.engine.config.profiles["tessera"],
         )
         driver.engine.decide(profile, subject)
-        lines = []
+        assert driver.engine.decide(profile, subject).node
+        return lines_run(lambda: driver.engine.decide(profile, subject))
 
-        def trace(frame, event, _):
-            lines.append("/scheduler/" in frame.f_code.co_filename)
-            return trace
-
-        sys.settrace(trace)
-        try:
-            assert driver.engine.decide(profile, subject).node
-        finally:
-            sys.settrace(None)
-        return sum(lines)
-
-    assert lines_run(30) == lines_run(600) > 100
+    assert work(30) == work(600) > 100
 
 
 def test_pods_woken_during_their_backoff_go_by_priority():

@@ -1,7 +1,6 @@
 """The indexes over storage: they stay right, and their cost does not grow with the cluster."""
 
 import json
-import sys
 import tracemalloc
 from uuid import uuid4
 
@@ -11,7 +10,7 @@ import pytest
 from scheduler.cluster import storage_table
 from scheduler.cluster.check import check
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.victims import without_lower_priorities
+from scheduler.framework.victims import WithoutLowerPriorities
 from scheduler.framework.volume_matching import match_volumes
 from scheduler.model import kinds
 from scheduler.model.release import Release
@@ -22,6 +21,7 @@ from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import DRIVER, Storage
 from tests.support.objects import claim, local_volume, mounting, node, pod, waiting_class
 from tests.support.storage import attachment, bound, capacity, csi_driver, csi_node, volume
+from tests.support.work import lines_run
 
 
 def naive_choices(claims, cluster, host):
@@ -178,21 +178,6 @@ class AttachLimits(Workload):
         self.driver.put(attachment(f"data-{turn}", self.place(f"p{turn}", f"data-{turn}").node))
 
 
-def lines_run(action):
-    lines = []
-
-    def trace(frame, event, _):
-        lines.append("/scheduler/" in frame.f_code.co_filename)
-        return trace
-
-    sys.settrace(trace)
-    try:
-        action()
-    finally:
-        sys.settrace(None)
-    return sum(lines)
-
-
 @pytest.mark.parametrize(
     "workload",
     [
@@ -238,7 +223,7 @@ def test_the_attach_limit_without_some_pods_is_the_same_as_once_they_are_gone(se
 
     def rejected(asker):
         nodes = Nodes(cluster, record_of(asker)[1])
-        nodes = nodes.narrowed(None, (without_lower_priorities(nodes),))
+        nodes = nodes.narrowed(None, (WithoutLowerPriorities(nodes),))
         return [(reason, mask.tolist()) for reason, mask in full_nodes(nodes.pod, nodes)]
 
     imagined = list(map(rejected, askers))

@@ -13,6 +13,10 @@ def decision(run: Run) -> float | None:
     return run.decision.mean if run.decision else None
 
 
+def failed_decision(run: Run) -> float | None:
+    return run.failed_decision.mean if run.failed_decision else None
+
+
 def throughput(run: Run) -> float | None:
     return run.pods_per_second
 

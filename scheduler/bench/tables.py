@@ -5,7 +5,7 @@ from functools import partial
 
 from scheduler.bench.plan import Case, Mode
 from scheduler.bench.results import TESSERA, Results, Run
-from scheduler.bench.summary import Measure, Summary, decision, throughput
+from scheduler.bench.summary import Measure, Summary, decision, failed_decision, throughput
 from scheduler.report.page import Table
 
 _Columns = Mapping[str, tuple[Measure, float]]
@@ -60,7 +60,7 @@ def tables(results: Results) -> list[Table]:
             where(lambda run: run.failed_decision),
             {
                 "ATTEMPTS": (lambda run: run.failed_attempts, 1),
-                "MEAN": (lambda run: run.failed_decision and run.failed_decision.mean, _MILLI),
+                "MEAN": (failed_decision, _MILLI),
                 **_quantiles("failed_decision"),
             },
         ),

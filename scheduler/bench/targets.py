@@ -6,7 +6,7 @@ from msgspec import structs
 
 from scheduler.bench.plan import PRESETS, Case, Plan
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA, Run, Target
-from scheduler.bench.summary import Measure, Summary, decision, throughput
+from scheduler.bench.summary import Measure, Summary, decision, failed_decision, throughput
 
 _THROUGHPUT = {"required": 10, "preferred": 10, "plain": 2}
 _DECISION = {"required": 1 / 50, "preferred": 1 / 50, "plain": 1 / 10, "unique": 1 / 5}
@@ -15,7 +15,7 @@ _GROWTH = 15
 _BUDGETS: tuple[tuple[str, Measure, float, dict[str, float]], ...] = (
     (
         "an attempt that finds no node, ms",
-        lambda run: run.failed_decision and run.failed_decision.mean,
+        failed_decision,
         1e-3,
         {"hopeless": 5, "preemption": 50, "protected": 50},
     ),

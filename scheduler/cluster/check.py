@@ -53,6 +53,11 @@ def _contents(
         "groups": {group: cluster.groups.tally(group).as_dict() for group in groups},
         "pod table": _listed(cluster.pod_table),
         "nominees": _listed(cluster.nominees),
+        "requests below each priority": {
+            (priority, resource): cluster.requested_below(priority + 1, resource).tolist()
+            for priority in {pod.priority for pod in cluster.pods.values()}
+            for resource in cluster.requested.resources()
+        },
         "budgets": _budgets_by_pod(cluster),
     }
     for name, columns in (
@@ -68,7 +73,6 @@ def _contents(
     for name, tallies in (
         ("images", nodes.images),
         ("carried terms", cluster.carried.tallies),
-        ("priorities", cluster.priorities),
     ):
         contents[name] = {key: tally.as_dict() for key, tally in tallies.items()}
     return contents
@@ -113,7 +117,10 @@ def _listed(table: PodTable) -> object:
             table.rows[slot],
             table.priorities[slot],
             np.nan_to_num(table.start_times[slot], nan=-1),
-            {resource: table.requests(resource)[slot] for resource in ("cpu", *pod.requests)},
+            {
+                resource: table.requests(resource, np.array([slot]))[0]
+                for resource in ("cpu", *pod.requests)
+            },
         )
         for slot, pod in enumerate(table.records)
         if pod

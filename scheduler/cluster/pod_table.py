@@ -109,14 +109,12 @@ class PodTable:
     def pods(self, slots: Rows) -> list[Pod]:
         return [pod for slot in slots.tolist() if (pod := self.records[slot])]
 
-    def requests(self, resource: str) -> Numbers:
-        """By slot. Each pod requests one of `pods`."""
-        if resource == "pods":
-            return np.ones(len(self.records))
-        if resource not in self._requests:
-            return np.zeros(len(self.records))
+    def requests(self, resource: str, slots: Rows) -> Numbers:
+        """Each pod requests one of `pods`."""
+        if resource == "pods" or resource not in self._requests:
+            return np.full(len(slots), float(resource == "pods"))
         self._requests[resource] = with_room(self._requests[resource], len(self.records))
-        return self._requests[resource]
+        return self._requests[resource][slots]
 
     def below(self, priority: int) -> Mask:
         return (self.priorities < priority) & self._in_use
@@ -124,10 +122,15 @@ class PodTable:
     def at_least(self, priority: int) -> Mask:
         return (self.priorities >= priority) & self._in_use
 
-    def mask(self, slots: Rows) -> Mask:
-        listed = np.zeros(len(self.records), bool)
+    def mask(self, slots: list[int]) -> Mask:
+        listed = np.zeros(len(self.rows), bool)
         listed[slots] = True
         return listed
+
+    def repeated(self, times: Numbers) -> Rows:
+        """Each pod's slot, as many times as a column says."""
+        slots = self._in_use.nonzero()[0]
+        return np.repeat(slots, times[slots].astype(np.intp))
 
     def rows_holding(self, key: Hashable) -> Rows:
         """The node of each pod that holds something, such as a host port or a claim."""

@@ -17,9 +17,9 @@ from scheduler.cluster.group_counts import GroupCounts
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.priority_levels import PriorityLevels
 from scheduler.cluster.storage_supply import StorageSupply
-from scheduler.cluster.tally import Tallies
-from scheduler.cluster.vectors import Mask
+from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.node import Node
@@ -59,7 +59,7 @@ class Cluster:
         self.scored_requests = ResourceColumns()
         self.groups = GroupCounts(self.pod_table, self.catalog.namespace_labels, self.meter)
         self.carried = CarriedTerms()
-        self.priorities: Tallies[int] = Tallies()
+        self._levels = PriorityLevels()
         self.attachments = Attachments(self.nodes, self.catalog, self.pod_table, self.pods_on)
         self.supply = StorageSupply(self.nodes, self.catalog)
         self.promises = self.supply.promises
@@ -96,11 +96,10 @@ class Cluster:
         return self._nominees_by_node.get(node_name, {}).values()
 
     def hosting_pods_below(self, priority: int) -> Mask:
-        hosting = np.zeros(len(self.nodes), bool)
-        for other, tally in self.priorities.items():
-            if other < priority:
-                hosting[tally.rows] = True
-        return hosting
+        return self.requested_below(priority, "pods") > 0
+
+    def requested_below(self, priority: int, resource: str) -> Numbers:
+        return self._levels.requested_below(priority, resource, len(self.nodes))
 
     def put_node(self, node: Node) -> None:
         row = self.nodes.row_of.get(node.name)
@@ -197,7 +196,7 @@ class Cluster:
         self.requested.add(ONE_POD, row, sign)
         self.requested.add(spec.requests.effective, row, sign)
         self.scored_requests.add(spec.requests.scored_resident, row, sign)
-        self.priorities.add(spec.priority, row, sign)
+        self._levels.add(pod, row, sign)
         self.groups.add(pod, row, sign)
         for term in spec.affinity.terms:
             self.carried.add(term, row, sign)

@@ -9,7 +9,7 @@ from operator import or_
 import numpy as np
 from msgspec import structs
 
-from scheduler.cluster.columns import Categories, ResourceColumns
+from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
@@ -32,7 +32,7 @@ _COLUMNS = np.dtype(
         ("watching", np.intp),
         ("other", np.intp),
         ("may_evict", np.bool_),
-        ("judged_at", np.intp),
+        ("judged_at", np.intp),  # when nodes were ruled out, or 0
         # The first pod's turn in the queue.
         ("ready_at", np.float64),
         ("arrival", np.intp),
@@ -73,8 +73,8 @@ class Waiting:
         self._pods = PodTable(cluster.catalog.namespace_labels)
         self._columns = np.zeros(0, _COLUMNS)
         self._needs = ResourceColumns()
-        self._ruled_out: Categories[bytes] = Categories()
-        """One bit for each node that stays rejected whichever pods come and go."""
+        self._ruled_out = np.zeros((0, 0), np.uint8)
+        """By slot, one bit for each node that stays rejected whichever pods come and go."""
         self._watchers: SelectorIndex[tuple[Replicas, PodGroup]] = SelectorIndex()
         self._clock = count(1)
         self._node_changed_at: dict[str, int] = {}
@@ -105,7 +105,6 @@ class Waiting:
             stand_in = structs.replace(entry.pod, uid=f"<{next(self._clock)}>", nominated_node="")
             slot, may_evict = self._pods.add(stand_in, 0), decision.remedy.nominated_node == ""
             self._columns = with_room(self._columns, slot + 1)
-            self._ruled_out.pad(max(slot + 1, len(self._ruled_out.codes)))
             replicas = self._by_key[key] = self._by_slot[slot] = Replicas(
                 key, stand_in, slot, decision.profile, rejected_by, nominated, may_evict
             )
@@ -123,7 +122,6 @@ class Waiting:
             self._set_turn(replicas)
             return replicas
         self._set_listeners(replicas, frozenset())
-        self._ruled_out.replace(replicas.slot, None)
         self._pods.remove(replicas.stand_in)
         del self._by_key[replicas.key], self._by_slot[replicas.slot]
         if not self.by_uid:
@@ -140,10 +138,9 @@ class Waiting:
                 for each in verdict.rejections()
                 if each.step.builtin and not each.step.hook.retry_on & POD_CHANGES
             ]
-            masks = [each.nodes for each in lasting]
-            bits = np.packbits(reduce(or_, masks), bitorder="little").tobytes() if masks else None
-            self._ruled_out.replace(replicas.slot, bits)
-            self._columns["judged_at"][replicas.slot] = next(self._clock)
+            self._columns["judged_at"][replicas.slot] = 0
+            if lasting:
+                self._rule_out(replicas.slot, reduce(or_, (each.nodes for each in lasting)))
             listeners |= {each.step for each in lasting}
         # What a filter watches can depend on Services, so it is read again with each verdict.
         if listeners != replicas.listeners or replicas.watched or verdict is not None:
@@ -184,6 +181,7 @@ class Waiting:
             return slots[:0]
         slots = slots[~self._is_ruled_out(node_name, row, slots)]
         size, nominees = len(cluster.nodes), cluster.nominees_on(node_name)
+        lowest = min((pod.spec.priority for pod in cluster.pods_on(node_name)), default=np.inf)
         for resource in self._needs.resources():
             if not len(slots):
                 break
@@ -195,7 +193,7 @@ class Waiting:
             if nominees:
                 free -= _requested_by(nominees, resource, np.inf)
                 free = free + _requested_by(nominees, resource, priorities)
-            if min(cluster.priorities, default=np.inf) < priorities.max():
+            if lowest < priorities.max():
                 lower = _requested_by(cluster.pods_on(node_name), resource, priorities)
                 free = free + lower * self._columns["may_evict"][slots]
             needs = self._needs.vector(resource, self.size)[slots]
@@ -211,17 +209,21 @@ class Waiting:
         replicas = self._by_slot[slots.item(self._columns["arrival"][slots].argmin())]
         return replicas.first.turn(now, replicas.postponed_until), replicas
 
+    def _rule_out(self, slot: int, nodes: Mask) -> None:
+        bits = np.packbits(nodes, bitorder="little")
+        missing = self.size - self._ruled_out.shape[0], len(bits) - self._ruled_out.shape[1]
+        if max(missing) > 0:
+            self._ruled_out = np.pad(self._ruled_out, [(0, max(each, 0)) for each in missing])
+        self._ruled_out[slot] = 0
+        self._ruled_out[slot, : len(bits)] = bits
+        self._columns["judged_at"][slot] = next(self._clock)
+
     def _is_ruled_out(self, node_name: str, row: int, slots: Rows) -> Mask:
-        codes, masks = self._ruled_out.codes[slots], self._ruled_out.values
-        byte, bit = divmod(row, 8)
-        by_code = np.zeros(len(masks), bool)
-        found = np.bincount(codes).nonzero()[0]
-        by_code[found] = [
-            (bits := masks[code]) is not None and byte < len(bits) and bits[byte] >> bit & 1
-            for code in found.tolist()
-        ]
         changed_at = self._node_changed_at.get(node_name, self._rows_moved_at)
-        ruled_out: Mask = by_code[codes] & (self._columns["judged_at"][slots] > changed_at)
+        ruled_out: Mask = self._columns["judged_at"][slots] > changed_at
+        if np.count_nonzero(ruled_out):
+            byte, bit = divmod(row, 8)
+            ruled_out[ruled_out] = self._ruled_out[slots[ruled_out], byte] >> bit & 1
         return ruled_out
 
     def _set_turn(self, replicas: Replicas) -> None:

@@ -23,7 +23,7 @@ from scheduler.framework.filtering import filter_nodes, run_filters
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hook, PodFaultError
 from scheduler.framework.verdict import Verdict
-from scheduler.framework.victims import without_lower_priorities
+from scheduler.framework.victims import WithoutLowerPriorities
 
 # Past these, it is cheaper to ask about every node than to follow each change.
 _MAX_POD_CHANGES = 256
@@ -144,7 +144,8 @@ class Wakeups:
         for change, batch in batches.items():
             self._suspect(change, batch)
         self._reviewed = self._pod_changes
-        return list(self._nominees.items())
+        nominees, self._nominees = self._nominees, {}
+        return [each for each in nominees.items() if not self._waits_on(each[0])]
 
     def ask_next(self, now: float, ahead_of: Turn | None) -> Woken | None:
         """Asks about the first suspect. None if there is none whose turn comes before this one."""
@@ -169,6 +170,26 @@ class Wakeups:
             self._waiting.postpone(replicas, end_of_backoff(now, replicas.first.backoff))
         change = next(iter(heard)) if heard else next(iter(opened.values())).change
         return [(entry, _EVENT_NAMES[change]) for entry in entries]
+
+    def _waits_on(self, nominee: Entry) -> bool:
+        """Whether it needs the room of a victim that has yet to end, and so will be woken again."""
+        cluster = self._cluster
+        pod, (_, replicas) = (
+            cluster.with_nomination(nominee.pod),
+            self._waiting.by_uid[nominee.pod.uid],
+        )
+        row = cluster.nodes.row_of.get(pod.nominated_node)
+        if row is None or not any(
+            p.uid in nominee.victims for p in cluster.pods_on(pod.nominated_node)
+        ):
+            return False
+        nodes = Nodes(cluster, pod, np.array([row]))
+        try:
+            verdict = run_filters(replicas.profile.builtin_filters, nodes, [])
+        except PodFaultError:  # the attempt will report it
+            return False
+        self._waiting.listen(replicas, verdict.steps(), None)
+        return bool(verdict.curable()[0])
 
     def _suspect(self, change: Change, batch: _Batch) -> None:
         waiting = self._waiting
@@ -281,17 +302,17 @@ class Wakeups:
         hosting = nodes.pick(self._cluster.hosting_pods_below(nodes.pod.priority))
         if not np.count_nonzero(hosting & verdict.curable()):
             return None
-        builtin = [step for step in replicas.profile.filters if step.builtin]
-        view = nodes.narrowed(nodes.rows, (without_lower_priorities(nodes),))
-        return run_filters(builtin, view, [])
+        view = nodes.narrowed(nodes.rows, (WithoutLowerPriorities(nodes),))
+        return run_filters(replicas.profile.builtin_filters, view, [])
 
     def _fitting_their_own_node(self, replicas: Replicas) -> list[Entry]:
         """To the stand-in, each nominee's room is taken. To that nominee it is not."""
         row_of = self._cluster.nodes.row_of
         rows = {e: row_of.get(self._cluster.nominated_node(e.pod)) for e in replicas.entries}
-        builtin = [step for step in replicas.profile.filters if step.builtin]
         nodes = Nodes(self._cluster, replicas.stand_in)
-        passed = run_filters(builtin, nodes, [], with_nominees=False).passed
+        passed = run_filters(
+            replicas.profile.builtin_filters, nodes, [], with_nominees=False
+        ).passed
         if fitting := [entry for entry, row in rows.items() if row is not None and passed[row]]:
             self._clear(replicas)
         return fitting

@@ -76,7 +76,7 @@ class Verbs:
             for uid in dict.fromkeys(request.victims[name].uids)
             if (victim := self._cluster.pods.get(uid)) and victim.node_name == name
         ]
-        nodes = nodes.narrowed(None, (nodes.what_if(table, np.array(leaving, np.intp), -1),))
+        nodes = nodes.narrowed(None, (nodes.what_if(table, table.mask(leaving), -1),))
         passed = (self._verdict(nodes) if rows else Verdict(0)).passed
         kept = {
             name: {

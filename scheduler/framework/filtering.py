@@ -109,7 +109,7 @@ def _with_nominated_pods(nodes: Nodes) -> tuple[Nodes, ...]:
     ahead = nominees.at_least(pod.priority)
     if pod.uid in nominees.slot_of:
         ahead[nominees.slot_of[pod.uid]] = False
-    arriving = nodes.what_if(nominees, ahead.nonzero()[0], 1)
+    arriving = nodes.what_if(nominees, ahead, 1)
     if not len(arriving.slots):
         return ()
     return (nodes.narrowed(nodes.rows, (*nodes.what_ifs, arriving)),)

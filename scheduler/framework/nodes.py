@@ -11,7 +11,7 @@ from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
-from scheduler.framework.what_if import Amounts, WhatIf
+from scheduler.framework.what_if import Counted, ListedPods, WhatIf
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
@@ -31,7 +31,9 @@ class Resources:
         nodes = self._nodes
         vector = nodes.pick(self._columns.vector(resource, len(nodes.cluster.nodes.records)))
         if self._of_pods and nodes.what_ifs:
-            vector = vector + nodes.change(resource, lambda pods: pods.requests(resource))
+            vector = vector + sum(
+                each.change_in_requests(resource, len(vector)) for each in nodes.what_ifs
+            )
         return vector if nodes.rows is None and not nodes.what_ifs else frozen(vector)
 
     def __contains__(self, resource: str) -> bool:
@@ -71,7 +73,7 @@ class Nodes:
         """The candidates where a mask is true."""
         if getattr(chosen, "dtype", None) != np.bool_ or chosen.shape != (len(self),):
             raise TypeError("nodes takes a mask; to go node by node, declare per_node=True")
-        what_ifs = tuple(each.among(chosen) for each in self.what_ifs)
+        what_ifs = tuple(each.listed.among(chosen) for each in self.what_ifs)
         return self.narrowed(
             chosen.nonzero()[0] if self.rows is None else self.rows[chosen], what_ifs
         )
@@ -205,26 +207,25 @@ class Nodes:
             self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
         return self._terms_acting
 
-    def change(self, key: Hashable, amounts: Amounts) -> Numbers | float:
-        """How the what-ifs change a sum over each candidate's pods. `key` names the amount."""
-        return sum((each.change(key, amounts, len(self)) for each in self.what_ifs), 0.0)
+    def change(self, key: Hashable, counted: Counted) -> Numbers | float:
+        """How the what-ifs change the number of certain pods on each candidate."""
+        return sum((each.change_in_count(key, counted, len(self)) for each in self.what_ifs), 0.0)
 
     def change_in(self, group: PodGroup) -> Numbers | float:
-        return self.change(group, lambda pods: pods.mask(pods.members(group)))
+        return self.change(group, lambda pods: pods.members(group))
 
     def change_in_held(self, key: Hashable) -> Numbers | float:
-        return self.change(key, lambda pods: pods.mask(pods.holders.slots(key)))
+        return self.change(key, lambda pods: pods.holders.slots(key))
 
-    def what_if(self, table: PodTable, slots: Rows, sign: int) -> WhatIf:
+    def what_if(self, table: PodTable, chosen: Mask, sign: int) -> ListedPods:
         """Puts those of these pods whose node is a candidate onto it, or takes them off."""
-        positions = table.rows[slots]
-        if self.rows is not None:
-            position_of = np.full(len(self.cluster.nodes), -1)
-            position_of[self.rows] = np.arange(len(self.rows))
-            positions = position_of[positions]
-            kept = (positions >= 0).nonzero()[0]
-            slots, positions = slots[kept], positions[kept]
-        return WhatIf(table, slots, positions, sign)
+        if self.rows is None:
+            slots = chosen.nonzero()[0]
+            return ListedPods(table, slots, table.rows[slots], sign)
+        position_of = np.full(len(self.cluster.nodes), -1)
+        position_of[self.rows] = np.arange(len(self.rows))
+        slots = (chosen & (position_of >= 0).take(table.rows, mode="clip")).nonzero()[0]
+        return ListedPods(table, slots, position_of[table.rows[slots]], sign)
 
     def narrowed(self, rows: Rows | None, what_ifs: tuple[WhatIf, ...] = ()) -> "Nodes":
         """A view of other rows for the same pod."""

@@ -37,6 +37,10 @@ class Profile:
     arguments: Mapping[str, Mapping[str, Any]]
     """By plugin."""
 
+    @property
+    def builtin_filters(self) -> list[Step]:
+        return [step for step in self.filters if step.builtin]
+
 
 def build_profile(
     name: str, section: ProfileSection, registry: Mapping[str, Plugin], path: str

@@ -131,7 +131,7 @@ class _Keeper:
         wanted = {
             pod.uid: (pod, sign)
             for each in what_ifs
-            for pod, sign in zip(each.pods, each.signs.tolist())
+            for pod, sign in zip(each.listed.pods, each.listed.signs.tolist())
             if sign
         }
         for uid, (pod, sign) in reversed(self._imagined.items()):

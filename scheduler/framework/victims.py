@@ -1,5 +1,7 @@
 """The pods that preemption may evict from some nodes, and the order in which they are spared."""
 
+from collections.abc import Hashable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,26 +9,40 @@ import numpy as np
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers, Rows, ranks_within, stable_order
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.what_if import WhatIf
+from scheduler.framework.what_if import Counted, ListedPods
 
-# Up to here, walking the nodes' pods is quicker than a pass over the whole pod table.
-_FEW_NODES = 16
 _LAST_SECOND = 2.0**38  # after the year 9999
 
 
-def without_lower_priorities(nodes: Nodes) -> WhatIf:
-    """Takes every pod of lower priority than the incoming one off the candidates."""
-    cluster, priority = nodes.cluster, nodes.pod.priority
-    table = cluster.pod_table
-    if len(nodes) > _FEW_NODES:
-        return nodes.what_if(table, table.below(priority).nonzero()[0], -1)
-    lower = (
-        table.slot_of[pod.uid]
-        for position in range(len(nodes))
-        for pod in cluster.pods_on(nodes.name_at(position))
-        if pod.priority < priority
-    )
-    return nodes.what_if(table, np.fromiter(lower, np.intp), -1)
+class WithoutLowerPriorities:
+    """Takes every pod of lower priority than the incoming one off the candidates.
+
+    It can be asked about a whole cluster, because it lists those pods only if a filter wants them.
+    """
+
+    adds_pods = False
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes, self.table = nodes, nodes.cluster.pod_table
+
+    @cached_property
+    def listed(self) -> ListedPods:
+        return _lower_priorities(self._nodes)
+
+    def change_in_requests(self, resource: str, size: int) -> Numbers:
+        nodes = self._nodes
+        return -nodes.pick(nodes.cluster.requested_below(nodes.pod.priority, resource))
+
+    def change_in_count(self, key: Hashable, counted: Counted, size: int) -> Numbers:
+        nodes, slots = self._nodes, counted(self.table)
+        lower = self.table.priorities[slots] < nodes.pod.priority
+        by_row = np.bincount(self.table.rows[slots], lower, len(nodes.cluster.nodes))
+        return -nodes.pick(by_row.astype(np.float64, copy=False))
+
+
+def _lower_priorities(nodes: Nodes) -> ListedPods:
+    table = nodes.cluster.pod_table
+    return nodes.what_if(table, table.below(nodes.pod.priority), -1)
 
 
 class PotentialVictims(NamedTuple):
@@ -41,7 +57,7 @@ class PotentialVictims(NamedTuple):
 
     @classmethod
     def on(cls, nodes: Nodes) -> "PotentialVictims":
-        cluster, lower = nodes.cluster, without_lower_priorities(nodes)
+        cluster, lower = nodes.cluster, _lower_priorities(nodes)
         table, slots = cluster.pod_table, lower.slots
         priorities, started = table.priorities[slots], table.start_times[slots]
         # Half a second on, a pod that has not started is younger than all that have.

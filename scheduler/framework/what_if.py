@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -9,56 +10,74 @@ from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.model.pod import Pod
 
-Amounts = Callable[[PodTable], Numbers | Mask]
-"""How much of something each slot's pod has."""
+Counted = Callable[[PodTable], Rows]
+"""The slots of the pods that count, each as often as it does."""
 
 
-class WhatIf:
+class WhatIf(Protocol):
     """Each candidate node is judged as if only its own pods had changed.
 
     That makes the nodes independent, so one pass of the filters answers for all of them.
     """
 
-    def __init__(
-        self, table: PodTable, slots: Rows, positions: Rows, signs: Numbers | float
-    ) -> None:
+    table: PodTable
+    adds_pods: bool
+
+    @property
+    def listed(self) -> "ListedPods":
+        """The same changes, pod by pod."""
+
+    def change_in_requests(self, resource: str, size: int) -> Numbers:
+        """By candidate, of which there are `size`."""
+
+    def change_in_count(self, key: Hashable, counted: Counted, size: int) -> Numbers:
+        """By candidate, how the number of certain pods changes. `key` says which."""
+
+
+class ListedPods:
+    """A what-if that names each pod."""
+
+    def __init__(self, table: PodTable, slots: Rows, positions: Rows, signs: Numbers | int) -> None:
         self.table, self.slots = table, slots
         self.positions = positions
         """Each pod's node, as an index into the candidates."""
-        self._common_sign = None if isinstance(signs, np.ndarray) else float(signs)
-        if isinstance(signs, np.ndarray):
-            self.signs = signs
-        self._sums: dict[Hashable, tuple[Numbers | Mask, Numbers]] = {}
+        self.signs: Numbers = np.full(len(slots), signs, np.float64)
+        """1 if the pod is added, -1 if removed, 0 if neither."""
+        self.adds_pods = bool(np.any(signs > 0))
+        self._sums: dict[Hashable, tuple[Numbers, Numbers]] = {}
+
+    @property
+    def listed(self) -> Self:
+        return self
 
     @cached_property
     def pods(self) -> list[Pod]:
         return self.table.pods(self.slots)
 
-    @cached_property
-    def signs(self) -> Numbers:
-        """1 if the pod is added, -1 if removed, 0 if neither."""
-        return np.full(len(self.slots), self._common_sign)
-
-    def set_signs(self, which: Rows, sign: float) -> None:
+    def set_signs(self, which: Rows, sign: int) -> None:
         """For at most one pod on each node. It costs only as much as there are such pods."""
         steps, positions = sign - self.signs[which], self.positions[which]
-        self.signs[which], self._common_sign = sign, None
+        self.signs[which] = sign
         for amounts, sums in self._sums.values():
             sums[positions] += steps * amounts[which]
 
-    def among(self, chosen: Mask) -> "WhatIf":
+    def among(self, chosen: Mask) -> "ListedPods":
         """The same changes, for some of the candidates."""
         kept = chosen[self.positions].nonzero()[0]
         positions = (np.cumsum(chosen) - 1)[self.positions[kept]]
-        return WhatIf(self.table, self.slots[kept], positions, self.signs[kept])
+        return ListedPods(self.table, self.slots[kept], positions, self.signs[kept])
 
-    def change(self, key: Hashable, amounts_in: Amounts, size: int) -> Numbers:
-        """By candidate, how the sum of an amount over its pods changes. `key` names the amount."""
+    def change_in_requests(self, resource: str, size: int) -> Numbers:
+        if resource not in self._sums:
+            self._start_sum(resource, self.table.requests(resource, self.slots), size)
+        return self._sums[resource][1]
+
+    def change_in_count(self, key: Hashable, counted: Counted, size: int) -> Numbers:
         if key not in self._sums:
-            amounts = amounts_in(self.table)[self.slots]
-            if self._common_sign is None:
-                sums = np.bincount(self.positions, self.signs * amounts, size)
-            else:
-                sums = np.bincount(self.positions, amounts, size) * self._common_sign
-            self._sums[key] = amounts, sums.astype(np.float64, copy=False)
+            times = np.bincount(counted(self.table), minlength=len(self.table.records))
+            self._start_sum(key, times[self.slots].astype(np.float64), size)
         return self._sums[key][1]
+
+    def _start_sum(self, key: Hashable, amounts: Numbers, size: int) -> None:
+        sums = np.bincount(self.positions, self.signs * amounts, size)
+        self._sums[key] = amounts, sums.astype(np.float64, copy=False)

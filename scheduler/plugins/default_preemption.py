@@ -17,8 +17,8 @@ from scheduler.framework.plugin import Plugin, hook
 from scheduler.framework.profile import Step
 from scheduler.framework.remedy import Failure, Remedy
 from scheduler.framework.verdict import Verdict, unavailable
-from scheduler.framework.victims import PotentialVictims, without_lower_priorities
-from scheduler.framework.what_if import WhatIf
+from scheduler.framework.victims import PotentialVictims, WithoutLowerPriorities
+from scheduler.framework.what_if import ListedPods, WhatIf
 from scheduler.model.pod import Pod
 
 NAME = "DefaultPreemption"
@@ -87,7 +87,7 @@ class _Search:
         self._nodes, self._random = failure.nodes, failure.random
         self._filters = failure.profile.filters
         # A user's filter may have to be told of each victim, so it is left for the examination.
-        self._builtin_filters = [step for step in self._filters if step.builtin]
+        self._builtin_filters = failure.profile.builtin_filters
         self.reasons: Counter[str] = Counter()
         """Why nodes would not do even without their pods of lower priority."""
         self.blocked_by: frozenset[Step] = frozenset()
@@ -95,7 +95,7 @@ class _Search:
     def among(self, hosting: Mask, enough: int) -> _Candidate | None:
         """As upstream, it stops once it has enough candidates and one of them breaks no budget."""
         if np.count_nonzero(hosting) > enough:
-            emptied = self._filter(None, without_lower_priorities(self._nodes), builtin=True)
+            emptied = self._filter(None, WithoutLowerPriorities(self._nodes), builtin=True)
             self._note_reasons(emptied.among(hosting))
             hosting = hosting & emptied.passed
         rows = hosting.nonzero()[0]
@@ -116,7 +116,7 @@ class _Search:
     def _examine(self, rows: Rows) -> tuple[list[_Candidate], int]:
         """The cheapest candidate among these nodes, if there is one, and how many there are."""
         pods = PotentialVictims.on(self._nodes.narrowed(rows))
-        evictions = WhatIf(self._nodes.cluster.pod_table, pods.slots, pods.positions, -1)
+        evictions = ListedPods(self._nodes.cluster.pod_table, pods.slots, pods.positions, -1)
         emptied = self._filter(rows, evictions)
         self._note_reasons(emptied)
         on_candidate = emptied.passed[pods.positions]
@@ -132,7 +132,7 @@ class _Search:
         pods = PotentialVictims.on(self._nodes.narrowed(rows))
         spare = ~pods.breaks_budget
         table = self._nodes.cluster.pod_table
-        evictions = WhatIf(table, pods.slots[spare], pods.positions[spare], -1)
+        evictions = ListedPods(table, pods.slots[spare], pods.positions[spare], -1)
         return self._filter(rows, evictions, builtin=True).passed
 
     def _filter(self, rows: Rows | None, evictions: WhatIf, *, builtin: bool = False) -> Verdict:

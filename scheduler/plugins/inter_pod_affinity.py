@@ -11,7 +11,7 @@ import numpy as np
 
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.tally import Tally
-from scheduler.cluster.vectors import Mask, Numbers
+from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
 from scheduler.framework.nodes import Nodes
@@ -114,13 +114,10 @@ def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
             yield term
 
 
-def _terms_carried(pod: Pod, key: str, pods: PodTable) -> Numbers:
-    """By slot, how many of that pod's terms on a topology key forbid the incoming one."""
-    counts = np.zeros(len(pods.records))
-    for term in pods.terms_forbidding(pod):
-        if term.topology_key == key:
-            counts[pods.forbidding.slots(term)] += 1
-    return counts
+def _terms_carried(pod: Pod, key: str, pods: PodTable) -> Rows:
+    """A pod's slot for each of its terms, on one topology key, that forbids the incoming pod."""
+    terms = [term for term in pods.terms_forbidding(pod) if term.topology_key == key]
+    return np.concatenate([np.zeros(0, np.intp), *map(pods.forbidding.slots, terms)])
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))

@@ -8,7 +8,7 @@ import numpy as np
 from scheduler.cluster.attachments import Need, Usage
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.state import Cluster
-from scheduler.cluster.vectors import Mask, Numbers
+from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, not_found, ownership_fault
 from scheduler.framework.nodes import Nodes
@@ -93,7 +93,9 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
         sharing = nodes.pick(in_use | (attachments.shared.vector(driver, size) > 0)) | (
             arriving > 0
         )
-        tight = (limit >= 0) & (attached + arriving + len(counting) > limit)
+        tight: Mask = (limit >= 0) & (attached + arriving + len(counting) > limit)
+        if not np.count_nonzero(tight):
+            return tight
         attached = attached + nodes.change((NAME, driver), partial(_freed_by, driver, cluster))
         for position, usage in _recounted(nodes, sharing & tight):
             row = cluster.nodes.row_of[usage.csi_node.key]
@@ -103,17 +105,18 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
     return over
 
 
-def _freed_by(driver: str, cluster: Cluster, pods: PodTable) -> Numbers:
-    running = pods is cluster.pod_table
-    return cluster.attachments.freed_by(driver) if running else np.zeros(len(pods.records))
+def _freed_by(driver: str, cluster: Cluster, pods: PodTable) -> Rows:
+    """A running pod's slot for each volume that would be detached with it."""
+    if pods is not cluster.pod_table:
+        return np.zeros(0, np.intp)
+    return pods.repeated(cluster.attachments.freed_by(driver))
 
 
 def _mounts_arriving(nodes: Nodes) -> Numbers:
     """Those of the nominated pods."""
     mounts = np.zeros(len(nodes))
-    for what_if in nodes.what_ifs:
-        if what_if.table is not nodes.cluster.pod_table:
-            np.add.at(mounts, what_if.positions, [len(pod.mounts) for pod in what_if.pods])
+    for what_if in (each.listed for each in nodes.what_ifs if each.adds_pods):
+        np.add.at(mounts, what_if.positions, [len(pod.mounts) for pod in what_if.pods])
     return mounts
 
 
@@ -122,7 +125,7 @@ def _recounted(nodes: Nodes, among: Mask) -> Iterator[tuple[int, Usage]]:
     if not among.any():
         return
     changed: dict[int, dict[str, Pod | None]] = {}
-    for what_if in (each.among(among) for each in nodes.what_ifs):
+    for what_if in (each.listed.among(among) for each in nodes.what_ifs):
         positions = among.nonzero()[0][what_if.positions].tolist()
         for pod, position, sign in zip(what_if.pods, positions, what_if.signs.tolist()):
             if sign and pod.mounts:

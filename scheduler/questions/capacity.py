@@ -14,7 +14,7 @@ from scheduler.framework.config import Config
 from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.verdict import Verdict, unavailable
-from scheduler.framework.what_if import WhatIf
+from scheduler.framework.what_if import ListedPods
 from scheduler.manifest.catalogue import WORKLOAD_KINDS
 from scheduler.manifest.files import read_entries
 from scheduler.manifest.limits import MAX_REPLICAS
@@ -153,7 +153,7 @@ def _count_side_by_side(simulation: Simulation, pod: Pod) -> tuple[Counter[str],
     replicas = np.full(size, table.add(pod, 0))
 
     def verdict_after(counts: Numbers) -> Verdict:
-        added = WhatIf(table, replicas, np.arange(size), counts)
+        added = ListedPods(table, replicas, np.arange(size), counts)
         return filter_nodes(profile, nodes.narrowed(None, (added,)), [])
 
     fitting, step = np.zeros(size), _MAX_PER_NODE
