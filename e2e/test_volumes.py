@@ -2,6 +2,8 @@
 
 from e2e.support.api import eventually
 from e2e.support.tessera import assert_sound
+from tests.support import storage
+from tests.support.generate_storage import BETA_ZONE
 from tests.support.objects import (
     claim,
     configuration,
@@ -63,6 +65,21 @@ def test_a_failed_provisioning_is_tried_again(api, start):
     complete(api, data, api.create(local_volume("made", "auto", "a")))
     assert api.wait_bound(user) == "a"
     assert_sound(api, tessera)
+
+
+def test_a_new_in_tree_volume_is_checked_as_its_csi_driver_sees_it(api, start):
+    plugin = "kubernetes.io/aws-ebs"
+    api.create(
+        node("a", {"topology.ebs.csi.aws.com/zone": "x"}), storage.csi_node("a", migrated=[plugin])
+    )
+    data = api.create(waiting_class("auto", plugin), claim("data", "auto"))
+    user = api.create(pod("p", volumes=mounting("data")))
+    start()
+    eventually(lambda: selected_node(api, data) == "a")
+    disk = {"awsElasticBlockStore": {"volumeID": "vol-1"}}
+    complete(api, data, api.create(storage.volume("made", disk, key=BETA_ZONE, values=["x"])))
+    assert api.wait_bound(user) == "a"
+    assert not api.events(user, "FailedScheduling")
 
 
 def test_a_time_out_releases_the_reservation(api, start):

@@ -26,25 +26,23 @@ class FreeVolumes(StorageTable[Volume, Request]):
         # As floats, sizes still differ by the byte up to 4 PiB.
         return float(record.size)
 
-    def suitable(self, wish: Request, slots: Rows) -> Mask:
-        modes = self.column(_MODES, lambda volume: volume.modes)
-        serving = np.array(
-            [each is not None and _serves(each, wish.modes) for each in modes.values]
-        )
-        suitable: Mask = serving[modes.codes[slots]] & (self.costs[slots] >= float(wish.size or 0))
+    def suitable(self, wish: Request, slots: Rows) -> Rows:
         for requirement in wish.selector.requirements:
-            suitable &= self._satisfying(requirement, slots)
-        return suitable
+            slots = slots[self._satisfying(requirement, slots)]
+        modes = self.column(_MODES, lambda volume: volume.modes)
+        serving = np.array([bool(each and _serves(each, wish.modes)) for each in modes.values])
+        large_enough = self.costs.take(slots) >= float(wish.size or 0)
+        return slots.compress(serving.take(modes.codes.take(slots)) & large_enough)
 
     def _satisfying(self, requirement: Requirement, slots: Rows) -> Mask:
         labels = self.column(requirement.key, lambda volume: volume.labels.get(requirement.key))
-        codes = labels.codes[slots]
+        codes = labels.codes.take(slots)
         if requirement.operator in ("Exists", "DoesNotExist"):
             found: Mask = codes != MISSING
         else:
             listed = np.zeros(len(labels.values), bool)
             listed[[labels.code_of[v] for v in requirement.values if v in labels.code_of]] = True
-            found = listed[codes]
+            found = listed.take(codes)
         return ~found if requirement.accepts(None) else found
 
 
@@ -55,9 +53,6 @@ class Capacities(StorageTable[Capacity, None]):
 
     def cost(self, record: Capacity) -> float:
         return -float(record.largest_volume or 0)
-
-    def suitable(self, wish: None, slots: Rows) -> Mask:
-        return np.ones(len(slots), bool)
 
     def add(self, record: Capacity) -> None:
         super().add(record)

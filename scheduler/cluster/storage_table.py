@@ -62,8 +62,9 @@ class StorageTable(Generic[R, W]):
         """The lowest is chosen."""
         raise NotImplementedError
 
-    def suitable(self, wish: W, slots: Rows) -> Mask:
-        raise NotImplementedError
+    def suitable(self, wish: W, slots: Rows) -> Rows:
+        """Those of these slots that the wish may get."""
+        return slots
 
     def add(self, record: R) -> None:
         slot = self.slot_of[record.key] = len(self.records)
@@ -113,8 +114,7 @@ class StorageTable(Generic[R, W]):
         return [each[:size] for each in chosen]
 
     def choose_anywhere(self, wish: W) -> R | None:
-        slots = np.fromiter(self.slot_of.values(), np.intp)
-        slots = slots[self.suitable(wish, slots)]
+        slots = self.suitable(wish, np.fromiter(self.slot_of.values(), np.intp))
         return self.records[self._cheapest(slots, np.zeros_like(slots), 1).item()]
 
     def _choose_on(self, wanted: Mask, wishes: Sequence[W]) -> list[Rows]:
@@ -130,7 +130,7 @@ class StorageTable(Generic[R, W]):
         reachable = reached.take(self._topology[: len(self.records)]).nonzero()[0]
         chosen: list[Rows] = []
         for wish in wishes:
-            slots = reachable[self.suitable(wish, reachable)]
+            slots = self.suitable(wish, reachable)
             groups = group_of[self._topology[slots]]
             # Each earlier wish can have taken one of a topology's cheapest, so offer one more.
             offers, offered_to = [], []
