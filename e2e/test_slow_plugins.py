@@ -327,3 +327,25 @@ def test_a_hung_extender_says_so_and_ends_on_sigterm(start_extender, plugins):
     extender.process.terminate()
     assert extender.process.wait(30) == 0
     assert extender.log.count(report) == 1
+
+
+BACKTRACKING = """
+import re
+import scheduler.live.process
+
+scheduler.live.process._STOP_SECONDS = 1
+
+@scorer
+def backtracking(pod, nodes):
+    print(pod.name, "regex", file=(HERE / "calls").open("a"), flush=True)
+    re.fullmatch("(a+)+b", "a" * 99)
+"""
+
+
+def test_sigterm_ends_a_regular_expression_that_holds_the_gil(api, start, plugins):
+    tessera = start(*plugins.flags(BACKTRACKING))
+    api.create(pod("p"))
+    plugins.wait_in("p", "regex")
+    tessera.process.terminate()
+    assert tessera.process.wait(30) == 1
+    assert "in backtracking" in tessera.log, tessera.log
