@@ -12,7 +12,15 @@ from scheduler.cli.answers import (
     showing_progress,
 )
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging
@@ -41,6 +49,7 @@ def capacity(
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
     output: OutputFormat = Format.table,
@@ -57,7 +66,7 @@ def capacity(
         raise InputError("--replicas needs both --workload and --node-template")
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
-    source = source_of(filename, live, namespace, kubeconfig, context)
+    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
     objects, given = load_with_workload(source, workload)
     pools = read_pools(node_template or (), objects)
     with showing_progress("Placing pods") as progress:

@@ -5,7 +5,15 @@ from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say, showing_progress
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging
@@ -40,6 +48,7 @@ def drain_check(
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
     output: OutputFormat = Format.table,
@@ -54,7 +63,7 @@ def drain_check(
     policy = Policy(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
-    objects = load(source_of(filename, live, namespace, kubeconfig, context))
+    objects = load(source_of(filename, live, namespace, kubeconfig, context, kubernetes_version))
     with showing_progress("Checking nodes") as progress:
         report = drain_check(
             objects,

@@ -5,7 +5,15 @@ from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
 
@@ -24,6 +32,7 @@ def explain(
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
     output: OutputFormat = Format.table,
@@ -36,7 +45,7 @@ def explain(
 
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
-    source = source_of(filename, live, namespace, kubeconfig, context)
+    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
     within = source.default_namespace if source.reads_cluster else namespace
     found = diagnose(load(source), loaded, pod, within, top)
     print_answer(found, output, partial(_print, top=top), found.warnings, found.to_dict())

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import Namespace
+from scheduler.cli.sources import KubernetesVersion, Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging, printable
@@ -68,6 +68,7 @@ def compare(
     ] = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
+    kubernetes_version: KubernetesVersion = None,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Processes.  [default: one a core]")
     ] = None,
@@ -108,6 +109,7 @@ def compare(
             alone=alone,
             config=config,
             plugins=plugin or (),
+            kubernetes_version=kubernetes_version,
             jobs=jobs,
             dask=dask,
             out=out,

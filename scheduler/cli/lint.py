@@ -5,7 +5,15 @@ from typer import Exit, Option
 
 from scheduler.cli.answers import FORMAT_VERSION
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.cli.tables import print_data
 from scheduler.telemetry.logs import configure_logging, printable
 
@@ -21,19 +29,20 @@ def lint(
     output: OutputFormat = Format.table,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     debug: Debug = False,
 ) -> None:
     """Find placement rules that are invalid, cannot be met, or do not mean what they seem to."""
     from scheduler.questions.lint import run
     from scheduler.questions.lint.findings import refuse_unknown_rules
     from scheduler.questions.phrases import counted
-    from scheduler.questions.sources import entries_of
+    from scheduler.questions.sources import input_of
 
     configure_logging("warning")
     refuse_unknown_rules(ignore or ())
-    source = source_of(filename, live, namespace, kubeconfig, context)
-    entries = list(entries_of(source))
-    found = run.lint(entries, namespace)
+    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
+    entries, release = input_of(source)
+    found = run.lint(entries, namespace, release)
     findings = [each for each in found if each.rule not in (ignore or ())]
     errors = sum(each.severity == "error" for each in findings)
     if output is Format.table:

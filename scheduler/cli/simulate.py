@@ -13,7 +13,15 @@ from scheduler.cli.answers import (
     showing_progress,
 )
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
 
@@ -41,6 +49,7 @@ def simulate(
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
     output: OutputFormat = Format.table,
@@ -54,7 +63,7 @@ def simulate(
 
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
-    objects = load(source_of(filename, live, namespace, kubeconfig, context))
+    objects = load(source_of(filename, live, namespace, kubeconfig, context, kubernetes_version))
     with showing_progress("Placing pods") as progress:
         outcome = simulate(
             objects,

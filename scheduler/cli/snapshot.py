@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from scheduler.cli.options import Debug
-from scheduler.cli.sources import Files, Kubeconfig, KubeContext, Live, Namespace, source_of
+from scheduler.cli.sources import (
+    Files,
+    Kubeconfig,
+    KubeContext,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    source_of,
+)
 from scheduler.telemetry.logs import configure_logging
 
 SnapshotFormat = StrEnum("SnapshotFormat", ["json", "yaml"])
@@ -29,6 +37,7 @@ def snapshot(
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
+    kubernetes_version: KubernetesVersion = None,
     debug: Debug = False,
 ) -> None:
     """Save what scheduling reads from a cluster, as a Kubernetes List."""
@@ -36,14 +45,15 @@ def snapshot(
     from scheduler.manifest.objects import ObjectSet
     from scheduler.manifest.saving import save
     from scheduler.questions.snapshot import snapshot_text
-    from scheduler.questions.sources import entries_of
+    from scheduler.questions.sources import input_of
 
     configure_logging("warning")
-    source = source_of(filename, live, namespace, kubeconfig, context)
-    entries = ObjectSet(entries_of(source), assume_classes=True).entries(*READ_KINDS)
+    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
+    given, release = input_of(source)
+    entries = ObjectSet(given, assume_classes=True).entries(*READ_KINDS)
     named_yaml = file is not None and file.suffix.lower() in (".yaml", ".yml")
     as_yaml = output is SnapshotFormat.yaml if output else named_yaml
-    text = snapshot_text(entries, as_yaml=as_yaml, annotations=keep_annotation or ())
+    text = snapshot_text(entries, release, as_yaml=as_yaml, annotations=keep_annotation or ())
     if file is None or str(file) == "-":
         sys.stdout.buffer.writelines(text)
     else:

@@ -1,7 +1,7 @@
 """The options that say where a question's objects come from.
 
-A command takes `filename`, `live`, `namespace`, `kubeconfig` and `context`, and passes them to
-`source_of`.
+A command takes `filename`, `live`, `namespace`, `kubeconfig`, `context` and `kubernetes_version`,
+and passes them to `source_of`.
 """
 
 from pathlib import Path
@@ -14,7 +14,15 @@ from scheduler.cli.options import Kubeconfig, KubeContext
 if TYPE_CHECKING:
     from scheduler.questions.sources import Source
 
-__all__ = ["Files", "KubeContext", "Kubeconfig", "Live", "Namespace", "source_of"]
+__all__ = [
+    "Files",
+    "KubeContext",
+    "Kubeconfig",
+    "KubernetesVersion",
+    "Live",
+    "Namespace",
+    "source_of",
+]
 
 Files = Annotated[
     list[str] | None,
@@ -30,6 +38,13 @@ Namespace = Annotated[
     str | None,
     Option("--namespace", "-n", metavar="NAME", help="For names and objects that have none."),
 ]
+KubernetesVersion = Annotated[
+    str | None,
+    Option(
+        metavar="VERSION",
+        help="Answer for this release.  [default: the cluster's or snapshot's, or 1.34]",
+    ),
+]
 
 
 def source_of(
@@ -38,7 +53,10 @@ def source_of(
     namespace: str | None,
     kubeconfig: Path | None,
     context: str | None,
+    kubernetes_version: str | None,
 ) -> "Source":
+    from scheduler.model.release import named_release
     from scheduler.questions.sources import Source
 
-    return Source(tuple(files or ()), live, namespace, kubeconfig, context)
+    release = named_release(kubernetes_version)
+    return Source(tuple(files or ()), live, namespace, kubeconfig, context, release)

@@ -1,7 +1,7 @@
 """From a KubeSchedulerConfiguration to profiles that are ready to run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import structs
@@ -33,6 +33,9 @@ class Config:
     """One for each field that is set and has no effect here."""
     registry: Mapping[str, Plugin]
     release: Release = REFERENCE
+
+    def for_release(self, release: Release | None) -> "Config":
+        return self if release is None else replace(self, release=release)
 
     def rescored(
         self, scheduler_name: str, scorers: Sequence[tuple[str, int, Mapping[str, Any] | None]]

@@ -12,6 +12,7 @@ from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Run
 from scheduler.lab.views import html_of, text_of
+from scheduler.model.release import Release
 from scheduler.report.machine import hardware, versions
 
 
@@ -21,6 +22,7 @@ class Comparison:
 
     workload: str
     protocol: Protocol
+    release: Release
     policies: Sequence[Policy]
     baseline: str
     runs: Mapping[str, Sequence[Run]]
@@ -63,6 +65,7 @@ class Comparison:
             "version": 1,
             "workload": self.workload,
             "protocol": {**msgspec.to_builtins(self.protocol), "text": self.protocol.describe()},
+            "kubernetes_version": str(self.release),
             "seeds": list(range(len(baseline))),
             "baseline": self.baseline,
             "hardware": hardware(),

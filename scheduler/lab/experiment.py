@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from numbers import Integral
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from scheduler.errors import InputError
+from scheduler.framework import unsupported
 from scheduler.framework.loading import PluginSource, as_list
 from scheduler.lab.comparison import Comparison
 from scheduler.lab.folder import Folder
@@ -31,8 +32,11 @@ from scheduler.lab.scenario import Workload
 from scheduler.lab.services import Services
 from scheduler.lab.sweep import finish
 from scheduler.lab.trace import Trace
+from scheduler.model.pod import Pod
+from scheduler.model.release import REFERENCE, named_release
 from scheduler.model.strict import suggestion
 from scheduler.policies.gpu_cards import GPU
+from scheduler.questions.phrases import listed
 from scheduler.report.machine import cores, versions
 
 logger = logging.getLogger(__name__)
@@ -60,6 +64,7 @@ def compare(
     alone: bool | None = None,
     config: Mapping[str, Any] | str | Path | None = None,
     plugins: Iterable[PluginSource] = (),
+    kubernetes_version: str | None = None,
     jobs: int | None = None,
     dask: str | None = None,
     out: str | Path | None = None,
@@ -96,16 +101,21 @@ def compare(
         ),
         (replay and traced and arrive, "arrive: a trace is replayed by its own times; see speedup"),
     )
+    release = named_release(kubernetes_version)
     workload: Workload
     if nodes and pods:
         workload = Trace.read(Path(nodes), Path(pods), timed=replay)
         arrive = arrive or (None if replay else _PUBLISHED_LOAD)
     elif manifests:
         workload = Manifests.read(as_list(manifests), namespace, from_empty=from_empty)
+        release = release or workload.release
         arrive = arrive or (_USUAL_LOAD if replay else None)
     else:
         workload, arrive = Services(int(size or _USUAL_SIZE)), arrive or _USUAL_LOAD
     steps = Protocol(protocol, arrive and int(arrive), float(speedup), float(patience))
+    release = release or REFERENCE
+    if release.warning:
+        logger.warning("%s", release.warning)
 
     sample = workload.scenario(0, steps.drawn)
     setting = Setting(
@@ -128,13 +138,20 @@ def compare(
     )
 
     common = _digest(versions()["tessera"], workload.contents(), steps, placements)
+    if release != REFERENCE:
+        common = _digest(common, release)
     planned: dict[str, list[Job]] = {}
+    warnings: dict[str, None] = {}
     for policy in chosen:
-        policy.load()
+        (profile,) = policy.load().profiles
+        warnings |= dict.fromkeys(_limits(sample.pods, profile))
         own = _digest(common, policy.contents())
         planned[policy.name] = [
-            Job(f"{own}-{seed}", workload, steps, policy, seed, placements) for seed in range(seeds)
+            Job(f"{own}-{seed}", workload, steps, policy, seed, placements, release)
+            for seed in range(seeds)
         ]
+    for warning in warnings:
+        logger.warning("%s", warning)
     folder = Folder(Path(out)) if out else None
     # Seeds are outermost, so that a policy that fails does so early.
     in_order = [job for of_one_seed in zip(*planned.values()) for job in of_one_seed]
@@ -143,7 +160,7 @@ def compare(
     for name, its_runs in by_policy.items():
         for idle in set.intersection(*(set(run.idle_scorers) for run in its_runs)):
             logger.warning("policy %s: %s returned None for every pod", name, idle)
-    comparison = Comparison(workload.describe(), steps, chosen, baseline, by_policy)
+    comparison = Comparison(workload.describe(), steps, release, chosen, baseline, by_policy)
     if folder:
         folder.report(comparison)
     return comparison
@@ -161,6 +178,17 @@ def _named(given: Iterable[PolicySource] | Mapping[str, PolicySource]) -> dict[s
         if named.setdefault(name, source) != source:
             raise InputError(f"two policies are called {name}; pass a dict that names them")
     return named
+
+
+def _limits(pods: Iterable[Pod], scheduler_name: str) -> Iterator[str]:
+    """Where Tessera's limits, and no policy, decide what becomes of pods."""
+    refused: dict[str, list[str]] = {}
+    for pod in pods:
+        if why := unsupported.refusal(pod, scheduler_name):
+            refused.setdefault(why, []).append(pod.full_name)
+        elif caveat := unsupported.caveat(pod, scheduler_name):
+            yield caveat
+    yield from (f"no policy places {listed(names)}: {why}" for why, names in refused.items())
 
 
 def _digest(*parts: object) -> str:

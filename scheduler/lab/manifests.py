@@ -9,13 +9,14 @@ from msgspec import structs
 from scheduler.errors import InputError
 from scheduler.lab.scenario import Scenario
 from scheduler.manifest.entries import Entry
-from scheduler.manifest.files import read_entries
+from scheduler.manifest.files import read_input
 from scheduler.manifest.objects import ObjectSet, Pair
 from scheduler.manifest.rollouts import rolled_out
 from scheduler.manifest.workloads import expand
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
 from scheduler.model.pod import Pod
+from scheduler.model.release import Release
 from scheduler.questions.simulation import stays_with_its_node
 
 
@@ -24,10 +25,13 @@ class Manifests:
     title: str
     entries: list[Entry]
     from_empty: bool
+    release: Release | None
+    """A snapshot's."""
 
     @classmethod
     def read(cls, paths: Sequence[str | Path], namespace: str, *, from_empty: bool) -> "Manifests":
-        title, entries = ", ".join(map(str, paths)), list(read_entries(paths, namespace))
+        title = ", ".join(map(str, paths))
+        entries, release = read_input(paths, namespace)
         given = rolled_out(entries)
         entries, objects = [each for each in entries if given.entry(*each.key)], expand(given)
         movable = list(filter(_is_movable, objects.of(kinds.POD)))
@@ -35,7 +39,7 @@ class Manifests:
             raise InputError(f"{title}: there is no Node; add a snapshot, or nodes of your own")
         if not movable:
             raise InputError(f"{title}: there is no pod or workload to place")
-        return cls(title, entries, from_empty or all(pod.node_name for pod in movable))
+        return cls(title, entries, from_empty or all(pod.node_name for pod in movable), release)
 
     def describe(self) -> str:
         which = "every pod placed afresh" if self.from_empty else "bound pods stay where they are"

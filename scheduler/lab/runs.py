@@ -16,6 +16,7 @@ from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Curves, Measures, Protocol
 from scheduler.lab.scenario import Workload
 from scheduler.lab.simulation import Simulation
+from scheduler.model.release import Release
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +40,12 @@ class Job:
     policy: Policy
     seed: int
     keep_placements: bool
+    release: Release
 
 
 def perform(job: Job) -> Run:
     scenario = job.workload.scenario(job.seed, job.protocol.drawn)
-    simulation = Simulation(job.policy.load(), scenario, job.seed)
+    simulation = Simulation(job.policy.load().for_release(job.release), scenario, job.seed)
     try:
         measures, curves = job.protocol.perform(simulation, job.seed)
     except InputError as error:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from scheduler.lab.intervals import Estimate
+from scheduler.model.release import REFERENCE
 from scheduler.report.page import Table, render_body, render_page
 from scheduler.report.text import render_text
 
@@ -40,7 +41,9 @@ def html_of(results: Results, *, embedded: bool = False) -> str:
 def _facts(results: Results) -> list[str]:
     seeds = len(results["seeds"])
     spread = f"Means of {seeds} seeds ± their 95% intervals." if seeds > 1 else "One seed."
-    return [f"{results['workload']}.", f"{results['protocol']['text']}. {spread}"]
+    release = results["kubernetes_version"]
+    scores = "" if release == str(REFERENCE) else f" Scores are those of Kubernetes {release}."
+    return [f"{results['workload']}.{scores}", f"{results['protocol']['text']}. {spread}"]
 
 
 def _tables(results: Results) -> Iterator[Table]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from scheduler.errors import InputError
 from scheduler.manifest.documents import STDIN, read_text
@@ -10,8 +11,15 @@ from scheduler.manifest.entries import Entry
 from scheduler.manifest.objects import ObjectSet
 from scheduler.manifest.splitting import Splitter
 from scheduler.manifest.templates import Workload, only_workload
+from scheduler.model.release import Release
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Input(NamedTuple):
+    entries: list[Entry]
+    release: Release | None
+    """Of the cluster that they come from, if it is known."""
 
 
 def read_objects(paths: Sequence[str | Path], namespace: str = "default") -> ObjectSet:
@@ -28,25 +36,28 @@ def read_workload(path: str | Path, namespace: str = "default") -> Workload:
 
 
 def read_entries(paths: Sequence[str | Path], namespace: str = "default") -> list[Entry]:
+    return read_input(paths, namespace).entries
+
+
+def read_input(paths: Sequence[str | Path], namespace: str = "default") -> Input:
     """The objects of the kinds that scheduling reads, in file order, not yet validated.
 
-    An object in a file replaces the one of the same kind and name in a snapshot.
+    An object in a file replaces the one of the same kind and name in a snapshot. Of several
+    snapshots, the last one that names a release gives it.
     """
-    entries = list(_entries(paths, namespace))
-    edited = {each.key for each in entries if not each.trusted}
-    return [each for each in entries if not (each.trusted and each.key in edited)]
-
-
-def _entries(paths: Sequence[str | Path], namespace: str) -> Iterator[Entry]:
-    suffixes, found_any = count(), False
+    entries: list[Entry] = []
+    suffixes, found_any, release = count(), False, None
     for path, in_folder in dict(_files(paths)).items():
         splitter = Splitter(str(path or STDIN), namespace, suffixes, in_folder)
-        yield from splitter.entries(read_text(path))
+        entries += splitter.entries(read_text(path))
         found_any |= splitter.found_any
+        release = splitter.release or release
     # A failed `helm template |` or export must not pass as a clean answer.
     if paths and not found_any:
         names = (STDIN if str(each) == "-" else str(each) for each in paths)
         raise InputError(f"{', '.join(names)}: holds no Kubernetes object")
+    edited = {each.key for each in entries if not each.trusted}
+    return Input([each for each in entries if not (each.trusted and each.key in edited)], release)
 
 
 def _files(paths: Sequence[str | Path]) -> Iterator[tuple[Path | None, bool]]:

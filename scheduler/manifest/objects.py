@@ -19,6 +19,7 @@ from scheduler.manifest.templates import Workload
 from scheduler.model import kinds, wire
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
+from scheduler.model.release import Release
 from scheduler.model.strict import convert
 
 Pair = tuple[Kind[Any], Any]
@@ -26,6 +27,9 @@ Pair = tuple[Kind[Any], Any]
 
 class ObjectSet:
     """Validated and defaulted objects. Kinds that scheduling does not read are passed over."""
+
+    release: Release | None = None
+    """Of the cluster that they are in, if it is known."""
 
     def __init__(
         self,

@@ -18,13 +18,19 @@ from scheduler.manifest.limits import MAX_YAML_BYTES
 from scheduler.manifest.outline import Place
 from scheduler.manifest.yaml_errors import TOO_DEEP, cause_in
 from scheduler.manifest.yaml_reader import read_yaml
+from scheduler.model.release import Release
 from scheduler.model.spelling import meant_by
 
 logger = logging.getLogger(__name__)
 
 SNAPSHOT_FIELD, SNAPSHOT_VERSION = "tessera.dev/snapshot", 1
+RELEASE_FIELD = "tessera.dev/kubernetes-version"
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
 _BLANK = re.compile(r"\s*")
+_DEVICES_LEFT_OUT = (
+    "the devices of this DeviceClass are left out: its extendedResourceName counts only "
+    "where a node has it in status.allocatable"
+)
 
 
 class _Names(Struct, gc=False):
@@ -33,6 +39,7 @@ class _Names(Struct, gc=False):
     namespace: Any = None
     resourceVersion: Any = None
     snapshot: Any = msgspec.field(default=None, name=SNAPSHOT_FIELD)
+    release: Any = msgspec.field(default=None, name=RELEASE_FIELD)
 
 
 class _Head(Struct, gc=False):
@@ -57,6 +64,8 @@ class Splitter:
     in_folder: bool = False
     """Folders also hold files such as values.yaml, which are no objects and are passed over."""
     found_any: bool = False
+    release: Release | None = None
+    """That of the cluster which a snapshot was taken from."""
 
     def entries(self, text: bytes) -> Iterator[Entry]:
         self._text, self._offset, self._line = text, 0, 1
@@ -115,6 +124,7 @@ class Splitter:
         kind = head.kind or implied_kind
         if head.items and kind.endswith("List") and kind.removesuffix("List") in ("", *READ_KINDS):
             trusted = trusted or self._is_snapshot(head, place)
+            self.release = _release_in(head, place) or self.release
             outline = place.source if place.is_json else _outline_of_items(place.source)
             for item, item_place in self._items(head.items, place, outline):
                 yield from self._open(
@@ -129,8 +139,10 @@ class Splitter:
                 raise _error(place, path, str(error)) from None
         else:
             self._pass_over(kind, head, place, depth)
-            if _makes_pods(data):
+            if _has(data, "spec", "template", "spec", "containers"):  # as in an Argo Rollout
                 logger.warning("%s", _error(place, "", f"the pods of this {kind} are left out"))
+            elif kind == "DeviceClass" and _has(data, "spec", "extendedResourceName"):
+                logger.warning("%s", _error(place, "spec", _DEVICES_LEFT_OUT))
 
     def _head(self, data: Raw, place: Place) -> _Head:
         try:
@@ -171,15 +183,22 @@ class Splitter:
             raise _error(place, "kind", f"kind: {kind} is unknown; did you mean {meant}?")
 
 
+def _release_in(head: _Head, place: Place) -> Release | None:
+    version = head.metadata and head.metadata.release
+    try:
+        return None if version is None else Release.parse(version)
+    except InputError as error:
+        raise _error(place, "metadata", f"metadata.{RELEASE_FIELD}: {error}") from None
+
+
 @lru_cache(maxsize=256)
 def _meant_kind(kind: str) -> str | None:
     return meant_by(kind, READ_KINDS)
 
 
-def _makes_pods(data: Raw) -> bool:
-    """As an Argo Rollout does."""
+def _has(data: Raw, *path: str) -> bool:
     try:
-        for field in ("spec", "template", "spec", "containers"):
+        for field in path:
             data = _decode_fields(data)[field]
     except (KeyError, UnicodeError, msgspec.DecodeError):
         return False

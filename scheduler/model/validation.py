@@ -79,6 +79,8 @@ def _pod_faults(spec: wire.PodSpec) -> Faults:
         spec.affinity.pod_anti_affinity, "spec.affinity.podAntiAffinity"
     )
     yield from spread_faults(spec.topology_spread_constraints, "spec.topologySpreadConstraints")
+    if spec.scheduling_group and not spec.scheduling_group.pod_group_name:
+        yield "spec.schedulingGroup.podGroupName: must not be empty"
     for i, toleration in enumerate(spec.tolerations):
         path = f"spec.tolerations[{i}]"
         operators = ("Equal", "Exists", *NUMERIC_OPERATORS) if toleration.key else ("Exists",)

@@ -82,7 +82,7 @@ def capacity(
 ) -> Capacity:
     """Pods that wait already have the first call on the room. Nothing is preempted."""
     expanded = expand(objects)
-    simulation = Simulation(config, expanded.records)
+    simulation = Simulation(config.for_release(objects.release), expanded.records)
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
     by_node, limit, exact = Counter[str](), None, True
     if workload is not None:

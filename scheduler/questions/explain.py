@@ -15,6 +15,7 @@ from scheduler.manifest.configuration import load_config
 from scheduler.manifest.objects import ObjectSet
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.model.release import named_release
 from scheduler.questions.simulation import GATED, Simulation
 
 
@@ -47,13 +48,15 @@ def explain(
     config: Mapping[str, Any] | None = None,
     *,
     plugins: Iterable[PluginSource] = (),
+    kubernetes_version: str | None = None,
 ) -> Explanation:
     """The decision that the live scheduler would make for `pod` in a cluster of `objects`.
 
     `config` is a KubeSchedulerConfiguration. `plugins` are files, or functions marked `@scorer` or
-    `@node_filter`. Raises `InputError`, naming the object and field, if one of them is wrong.
+    `@node_filter`. `kubernetes_version`, such as "1.36", chooses that release's scores. Raises
+    `InputError`, naming the object and field, if one of them is wrong.
     """
-    loaded = load_config(config, plugins)
+    loaded = load_config(config, plugins).for_release(named_release(kubernetes_version))
     given = ObjectSet(objects)
     subject = given.read_pod(pod)
     profile = _profile_for(subject, loaded)

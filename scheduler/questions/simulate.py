@@ -52,7 +52,7 @@ def simulate(
     progress: Progress = quietly,
 ) -> Outcome:
     expanded = expand(objects)
-    simulation = Simulation(config, expanded.records)
+    simulation = Simulation(config.for_release(objects.release), expanded.records)
     removed = sorted(
         {name for text in without for name in named_or_selected(text, simulation.cluster.nodes)}
     )

@@ -15,6 +15,7 @@ from msgspec import structs
 
 from scheduler.engine.core import Engine
 from scheduler.engine.observer import Observer
+from scheduler.framework import unsupported
 from scheduler.framework.config import Config
 from scheduler.framework.cycle import Decision
 from scheduler.framework.plugin import Function, Hook, Point
@@ -51,6 +52,7 @@ class Simulation:
         """What the answer assumes, in the order in which it came up."""
         self._nominees: dict[str, Pod] = {}
         self._trials: list[Trial] = []
+        self.warn(config.release.warning)
         self.add(records)
 
     def add(self, records: Records) -> None:
@@ -96,7 +98,9 @@ class Simulation:
     def decide(self, pod: Pod, profile: Profile | None = None) -> Decision:
         # Ties are broken alike each time, so no answer depends on what was asked before it.
         self._random.seed(0)
-        return self._engine.decide(profile or self.profile_of(pod), pod)
+        profile = profile or self.profile_of(pod)
+        self.warn(unsupported.caveat(pod, profile.name))
+        return self._engine.decide(profile, pod)
 
     def is_gated(self, pod: Pod) -> bool:
         return pod.spec.gated and self.profile_of(pod).honours_gates
@@ -123,7 +127,8 @@ class Simulation:
         return not all(label(term.topology_key).distinct for term in pod.spec.affinity.forbidding)
 
     def warn(self, text: str) -> None:
-        self.warnings[text] = None
+        if text:
+            self.warnings[text] = None
 
     def _current(self, kind: Kind[Any], key: str) -> Any:
         if kind is kinds.POD:

@@ -6,27 +6,34 @@ import msgspec
 
 from scheduler.manifest.catalogue import READ_KINDS
 from scheduler.manifest.entries import Entry, Object
-from scheduler.manifest.splitting import SNAPSHOT_FIELD, SNAPSHOT_VERSION
+from scheduler.manifest.splitting import RELEASE_FIELD, SNAPSHOT_FIELD, SNAPSHOT_VERSION
 from scheduler.manifest.trimming import READ_ANNOTATIONS, trim
 from scheduler.manifest.yaml_writer import to_yaml
-
-_HEAD = {"apiVersion": "v1", "kind": "List", "metadata": {SNAPSHOT_FIELD: SNAPSHOT_VERSION}}
+from scheduler.model.release import Release
 
 
 def snapshot_text(
-    entries: Iterable[Entry], *, as_yaml: bool = False, annotations: Sequence[str] = ()
+    entries: Iterable[Entry],
+    release: Release | None = None,
+    *,
+    as_yaml: bool = False,
+    annotations: Sequence[str] = (),
 ) -> Iterator[bytes]:
     """In pieces. `annotations` are further prefixes to keep. JSON has one object on each line."""
+    metadata: Object = {SNAPSHOT_FIELD: SNAPSHOT_VERSION}
+    if release:
+        metadata[RELEASE_FIELD] = str(release)
+    head = {"apiVersion": "v1", "kind": "List", "metadata": metadata}
     items = (_item(entry, (*READ_ANNOTATIONS, *annotations)) for entry in entries)
     if as_yaml:
-        yield to_yaml(_HEAD) + b"items:"
+        yield to_yaml(head) + b"items:"
         opening = b"\n"
         for item in items:
             yield opening + to_yaml([item])
             opening = b""
         yield b" []\n" if opening else b""
     else:
-        yield msgspec.json.encode(_HEAD)[:-1] + b',"items":['
+        yield msgspec.json.encode(head)[:-1] + b',"items":['
         for i, item in enumerate(items):
             yield (b",\n" if i else b"\n") + msgspec.json.encode(item)
         yield b"\n]}\n"

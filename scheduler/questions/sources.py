@@ -1,17 +1,20 @@
 """Where a question's objects come from: files, a live cluster, or files on top of one."""
 
+import asyncio
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.errors import RequestError
 from scheduler.manifest.entries import Entry
-from scheduler.manifest.files import read_entries
+from scheduler.manifest.files import Input, read_input
 from scheduler.manifest.objects import ObjectSet
 from scheduler.manifest.rollouts import rolled_out
 from scheduler.model.node_rules import HOSTNAME
+from scheduler.model.release import Release
 from scheduler.questions.phrases import listed
 
 logger = logging.getLogger(__name__)
@@ -24,6 +27,8 @@ class Source:
     namespace: str | None = None
     kubeconfig: Path | None = None
     context: str | None = None
+    release: Release | None = None
+    """Overrides the cluster's or the snapshot's."""
 
     @property
     def reads_cluster(self) -> bool:
@@ -44,9 +49,10 @@ def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
 
     `extras` serve where the source has no object of their kind and name.
     """
-    entries = list(entries_of(source))
+    entries, release = input_of(source)
     known = {entry.key for entry in entries}
     objects = rolled_out([*entries, *(each for each in extras if each.key not in known)])
+    objects.release = release
     written = [objects.record(each) for each in objects.entries("Node") if not each.stored]
     # A kubelet always reports these, so they are easy to forget.
     if lacking := [node.name for node in written if "pods" not in node.allocatable]:
@@ -56,12 +62,27 @@ def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
     return objects
 
 
-def entries_of(source: Source) -> Iterator[Entry]:
+def input_of(source: Source) -> Input:
     """An object in a file replaces the cluster's of the same kind and name."""
-    given = read_entries(source.files, source.default_namespace) if source.files else []
+    entries, release = read_input(source.files, source.default_namespace)
     if source.reads_cluster:
         from scheduler.questions.listing import list_cluster
 
-        replaced = {entry.key for entry in given}
-        yield from (each for each in list_cluster(source.credentials) if each.key not in replaced)
-    yield from given
+        replaced = {entry.key for entry in entries}
+        entries[:0] = (e for e in list_cluster(source.credentials) if e.key not in replaced)
+        if source.release is None:
+            release = asyncio.run(_server_release(source.credentials)) or release
+    return Input(entries, source.release or release)
+
+
+async def _server_release(credentials: CredentialSource) -> Release | None:
+    from scheduler.kube.client import Client
+    from scheduler.kube.login import Login
+    from scheduler.kube.version import read_release
+
+    async with Client(Login(credentials)) as client:
+        try:
+            return await read_release(client)
+        except RequestError as error:
+            logger.warning("going on without the server's version: %s", error)
+            return None

@@ -27,10 +27,10 @@ _CONTROLLERS = (
 class ControlPlane:
     """A context manager. Everything listens on 127.0.0.1 and lives in one scratch folder."""
 
-    def __init__(self, binaries: Path) -> None:
+    def __init__(self, binaries: Path, *api_server_flags: str) -> None:
         from scheduler.sandbox.certificates import Authority
 
-        self.binaries = binaries
+        self.binaries, self._api_server_flags = binaries, api_server_flags
         self.processes = Processes()
         self.folder = self.processes.folder
         self.port, self.etcd_port, self._peer_port = free_ports(3)
@@ -92,6 +92,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
             "--allow-privileged=true",
+            *self._api_server_flags,
         )
         deadline = time.monotonic() + _START_SECONDS
         while not self._answers("/readyz") or not self._answers("/api/v1/namespaces/default"):

@@ -72,7 +72,7 @@ def drain_check(
 ) -> DrainReport:
     """The replicas that workloads lack are placed first. Unbound Pod objects hold no node."""
     expanded = expand(objects)
-    simulation = Simulation(config, expanded.records)
+    simulation = Simulation(config.for_release(objects.release), expanded.records)
     table = simulation.cluster.nodes
     named = dict.fromkeys(node_choice.named(name, table) for name in names)
     selected = node_choice.selected(selector, table) if selector is not None else []

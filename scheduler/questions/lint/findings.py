@@ -10,7 +10,7 @@ from scheduler.model.strict import suggestion
 
 Severity = Literal["error", "warning"]
 RULES = (
-    *("invalid-field", "unknown-field", "missing-class", "duplicate-object"),
+    *("invalid-field", "unknown-field", "newer-field", "missing-class", "duplicate-object"),
     *("contradiction", "non-numeric-comparison", "empty-rule", "spread-omits-self"),
     *("misspelt-label", "misspelt-topology-key", "missing-topology-key"),
     *("no-matching-node", "unmatched-preference", "unattracted-toleration"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from scheduler.model.node_rules import HOSTNAME
+from scheduler.model.node_rules import HOSTNAME, canonical_integer
 from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement, parse_integer
 from scheduler.questions.lint.findings import Note
 from scheduler.questions.lint.subjects import Clause, NodeTerm, Subject, Surroundings
@@ -82,6 +82,17 @@ def comparisons(subject: Subject, around: Surroundings) -> Iterator[Note]:
                 if words := [value for value in values if parse_integer(value) is None]:
                     message = f"{clause} never matches the nodes that have {listed(words)}"
                     yield Note("non-numeric-comparison", False, clause.path, message)
+
+
+def taint_comparisons(subject: Subject, around: Surroundings) -> Iterator[Note]:
+    for i, toleration in enumerate(subject.spec.get("tolerations", ())):
+        if (operator := toleration.get("operator")) in NUMERIC_OPERATORS:
+            key = toleration.get("key", "")
+            values = sorted(around.taint_values.get(key, ()))
+            if words := [repr(value) for value in values if canonical_integer(value) is None]:
+                message = f"{operator} never tolerates the taint {key} with {listed(words)}"
+                path = f"{subject.path}.tolerations[{i}]"
+                yield Note("non-numeric-comparison", False, path, message)
 
 
 def empty_rules(subject: Subject, around: Surroundings) -> Iterator[Note]:

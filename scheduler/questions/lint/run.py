@@ -12,24 +12,29 @@ from scheduler.manifest.objects import ObjectSet
 from scheduler.manifest.replicas import Replicas
 from scheduler.manifest.templates import mapping_at, template_path
 from scheduler.model.pod import Pod
+from scheduler.model.release import Release
 from scheduler.questions.lint import company, domains, logic, node_choice, spelling
 from scheduler.questions.lint.findings import Finding, Note, finding
+from scheduler.questions.lint.newer_fields import newer_fields
 from scheduler.questions.lint.running import broken_now
 from scheduler.questions.lint.subjects import Subject, Surroundings
 from scheduler.questions.lint.validity import missing_classes, validate, within
 
 _RULES: tuple[Callable[[Subject, Surroundings], Iterator[Note]], ...] = (
-    *(logic.contradictions, logic.comparisons, logic.empty_rules),
+    *(logic.contradictions, logic.comparisons, logic.taint_comparisons, logic.empty_rules),
     *(spelling.node_labels, spelling.pod_labels, spelling.taints, spelling.topology_keys),
     *(node_choice.matching_nodes, node_choice.tolerations),
     *(company.companions, domains.replica_counts),
 )
 
 
-def lint(entries: Iterable[Entry], namespace: str | None = None) -> list[Finding]:
+def lint(
+    entries: Iterable[Entry], namespace: str | None = None, release: Release | None = None
+) -> list[Finding]:
     """In file order. Beside pods or workloads in files, a cluster is only their background.
 
-    `namespace` narrows what is reported about a cluster.
+    `namespace` narrows what is reported about a cluster. Without a `release`, the fields of every
+    supported one pass.
     """
     usable, findings, invalid = _validated(entries)
     objects = ObjectSet(usable, check=lambda _: None, assume_classes=True)
@@ -45,6 +50,8 @@ def lint(entries: Iterable[Entry], namespace: str | None = None) -> list[Finding
     for subject in subjects:
         if is_reported(subject.entry):
             notes = [note for rule in _RULES for note in rule(subject, around)]
+            if release and not subject.entry.trusted:
+                notes += newer_fields(subject, release)
             if has_cluster and not (subject.entry.stored and subject.replicas is None):
                 notes += missing_classes(subject.spec, subject.path, classes)
             # What follows from an invalid field is not worth a second finding.

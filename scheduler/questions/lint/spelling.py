@@ -90,9 +90,7 @@ def _own_label_with_that_value(clause: Clause, subject: Subject, around: Surroun
 
 
 def taints(subject: Subject, around: Surroundings) -> Iterator[Note]:
-    known: dict[str, set[str]] = {}
-    for taint in (taint for on_node in around.nodes.taints.values for taint in on_node or ()):
-        known.setdefault(taint.key, set()).add(taint.value)
+    known = around.taint_values
     for i, toleration in enumerate(subject.spec.get("tolerations", ())):
         path = f"{subject.path}.tolerations[{i}]"
         key, value = toleration.get("key", ""), toleration.get("value", "")

@@ -159,6 +159,14 @@ class Surroundings:
         required = pod.spec.required_nodes
         return np.ones(len(self.nodes), bool) if required is None else self.nodes.selected(required)
 
+    @cached_property
+    def taint_values(self) -> dict[str, set[str]]:
+        """By key."""
+        values: dict[str, set[str]] = {}
+        for taint in (taint for node in self.nodes.records for taint in node.taints):
+            values.setdefault(taint.key, set()).add(taint.value)
+        return values
+
     def open_to(self, pod: Pod) -> Mask:
         """The nodes that the pod's node rules and tolerations allow."""
         taints = self.nodes.untolerated(pod.spec.tolerations, HARD_EFFECTS)

@@ -18,6 +18,7 @@ from scheduler.model.storage import EVERY_NODE
 from scheduler.model.wire import Taint
 from scheduler.plugins import (
     node_affinity,
+    node_declared_features,
     node_ports,
     node_resources_fit,
     node_unschedulable,
@@ -109,10 +110,17 @@ def _resources(case: Case) -> Iterator[Evidence]:
         )
 
 
+def _features(case: Case) -> Iterator[Evidence]:
+    for feature in case.pod.spec.features:
+        lacking = case.rejects(altered(case.pod, features=(feature,)))
+        yield Evidence(f"a need for the feature {feature}", lacking, lambda row: "not declared")
+
+
 DESCRIBERS: dict[str, Describer] = {
     node_unschedulable.NAME: _cordons,
     taint_toleration.NAME: _taints,
     node_affinity.NAME: _node_rules,
     node_ports.NAME: _ports,
     node_resources_fit.NAME: _resources,
+    node_declared_features.NAME: _features,
 }

@@ -30,7 +30,7 @@ def find_subject(
         raise InputError(_not_found(objects, text, namespace))
     manifest = cast(wire.Pod, objects.admit(entry))
     pod = read_pod(manifest)
-    simulation = Simulation(config, objects.records)
+    simulation = Simulation(config.for_release(objects.release), objects.records)
     if minted and not pod.node_name:
         _play_until(simulation, pod)
     elif written := [each.entry.title for each in objects.workloads if not each.entry.stored]:
