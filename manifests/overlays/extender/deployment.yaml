@@ -54,6 +54,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts: []
         - name: kube-scheduler
+          # It must match the cluster's release: kustomization.yaml sets the tag.
           image: registry.k8s.io/kube-scheduler:v1.34.3
           command: [kube-scheduler]
           args: [--config=/etc/kube-scheduler/kube-scheduler.yaml]

@@ -5,6 +5,11 @@ resources:
   - rbac.yaml
   - deployment.yaml
   - disruption-budget.yaml
+# kube-scheduler must be of the cluster's release. Set this to the server version that
+# `kubectl version` prints, without a vendor's suffix, and again after each upgrade.
+images:
+  - name: registry.k8s.io/kube-scheduler
+    newTag: v1.34.3
 components:
   - ../../components/plugins
 configMapGenerator:
