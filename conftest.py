@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.errors import InputError
+from scheduler.model.release import Release
 from scheduler.sandbox.binaries import KUBERNETES_VERSION
 
 pytest.register_assert_rewrite("e2e.support")
@@ -28,6 +30,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    try:
+        Release.parse(config.getoption("kubernetes"))
+    except InputError as error:
+        raise pytest.UsageError(f"--kubernetes: {error}") from None
     kubeconfig = config.getoption("cluster")
     if kubeconfig and not kubeconfig.is_file():
         raise pytest.UsageError(f"--cluster: {kubeconfig}: no such kubeconfig file")

@@ -5,8 +5,28 @@ from e2e.support.api import Api
 from e2e.support.deployed import deployed_sandbox, existing_cluster
 from e2e.support.proxy import Proxy
 from e2e.support.tessera import Tessera
+from scheduler.model.release import Release
 from scheduler.sandbox.binaries import FOLDER_VARIABLE, UnsupportedPlatformError, find_binaries
 from scheduler.sandbox.control_plane import ControlPlane
+
+_DROPS_LABEL_KEYS = "matchLabelKeys is dropped from pod affinity"
+# By a part of a test's ID: the oldest release that it can run on, and why.
+NEEDS_RELEASE = {
+    "test_differential": ("1.34", "it compares with 1.34's kube-scheduler and API server"),
+    "test_1_34_ignores_image_volumes": ("1.34", "it compares with 1.34's kube-scheduler"),
+    "test_our_validation_agrees": ("1.34", "it compares with 1.34's validation"),
+    "test_our_defaulting_agrees": ("1.31", _DROPS_LABEL_KEYS),
+    "test_workloads_expand_as_the_controllers": ("1.31", _DROPS_LABEL_KEYS),
+    "test_resource_claims_stay_pending": ("1.34", "resourceClaims is dropped from pods"),
+    "test_an_emulated_version": ("1.33", "/version names no emulated version"),
+}
+
+
+def pytest_runtest_setup(item):
+    release = Release.parse(item.config.getoption("kubernetes"))
+    for name, (oldest, why) in NEEDS_RELEASE.items():
+        if name in item.nodeid and release < Release.parse(oldest):
+            pytest.skip(f"not on Kubernetes {release}: {why}")
 
 
 @pytest.fixture(scope="session")

@@ -104,7 +104,8 @@ def test_a_statefulset_with_waiting_claims_and_zone_anti_affinity_comes_up(kubec
     zones = sorted(set(workers.values()))
     data = {"metadata": {"name": "data"}, "spec": claim("data", None)["spec"]}  # the default class
     rules = {"affinity": apart_from("db", ZONE)}
-    kubectl.apply(workload("StatefulSet", "db", len(zones), rules, volumeClaimTemplates=[data]))
+    fields = {"serviceName": "db", "volumeClaimTemplates": [data]}
+    kubectl.apply(workload("StatefulSet", "db", len(zones), rules, **fields))
     kubectl("rollout", "status", "statefulset/db")
     assert sorted(workers[node] for node in nodes_of(kubectl, "db")) == zones
     assert {each["status"]["phase"] for each in kubectl.items("pvc")} == {"Bound"}

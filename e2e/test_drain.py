@@ -148,6 +148,7 @@ def test_the_pods_that_it_names_stay_pending_for_the_reasons_that_it_gives(sandb
             3,
             "StatefulSet",
             {
+                "serviceName": "disk",
                 "volumeClaimTemplates": [claim("data", "standard")],
                 "podManagementPolicy": "Parallel",
             },
