@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from e2e.support.account import token
@@ -43,11 +44,12 @@ def test_the_configuration_is_the_printed_one_with_a_name_and_a_lease(objects, t
 
 @pytest.fixture
 def sidecar(plane, api, objects, tmp_path):
-    """Runs both containers as processes, and yields a function that runs the extender's probes."""
+    """Runs both containers as processes, and yields a function that runs a probe of both."""
     api.create(*(o for o in objects if "Role" in o["kind"] or o["kind"] == "ServiceAccount"))
     kubeconfig = plane.write_kubeconfig(NAME, {"token": token(api, account=NAME)})
     port, secure_port = free_ports(2)
     address, extender = f"127.0.0.1:{port}", Container(objects, tmp_path)
+    caller = Container(objects, tmp_path, "kube-scheduler")
     config = caller_config(objects, tmp_path) | {
         "clientConnection": {"kubeconfig": str(kubeconfig)}
     }
@@ -56,10 +58,14 @@ def sidecar(plane, api, objects, tmp_path):
     def passes(probe):
         _, *arguments = extender.spec[probe]["exec"]["command"]
         arguments = [each.replace(SHIPPED_ADDRESS, address) for each in arguments]
-        return (
-            subprocess.run([sys.executable, *arguments], capture_output=True, env={}).returncode
-            == 0
-        )
+        result = subprocess.run([sys.executable, *arguments], capture_output=True, env={})
+        return result.returncode == 0 and answers(caller.spec[probe]["httpGet"]["path"])
+
+    def answers(path):
+        with requests.Session() as session, suppress(requests.ConnectionError):
+            session.trust_env, session.verify = False, str(plane.authority.certificate)
+            return session.get(f"https://127.0.0.1:{secure_port}{path}", timeout=30).ok
+        return False
 
     with ExitStack() as stack:
         command = [*TESSERA, *extender.local_args, "--kubeconfig", kubeconfig, "--listen", address]
@@ -69,6 +75,8 @@ def sidecar(plane, api, objects, tmp_path):
             f"--config={tmp_path / 'local.json'}",
             "--bind-address=127.0.0.1",
             f"--secure-port={secure_port}",
+            f"--tls-cert-file={plane.serving[0]}",
+            f"--tls-private-key-file={plane.serving[1]}",
             f"--authentication-kubeconfig={kubeconfig}",
             f"--authorization-kubeconfig={kubeconfig}",
         ]

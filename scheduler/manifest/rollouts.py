@@ -67,4 +67,6 @@ def _ordinal(workload: Workload, pod: Pod) -> int | None:
 
 
 def _rules(pod: Pod) -> PodSpec:
-    return structs.replace(pod.spec, controller=None, images=(), volume_images=(), tolerations=())
+    return structs.replace(
+        pod.spec, controller=None, images=(), volume_images=(), tolerations=(), gang=None
+    )

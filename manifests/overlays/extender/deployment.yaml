@@ -60,12 +60,13 @@ spec:
           args: [--config=/etc/kube-scheduler/kube-scheduler.yaml]
           ports:
             - {name: https, containerPort: 10259}
+          # Before 1.31, kube-scheduler has no /livez or /readyz.
           livenessProbe:
-            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
             initialDelaySeconds: 15
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 512Mi}
