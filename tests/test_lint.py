@@ -9,7 +9,7 @@ import pytest
 
 from scheduler.errors import InputError
 from scheduler.manifest.documents import read_documents
-from scheduler.manifest.files import read_entries
+from scheduler.manifest.files import read_entries, read_input
 from scheduler.model.spelling import meant_by
 from scheduler.questions.lint.findings import RULES
 from scheduler.questions.lint.run import lint
@@ -82,6 +82,9 @@ CASES = [
     ("missing-class", "error", "there is no PriorityClass gold",
      [snapshot_of(node("n")), web(priorityClassName="gold")],
      [snapshot_of(node("n")), GOLD, web(priorityClassName="gold")]),
+    ("newer-field", "error", "needs Kubernetes 1.36, and the cluster runs 1.35",
+     [snapshot_of(node("n"), release="1.35"), web(schedulingGroup={"podGroupName": "g"})],
+     [snapshot_of(node("n"), release="1.36"), web(schedulingGroup={"podGroupName": "g"})]),
     ("duplicate-object", "warning", "replaces the one at", [web(1), web(2)], [web(1), web(1)]),
     ("contradiction", "error", f"no node can have {ZONE} In [a] and {ZONE} In [b]",
      [web(affinity=any_of([(ZONE, "In", "a"), (ZONE, "In", "b")]))],
@@ -228,7 +231,11 @@ CASES = [
 
 @pytest.fixture
 def findings(tmp_path):
-    return lambda *objects: lint(read_entries([write(tmp_path, *objects)]))
+    def findings(*objects):
+        entries, release = read_input([write(tmp_path, *objects)])
+        return lint(entries, release=release)
+
+    return findings
 
 
 @pytest.mark.parametrize(

@@ -90,11 +90,10 @@ def test_the_flag_beats_the_snapshot_which_beats_the_default(tmp_path, name):
 
 
 def test_a_snapshot_need_not_name_a_release_but_must_not_name_a_wrong_one(tmp_path):
-    path, snapshot = tmp_path / "old.json", snapshot_of(node("n"))
-    path.write_text(json.dumps(snapshot))
+    path = tmp_path / "old.json"
+    path.write_text(json.dumps(snapshot_of(node("n"))))
     assert read_input([path]).release is None
-    snapshot["metadata"]["tessera.dev/kubernetes-version"] = 1.3
-    path.write_text(json.dumps(snapshot))
+    path.write_text(json.dumps(snapshot_of(node("n"), release=1.3)))
     with pytest.raises(
         InputError, match=r"old.json:1: metadata.tessera.dev/kubernetes-version: 1.3"
     ):

@@ -22,7 +22,8 @@ def invoke(*arguments, stdin=None):
         return CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
 
 
-def snapshot_of(*items):
+def snapshot_of(*items, release=None):
     for item in items:
         item["metadata"]["resourceVersion"] = "1"
-    return {"kind": "List", "metadata": {"tessera.dev/snapshot": 1}, "items": items}
+    named = {"tessera.dev/kubernetes-version": release} if release else {}
+    return {"kind": "List", "metadata": {"tessera.dev/snapshot": 1} | named, "items": items}
