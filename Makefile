@@ -3,11 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SEEDS ?= 0:2000
 KUBERNETES ?= 1.30 1.33
+TESTS ?= --numprocesses 3 --dist loadfile
 KIND_CLUSTER ?= tessera
 KIND_KUBECONFIG := build/kind.kubeconfig
 
 .PHONY: demo test lint test-install differential published bench soak constraints clean
-.PHONY: test-versions image-test monitoring-test kind kind-test kind-delete
+.PHONY: test-lowest test-versions image-test monitoring-test kind kind-test kind-delete
 
 demo: $(VENV)/.user
 	$(BIN)/tessera demo
@@ -24,6 +25,15 @@ lint: $(VENV)/.developer
 
 test-install: $(VENV)/.developer
 	$(BIN)/pytest -m install
+
+# The oldest direct dependencies that pyproject.toml allows. Use the oldest Python that it supports.
+test-lowest:
+	rm -rf build/lowest && $(PYTHON) -m venv build/lowest
+	build/lowest/bin/pip install --quiet uv
+	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
+		--editable ".[sandbox,plots,dask]"
+	build/lowest/bin/pip install --quiet --constraint constraints.txt pytest pytest-xdist
+	build/lowest/bin/pytest $(TESTS)
 
 test-versions: $(VENV)/.developer
 	for version in $(KUBERNETES); do \
