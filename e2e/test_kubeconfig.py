@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import ssl
 import subprocess
 import traceback
 from contextlib import closing
@@ -287,9 +286,8 @@ def test_proxies(plane, config, monkeypatch, agreed_user, both_refuse, setting, 
             monkeypatch.setenv(setting, url)
         kubeconfig(config, c=(cluster(plane) | far, certified(plane.admin)))
 
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*plane.serving)
-    with serving(Tunnel, tls if scheme == "https://" else None, upstream=plane.port) as tunnel:
+    key_pair = plane.serving if scheme == "https://" else None
+    with serving(Tunnel, key_pair, upstream=plane.port) as tunnel:
         use("me:hunter%32")
         assert agreed_user()["username"] == "admin"
         use("me:hunter3")
@@ -340,6 +338,7 @@ REFUSED = {
     "neither a token nor a certificate": ({}, giving()),
     "only one of a certificate and its key": ({}, giving(clientKeyData="hunter2")),
     "exec.apiVersion must be": ({}, plugin("", apiVersion="client.authentication.k8s.io/v1alpha1")),
+    "exec.env has a name that is empty": ({}, plugin("", env=[{"name": ""}])),
     "stdin is not a terminal": ({}, plugin("", interactiveMode="Always")),
 }
 
@@ -388,9 +387,10 @@ def test_a_child_process_inherits_the_choice(plane, api, proxy, config, tmp_path
 @pytest.fixture
 def issuer(plane, api, config):
     """Its ID token is a ServiceAccount's, which the API server accepts."""
-    with serving(Issuer, id_token=token(api)) as server:
+    with serving(Issuer, plane.serving, id_token=token(api)) as server:
         settings = {
-            "idp-issuer-url": f"http://127.0.0.1:{server.port}",
+            "idp-issuer-url": f"https://127.0.0.1:{server.port}",
+            "idp-certificate-authority": plane.authority.certificate,
             "client-id": "kubectl",
             "client-secret": "hunter2",
             "id-token": EXPIRED,
@@ -435,4 +435,4 @@ def test_a_refresh_token_is_not_spent_unless_the_next_can_be_saved(issuer, tmp_p
 
 def test_a_refused_oidc_refresh(issuer, both_refuse):
     issuer.requests.append("refresh-0")
-    both_refuse("cannot refresh the id-token at http://127.0.0.1:.*HTTP 400")
+    both_refuse("cannot refresh the id-token at https://127.0.0.1:.*HTTP 400")

@@ -101,6 +101,13 @@ def test_a_fault_is_named_and_no_secret_is_quoted(config, old, new, message):
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
 
 
+@pytest.mark.parametrize(("first", "problem"), [("", "Is a"), ("config/below", "Not a")])
+def test_only_a_missing_file_is_passed_over(config, tmp_path, monkeypatch, first, problem):
+    monkeypatch.setenv("KUBECONFIG", f"{tmp_path / first}:{kubeconfig(config, c=(CLUSTER, {}))}")
+    with pytest.raises(InputError, match=f"{tmp_path / first}: {problem} directory"):
+        CredentialSource().load()
+
+
 def test_a_silent_exec_plugin_is_given_up(config, monkeypatch):
     for name in ("_ATTENDED_SECONDS", "_UNATTENDED_SECONDS"):
         monkeypatch.setattr(f"scheduler.kube.exec_plugin.{name}", 0.1)

@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import ssl
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -13,9 +14,11 @@ PROXY_LOGIN = b"me:hunter2"
 
 
 @contextmanager
-def serving(handler, tls=None, **state):
+def serving(handler, key_pair=None, **state):
     with ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
-        if tls:
+        if key_pair:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(*key_pair)
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         vars(server).update(state, daemon_threads=True, requests=[], port=server.server_address[1])
         Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -69,7 +72,7 @@ class Issuer(BaseHTTPRequestHandler):
     """Gives `server.id_token` for `refresh-N`, which is good once and is followed by N + 1."""
 
     def do_GET(self):
-        self._reply(200, token_endpoint=f"http://127.0.0.1:{self.server.port}/token")
+        self._reply(200, token_endpoint=f"https://127.0.0.1:{self.server.port}/token")
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
@@ -85,10 +88,12 @@ class Issuer(BaseHTTPRequestHandler):
         self._reply(200, access_token="a", id_token=id_token, refresh_token=f"refresh-{len(spent)}")
 
     def _reply(self, status, **body):
+        data = json.dumps(body).encode()
         self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(data)
 
     def log_message(self, *_):
         pass

@@ -47,12 +47,24 @@ class CredentialSource:
 
     def _files(self) -> list[Path]:
         if self.kubeconfig is not None:
-            if not self.kubeconfig.exists():
+            if _is_missing(self.kubeconfig):
                 raise InputError(f"{self.kubeconfig}: no such kubeconfig file")
             return [self.kubeconfig]
+        if listed := os.environ.get("KUBECONFIG"):
+            paths = map(Path, filter(None, listed.split(os.pathsep)))
+            return [path for path in paths if not _is_missing(path)]
         # Unlike Path's, these functions cope with a user who has no readable home.
-        listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
-        return [Path(each) for each in listed.split(os.pathsep) if os.path.exists(each)]  # noqa: PTH110
+        default = os.path.expanduser("~/.kube/config")  # noqa: PTH111
+        return [Path(default)] if os.path.isfile(default) else []  # noqa: PTH113
+
+
+def _is_missing(path: Path) -> bool:
+    """A file that is only out of reach is not passed over: the next may name another cluster."""
+    try:
+        path.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def _in_a_pod() -> bool:

@@ -42,6 +42,8 @@ async def run_plugin(plugin: Exec, target: Target) -> Status:
             raise InputError("exec.command is missing")
         if plugin.api_version not in _API_VERSIONS:
             raise InputError(f"exec.apiVersion must be {' or '.join(_API_VERSIONS)}")
+        if not all(each.name and "=" not in each.name for each in plugin.env):
+            raise InputError("exec.env has a name that is empty or holds =")
         interactive = plugin.interactive_mode != "Never" and os.isatty(0)
         if plugin.interactive_mode == "Always" and not interactive:
             raise InputError("exec.interactiveMode is Always, but stdin is not a terminal")

@@ -131,7 +131,7 @@ async def _refresh(settings: Settings, working_directory: Path) -> _Tokens:
         except aiohttp.ClientResponseError:  # some issuers want the client in the form
             reply = await call(endpoint, grant | {k: v for k, v in client.items() if v})
         return msgspec.json.decode(reply, type=_Tokens)
-    except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
+    except (*NETWORK_ERRORS, msgspec.DecodeError, ValueError) as error:
         raise _failure(settings, cause_of(error)) from None
 
 

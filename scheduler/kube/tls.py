@@ -48,6 +48,7 @@ def tls_context(
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = server_name
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate CA is enough
+    context.hostname_checks_common_name = False
     if insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif authority:
