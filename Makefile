@@ -31,7 +31,7 @@ test-lowest:
 	rm -rf build/lowest && $(PYTHON) -m venv build/lowest
 	build/lowest/bin/pip install --quiet uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
-		--editable ".[sandbox,plots,dask]"
+		--compile-bytecode --editable ".[sandbox,plots,dask]"
 	build/lowest/bin/pip install --quiet --constraint constraints.txt pytest pytest-xdist
 	build/lowest/bin/pytest $(TESTS)
 
