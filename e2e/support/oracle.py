@@ -10,6 +10,7 @@ from scheduler.model import kinds
 
 _CHOSE_A_NODE = ("AssumePodVolumes", "Attempting to bind pod to node")
 _FAILED = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
+_OVERRIDE = 1  # in any other mode, the pod keeps its nomination
 
 
 def read_cluster(api):
@@ -37,12 +38,13 @@ def first_decision(plane, config, pod, *flags):
     )
     plane.start_kube_scheduler(config, *logging, *election, *flags)
     try:
-        return _read_decision(_records_about(plane, pod["metadata"]["name"]))
+        records = _records_about(plane, pod["metadata"]["name"])
+        return _read_decision(records, pod.get("status", {}).get("nominatedNodeName"))
     finally:
         plane.stop("kube-scheduler")
 
 
-def _read_decision(records):
+def _read_decision(records, nominated_before):
     decision = {
         "scores": None,
         "totals": None,
@@ -68,7 +70,8 @@ def _read_decision(records):
         elif message.startswith("Updating pod condition"):
             if record["conditionReason"] == "SchedulerError":
                 return {"message": decision["message"], "reason": "SchedulerError"}
-            nominated = record.get("nominatedNodeName") or None
+            overridden = record.get("nominatingMode") == _OVERRIDE
+            nominated = (record["nominatedNodeName"] if overridden else nominated_before) or None
             return decision | {
                 "feasible": [],
                 "nominated_node": nominated,
