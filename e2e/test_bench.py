@@ -23,7 +23,7 @@ def bench(*arguments):
     ).stdout
 
 
-def test_both_modes_and_every_output(binaries, tmp_path):
+def test_both_modes_and_every_output(binaries, tmp_path, pytestconfig):
     printed = bench(
         "-w",
         "mixed",
@@ -38,11 +38,8 @@ def test_both_modes_and_every_output(binaries, tmp_path):
     )
     assert "Every placement passed the independent check." in printed
     results = json.loads((tmp_path / "results.json").read_text())
-    assert (results["format"], results["version"], results["versions"]["kubernetes"]) == (
-        "tessera-bench",
-        1,
-        "1.34.3",
-    )
+    assert (results["format"], results["version"]) == ("tessera-bench", 1)
+    assert results["versions"]["kubernetes"].startswith(pytestconfig.getoption("kubernetes"))
     assert len(results["runs"]) == 2 * (2 + 3)
     for run in results["runs"]:
         assert run["pods_per_second"]
