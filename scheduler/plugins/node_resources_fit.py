@@ -1,20 +1,18 @@
 """NodeResourcesFit: whether a pod's requests fit, and how full they would leave the node."""
 
-from bisect import bisect_left
-from functools import lru_cache
-from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster.node_table import Capacity
-from scheduler.cluster.vectors import Numbers, frozen
+from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
-from scheduler.framework.config_schema import Percentage, Section
+from scheduler.framework.config_schema import Section
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
+from scheduler.framework.score_shape import Shape, shape_table
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 from scheduler.model.requests import Amounts
@@ -23,22 +21,8 @@ NAME = "NodeResourcesFit"
 TOO_MANY_PODS = "Too many pods"
 INSUFFICIENT = "Insufficient {}"
 
-_MAX_SHAPE_SCORE = 10
 # Up to here, a float division by it rounds down to the same percentage as an integer one.
 _EXACT_IN_FLOATS = 2**46
-
-
-class ShapePoint(Section, frozen=True):
-    utilization: Percentage = 0
-    score: Annotated[int, Meta(ge=0, le=_MAX_SHAPE_SCORE)] = 0
-
-
-class Shape(Section, frozen=True):
-    shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
-
-    def __post_init__(self) -> None:
-        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
-            raise ValueError("the shape's utilization must increase from point to point")
 
 
 class Strategy(Section, frozen=True):
@@ -116,7 +100,8 @@ def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_AL
             np.subtract(capacity.amounts, part, out=part)
         score, counted = _percentage(part, capacity), capacity.present
         if by_shape:
-            score = _shape_table(scoring_strategy)[score.astype(np.intp)] * (capacity.amounts > 0)
+            table = shape_table(scoring_strategy.requested_to_capacity_ratio)
+            score = table[score.astype(np.intp)] * (capacity.amounts > 0)
             counted = score > 0
         if weight != 1:
             score *= weight
@@ -136,24 +121,6 @@ def _percentage(part: Numbers, capacity: Capacity) -> Numbers:
     part *= float(MAX_SCORE)
     part /= capacity.divisor
     return np.floor(part, out=part)
-
-
-@lru_cache(maxsize=64)
-def _shape_table(strategy: Strategy) -> Numbers:
-    """The score at each utilisation from 0 to 100."""
-    assert strategy.requested_to_capacity_ratio is not None
-    points = strategy.requested_to_capacity_ratio.shape
-    xs = [point.utilization for point in points]
-    ys = [point.score * MAX_SCORE // _MAX_SHAPE_SCORE for point in points]
-
-    def at(x: int) -> int:
-        i = bisect_left(xs, x)
-        if i in (0, len(xs)):
-            return ys[0] if i == 0 else ys[-1]
-        # int() rounds towards zero, as Go's division does on a falling line.
-        return ys[i - 1] + int((ys[i] - ys[i - 1]) * (x - xs[i - 1]) / (xs[i] - xs[i - 1]))
-
-    return frozen(np.array([at(x) for x in range(101)], np.float64))
 
 
 PLUGIN = Plugin(NAME, (full_nodes, allocation), other_points=("preFilter", "preScore"))

@@ -25,6 +25,7 @@ from scheduler.framework.plugin import (
     node_filter,
     scorer,
 )
+from scheduler.framework.score_shape import Shape, ShapePoint, shape_table
 from scheduler.framework.scoring import Score
 from scheduler.framework.volume_matching import Match, match_volumes
 from scheduler.model import kinds
@@ -33,7 +34,6 @@ from scheduler.model.pod import Pod
 from scheduler.model.release import Release
 from scheduler.model.selectors import Selector
 from scheduler.model.storage import Claim, Volume, VolumeChoice, whole_bytes
-from scheduler.plugins.node_resources_fit import Shape, ShapePoint, Strategy, _shape_table
 
 NAME = "VolumeBinding"
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
@@ -107,7 +107,7 @@ def storage_capacity(
         return 0
     matches = match_volumes(unbound, nodes.cluster)
     provisioning = np.all([nodes.pick(match.chosen) == NONE for match in matches], axis=0)
-    table = _shape_table(Strategy("RequestedToCapacityRatio", (), Shape(shape)))
+    table = shape_table(Shape(shape))
     total, classes = np.zeros(len(nodes)), np.zeros(len(nodes))
     for storage_class in {claim.storage_class for claim in unbound}:
         own = [match for match in matches if match.claim.storage_class == storage_class]
