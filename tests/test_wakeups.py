@@ -72,6 +72,17 @@ def test_a_nominee_whose_node_is_deleted_preempts_elsewhere():
     assert [each.node for each in driver.run() if isinstance(each, Evict)] == ["b"]
 
 
+def test_a_preemptor_goes_on_when_its_victims_bind_fails():
+    driver = Driver(node("n"), pod("victim", cpu="3"))
+    driver.run()
+    driver.put(pod("p", cpu="3", priority=9))
+    driver.run()
+    driver.put(node("small", cpu="1"))
+    assert driver.run() == []
+    driver.engine.bind_failed("victim", "refused", driver.now)
+    assert driver.binds() == {"p": "n"}
+
+
 @pytest.mark.parametrize("rule", ["room", "anti-affinity"])
 @pytest.mark.parametrize("alike", [True, False])
 def test_victims_that_end_one_by_one_cost_no_failed_attempt(rule, alike):

@@ -101,6 +101,7 @@ class Engine:
             return []
         self._ingest.placed_pod(uid, None)
         self._ingest.release_volumes(uid)
+        self._wake_preemptors_of(uid, now)
         return self._fail(self.queue.entries[uid], message, now)
 
     def eviction_failed(self, uid: str, message: str, now: float) -> list[Effect]:
@@ -125,8 +126,7 @@ class Engine:
             self._apply_pod(uid, entry.pod, now)
 
     def _apply_pod(self, uid: str, pod: Pod | None, now: float) -> None:
-        for preemptor in self._awaiting_eviction.pop(uid, ()):
-            self._wake(preemptor, "AssignedPodUpdate", now)
+        self._wake_preemptors_of(uid, now)
         entry = self.queue.entries.get(uid)
         if pod is not None and not pod.node_name:
             if entry is not None and (reserved_on := self.reservation(uid)):
@@ -228,6 +228,10 @@ class Engine:
             return []
         self.queue.retry_later(entry, now)
         return [Report(entry.pod, SCHEDULER_ERROR, message, "")]
+
+    def _wake_preemptors_of(self, victim_uid: str, now: float) -> None:
+        for preemptor in self._awaiting_eviction.pop(victim_uid, ()):
+            self._wake(preemptor, "AssignedPodUpdate", now)
 
     def _wake(self, entry: Entry, event: str, now: float) -> None:
         self._wakeups.discard(entry)
