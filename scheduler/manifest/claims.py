@@ -8,7 +8,7 @@ from msgspec import structs
 from scheduler.manifest.entries import Entry, Object
 from scheduler.manifest.objects import ObjectSet
 from scheduler.model import kinds
-from scheduler.model.storage import Claim, Volume
+from scheduler.model.storage import Claim, Reach, Volume
 
 Added = tuple[Entry, Any]
 
@@ -35,7 +35,7 @@ def provisioned(objects: ObjectSet, entry: Entry, claim: Claim) -> list[Added]:
         "csi": {"driver": storage_class.provisioner, "volumeHandle": name},
     }
     made = Entry(kinds.VOLUME.name, "", name, {"spec": spec})
-    volume = structs.replace(objects.read(made), nodes=storage_class.nodes)
+    volume = structs.replace(objects.read(made), reach=Reach(storage_class.nodes))
     return [(made, volume), (entry, structs.replace(claim, volume=name, bound=True))]
 
 
