@@ -86,6 +86,11 @@ def test_each_idle_field_gets_one_warning(caplog):
     ]
 
 
+def test_a_shape_for_volumes_says_from_which_release_it_counts(caplog):
+    load_config(with_args("VolumeBinding", shape=[{"utilization": 0, "score": 0}]))
+    assert "shape, before Kubernetes 1.37, has no effect" in caplog.text
+
+
 def test_each_pod_is_placed_by_its_own_profile():
     driver = Driver(
         node("busy"), node("idle"), pod("old", cpu="2", nodeName="busy"), config=TWO_PROFILES

@@ -120,3 +120,5 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
         for config in profile.plugin_config:
             if config.name == "DynamicResources" and config.args.get("filterTimeout"):
                 yield "filterTimeout", "resource claims are not supported"
+            if config.name == "VolumeBinding" and config.args.get("shape"):
+                yield "shape, before Kubernetes 1.37,", "volumes are not scored there"
