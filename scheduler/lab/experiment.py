@@ -43,6 +43,8 @@ logger = logging.getLogger(__name__)
 
 _USUAL_SIZE, _USUAL_LOAD, _PUBLISHED_LOAD = 100, 80, 130
 _MAX_SIZE, _MAX_LOAD, _MAX_SEEDS = 50_000, 1000, 10_000
+# The order of retries decides who gets freed room, so replays under two orders do not compare.
+_RETRY_ORDER_REVISION = 2
 
 
 def compare(
@@ -140,6 +142,8 @@ def compare(
     common = _digest(versions()["tessera"], workload.contents(), steps, placements)
     if release != REFERENCE:
         common = _digest(common, release)
+    if replay:
+        common = _digest(common, _RETRY_ORDER_REVISION)
     planned: dict[str, list[Job]] = {}
     warnings: dict[str, None] = {}
     for policy in chosen:

@@ -15,7 +15,7 @@ from scheduler.lab.scenario import Scenario
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 
-# Long enough for the engine's pause between wake-ups, and shorter than the retry after an error.
+# Shorter than the retry after an error, which would otherwise never let a run settle.
 _INSTANT_SECONDS = 0.5
 
 
