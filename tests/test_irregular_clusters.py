@@ -76,6 +76,24 @@ def test_the_search_goes_on_until_a_node_breaks_no_budget(seed):
     assert {each.name for each in victims} == {each["metadata"]["name"] for each in free}
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_short_search_breaks_a_budget_only_if_a_full_one_does(seed):
+    rng, allowed = random.Random(seed), {"spent": 0, "one": 1}
+    tiers = {f"{i}-{j}": rng.choice(["spent"] * 3 + ["one"] * 2) for i in range(20) for j in "abcd"}
+    tiers |= dict.fromkeys(rng.sample(sorted(tiers), 2), "free")
+    items = [budget(tier, count, tier=tier) for tier, count in allowed.items()]
+    items += [node(f"n{i}") for i in range(20)]
+    items += [pod(k, {"tier": v}, cpu="1", nodeName=f"n{k[:-2]}") for k, v in tiers.items()]
+
+    def breaks_a_budget(examined):
+        decision = Driver(*items, config=examining(examined)).decide(pod("p", cpu="2", priority=9))
+        evicted = [tiers[each.name] for each in decision.remedy.victims]
+        assert len(evicted) == 2
+        return any(evicted.count(tier) > count for tier, count in allowed.items())
+
+    assert breaks_a_budget(2) == breaks_a_budget(20)
+
+
 def test_a_users_filter_is_shown_only_as_many_nodes_as_the_settings_ask():
     released = set()
 

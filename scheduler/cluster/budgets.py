@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import Categories
 from scheduler.cluster.pod_table import PodTable
-from scheduler.cluster.vectors import Rows
+from scheduler.cluster.vectors import Mask, Rows
 from scheduler.model import kinds
 from scheduler.model.groupings import Budget
 from scheduler.model.pod import Pod
@@ -52,6 +52,17 @@ class BudgetColumn:
         shifts = (np.cumsum(lengths) - lengths)[codes] - (np.cumsum(per_pod) - per_pod)
         budgets = listed[np.arange(len(pods)) + shifts[pods]]
         return pods, budgets, [self._budgets[key] for key in index_of]
+
+    def exhausted(self, size: int) -> Mask:
+        """By slot, pods that break a budget even if they are the only ones evicted."""
+        spent = {
+            key
+            for key, budget in self._budgets.items()
+            if budget.disruptions_allowed <= 0 and not budget.already_disrupted
+        }
+        self._cover(size)
+        by_code = [not spent.isdisjoint(keys or ()) for keys in self.keys.values]
+        return np.array(by_code, bool).take(self.keys.codes[:size])
 
     def _cover(self, size: int) -> None:
         if len(self.keys.codes) < size:

@@ -35,7 +35,9 @@ class PriorityLevels:
 
     def requested_below(self, priority: int, resource: str, size: int) -> Numbers:
         """By row, the sum over the pods of lower priority. Each requests one of `pods`."""
-        levels = len(self._rows)
+        levels, lower = len(self._rows), self._priorities < priority
+        if not np.count_nonzero(lower):
+            return np.zeros(size)
         amounts = self._pods if resource == "pods" else self._requests.vector(resource, levels)
-        sums = np.bincount(self._rows, amounts * (self._priorities < priority), size)
+        sums = np.bincount(self._rows, amounts * lower, size)
         return sums.astype(np.float64, copy=False)

@@ -36,7 +36,8 @@ _COLUMNS = np.dtype(
         # The first pod's turn in the queue.
         ("ready_at", np.float64),
         ("arrival", np.intp),
-    ]
+    ],
+    align=True,
 )
 
 

@@ -6,11 +6,13 @@ important first, and stay if the incoming pod still fits. Each pass does that on
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.cluster.vectors import Mask, Rows, ranks_within, stable_order
+from scheduler.framework.changes import POD_CHANGES
 from scheduler.framework.config_schema import Natural, Percentage
 from scheduler.framework.filtering import run_filters
 from scheduler.framework.plugin import Plugin, hook
@@ -88,6 +90,10 @@ class _Search:
         self._filters = failure.profile.filters
         # A user's filter may have to be told of each victim, so it is left for the examination.
         self._builtin_filters = failure.profile.builtin_filters
+        self._pod_filters = [
+            step for step in self._filters if not step.builtin or step.hook.retry_on & POD_CHANGES
+        ]
+        """Those whose verdict can change as pods are put back."""
         self.reasons: Counter[str] = Counter()
         """Why nodes would not do even without their pods of lower priority."""
         self.blocked_by: frozenset[Step] = frozenset()
@@ -95,7 +101,7 @@ class _Search:
     def among(self, hosting: Mask, enough: int) -> _Candidate | None:
         """As upstream, it stops once it has enough candidates and one of them breaks no budget."""
         if np.count_nonzero(hosting) > enough:
-            emptied = self._filter(None, WithoutLowerPriorities(self._nodes), builtin=True)
+            emptied = self._filter(self._builtin_filters, None, WithoutLowerPriorities(self._nodes))
             self._note_reasons(emptied.among(hosting))
             hosting = hosting & emptied.passed
         rows = hosting.nonzero()[0]
@@ -110,33 +116,40 @@ class _Search:
             if found >= enough and not best[0].cost.broken_budgets:
                 break
             if found >= enough and len(rows) and not narrowed:
-                rows, narrowed = rows[self._fits_within_budgets(rows)], True
+                rows, narrowed = self._fitting_within_budgets(rows), True
         return best[0] if best else None
 
     def _examine(self, rows: Rows) -> tuple[list[_Candidate], int]:
         """The cheapest candidate among these nodes, if there is one, and how many there are."""
         pods = PotentialVictims.on(self._nodes.narrowed(rows))
         evictions = ListedPods(self._nodes.cluster.pod_table, pods.slots, pods.positions, -1)
-        emptied = self._filter(rows, evictions)
+        emptied = self._filter(self._filters, rows, evictions)
         self._note_reasons(emptied)
         on_candidate = emptied.passed[pods.positions]
         for turn in _turns(pods, on_candidate.nonzero()[0]):
             evictions.set_signs(turn, 0)
-            still_fits = self._filter(rows, evictions).passed[pods.positions[turn]]
-            evictions.set_signs(turn[~still_fits], -1)
+            still_fits = self._filter(self._pod_filters, rows, evictions).passed
+            evictions.set_signs(turn[~still_fits[pods.positions[turn]]], -1)
         evicted = (on_candidate & (evictions.signs < 0)).nonzero()[0]
         return _cheapest(pods, evicted, rows) if len(evicted) else ([], 0)
 
-    def _fits_within_budgets(self, rows: Rows) -> Mask:
-        """Whether it would do to evict only the pods that break no budget."""
+    def _fitting_within_budgets(self, rows: Rows) -> Rows:
+        """The nodes where it would do to evict only the pods that break no budget."""
+        cluster = self._nodes.cluster
+        table = cluster.pod_table
+        # Putting every pod in order is slow, so first try a bound that needs none.
+        at_most = table.below(self._nodes.pod.priority)
+        at_most &= ~cluster.budgets.exhausted(len(at_most))
+        evictions = self._nodes.narrowed(rows).what_if(table, at_most, -1)
+        rows = rows[self._filter(self._builtin_filters, rows, evictions).passed]
+        if not len(rows):
+            return rows
         pods = PotentialVictims.on(self._nodes.narrowed(rows))
         spare = ~pods.breaks_budget
-        table = self._nodes.cluster.pod_table
         evictions = ListedPods(table, pods.slots[spare], pods.positions[spare], -1)
-        return self._filter(rows, evictions, builtin=True).passed
+        return rows[self._filter(self._builtin_filters, rows, evictions).passed]
 
-    def _filter(self, rows: Rows | None, evictions: WhatIf, *, builtin: bool = False) -> Verdict:
-        filters = self._builtin_filters if builtin else self._filters
+    def _filter(self, filters: Iterable[Step], rows: Rows | None, evictions: WhatIf) -> Verdict:
         return run_filters(filters, self._nodes.narrowed(rows, (evictions,)), [])
 
     def _note_reasons(self, emptied: Verdict) -> None:
