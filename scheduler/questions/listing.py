@@ -10,27 +10,41 @@ import msgspec
 from scheduler.errors import ClusterError
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
-from scheduler.kube.errors import ApiError, DamagedReplyError
+from scheduler.kube.errors import ApiError, DamagedReplyError, RequestError
 from scheduler.kube.lister import list_collection
 from scheduler.kube.login import Login
+from scheduler.kube.version import read_release
 from scheduler.manifest.catalogue import READ_KINDS
 from scheduler.manifest.entries import Entry, new_entry
+from scheduler.manifest.files import Input
 from scheduler.manifest.trimming import trim
 from scheduler.manifest.yaml_reader import packed
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
+from scheduler.model.release import Release
 
 logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
 
 
-def list_cluster(credentials: CredentialSource) -> list[Entry]:
-    async def list_kinds() -> list[Entry]:
-        async with Client(Login(credentials)) as client:
-            return [e for kind in READ_KINDS.values() for e in await _list_kind(client, kind)]
+def list_cluster(credentials: CredentialSource, release: Release | None) -> Input:
+    """The server is asked for its release only if none is given."""
 
-    return asyncio.run(list_kinds())
+    async def read() -> Input:
+        async with Client(Login(credentials)) as client:
+            entries = [e for kind in READ_KINDS.values() for e in await _list_kind(client, kind)]
+            return Input(entries, release or await _release_of(client))
+
+    return asyncio.run(read())
+
+
+async def _release_of(client: Client) -> Release | None:
+    try:
+        return await read_release(client)
+    except RequestError as error:
+        logger.warning("going on without the server's version: %s", error)
+        return None
 
 
 async def _list_kind(client: Client, kind: Kind[Any]) -> list[Entry]:

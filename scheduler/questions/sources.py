@@ -1,6 +1,5 @@
 """Where a question's objects come from: files, a live cluster, or files on top of one."""
 
-import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from scheduler.kube.credentials import CredentialSource
-from scheduler.kube.errors import RequestError
 from scheduler.manifest.entries import Entry
 from scheduler.manifest.files import Input, read_input
 from scheduler.manifest.objects import ObjectSet
@@ -69,20 +67,7 @@ def input_of(source: Source) -> Input:
         from scheduler.questions.listing import list_cluster
 
         replaced = {entry.key for entry in entries}
-        entries[:0] = (e for e in list_cluster(source.credentials) if e.key not in replaced)
-        if source.release is None:
-            release = asyncio.run(_server_release(source.credentials)) or release
+        live = list_cluster(source.credentials, source.release)
+        entries[:0] = (entry for entry in live.entries if entry.key not in replaced)
+        release = live.release or release
     return Input(entries, source.release or release)
-
-
-async def _server_release(credentials: CredentialSource) -> Release | None:
-    from scheduler.kube.client import Client
-    from scheduler.kube.login import Login
-    from scheduler.kube.version import read_release
-
-    async with Client(Login(credentials)) as client:
-        try:
-            return await read_release(client)
-        except RequestError as error:
-            logger.warning("going on without the server's version: %s", error)
-            return None
