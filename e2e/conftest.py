@@ -19,7 +19,7 @@ NEEDS_RELEASE = {
     "test_workloads_expand_as_the_controllers": ("1.31", _DROPS_LABEL_KEYS),
     "test_resource_claims_stay_pending": ("1.34", "resourceClaims is dropped from pods"),
     "test_the_pods_that_it_names": ("1.33", "kube-scheduler words a volume's affinity otherwise"),
-    "decisions_do_not_wait_for_a_hook": ("1.34", "observedGeneration is dropped from conditions"),
+    "test_a_victims_condition_names": ("1.34", "observedGeneration is dropped from conditions"),
     "test_an_emulated_version": ("1.33", "/version names no emulated version"),
 }
 

@@ -203,41 +203,6 @@ def test_a_configured_rate_limit_holds_binds_back(api, start, proxy):
     assert proxy.count("POST", "/binding") + proxy.count("GET", "limit=") == 17
 
 
-def test_preemption(api, start):
-    api.create(make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100), N)
-    victim, spared = (
-        api.create(pod("victim", cpu="3", nodeName="n")),
-        api.create(pod("spared", nodeName="n")),
-    )
-    tessera = start()
-    urgent = api.create(pod("urgent", cpu="3", priorityClassName="high"))
-
-    eventually(lambda: "deletionTimestamp" in api.read(victim)["metadata"])
-    assert api.condition(victim, "DisruptionTarget")["reason"] == "PreemptionByScheduler"
-    [event] = eventually(lambda: api.events(victim, "Preempted"))
-    assert event["note"] == f"Preempted by pod {urgent['metadata']['uid']} on node n"
-    eventually(lambda: api.read(urgent)["status"].get("nominatedNodeName") == "n")
-    api.create(node("tiny", cpu="1"), pod("thief", cpu="3"))
-    api.wait_pending(urgent, "not eligible due to a terminating pod on the nominated node")
-
-    api.delete(victim)
-    assert api.wait_bound(urgent) == "n"
-    assert "deletionTimestamp" not in api.read(spared)["metadata"]
-    assert tessera.metric("scheduler_preemption_victims_sum") == 1
-    assert_sound(api, tessera, pending=1)
-
-
-def test_preemption_can_be_disabled(api, start):
-    api.create(make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100), N, FULL)
-    start(
-        config=configuration(
-            {"plugins": {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}}
-        )
-    )
-    assert "preemption" not in api.wait_pending(api.create(pod("urgent", priorityClassName="high")))
-    assert "deletionTimestamp" not in api.read(FULL)["metadata"]
-
-
 def test_a_conflict_with_another_scheduler_is_reported(api, start):
     ours = api.create(N, pod("ours", WEB, cpu="3", affinity=apart_from("web")))
     tessera = start()

@@ -131,7 +131,6 @@ def test_the_lease_and_earlier_decisions_do_not_wait_for_a_hook(
 ):
     api.create(make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100), node("c"))
     victim = api.create(pod("victim", cpu="3", nodeName="b"))
-    api.patch(victim, {"spec": {"activeDeadlineSeconds": 600}})  # its second generation
     api.create(waiting_class("manual"), claim("data", "manual"))
     volume = api.create(local_volume("disk", "manual", "a"))
     api.patch(volume, {"status": {"phase": "Available"}}, "/status")
@@ -157,7 +156,6 @@ def test_the_lease_and_earlier_decisions_do_not_wait_for_a_hook(
     api.patch(claim("data", "manual"), bound)
     assert api.wait_bound(pod("3-mounting")) == "a"
     eventually(lambda: "deletionTimestamp" in api.read(victim)["metadata"])
-    assert api.condition(victim, "DisruptionTarget")["observedGeneration"] == 2
     wait_for_renewals(api, 14)  # more than the Lease's duration holds
     assert_undisturbed(tessera)
 
