@@ -32,7 +32,7 @@ Modes = StrEnum("Modes", ["engine", "e2e", "both"])
 
 def bench(
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, reference 30 and hard 5.")
+        Preset, Option(help="small takes about 2 minutes, reference 30 and hard 8.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
