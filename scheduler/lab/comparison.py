@@ -12,7 +12,7 @@ from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Run
 from scheduler.lab.views import html_of, text_of
-from scheduler.model.release import Release
+from scheduler.model.release import REFERENCE, Release
 from scheduler.report.machine import hardware, versions
 
 
@@ -22,11 +22,11 @@ class Comparison:
 
     workload: str
     protocol: Protocol
-    release: Release
     policies: Sequence[Policy]
     baseline: str
     runs: Mapping[str, Sequence[Run]]
     """By policy and then by seed."""
+    release: Release = REFERENCE
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `results.json`."""

@@ -164,7 +164,7 @@ def compare(
     for name, its_runs in by_policy.items():
         for idle in set.intersection(*(set(run.idle_scorers) for run in its_runs)):
             logger.warning("policy %s: %s returned None for every pod", name, idle)
-    comparison = Comparison(workload.describe(), steps, release, chosen, baseline, by_policy)
+    comparison = Comparison(workload.describe(), steps, chosen, baseline, by_policy, release)
     if folder:
         folder.report(comparison)
     return comparison
