@@ -11,6 +11,7 @@ from scheduler.kube.errors import NoReplyError
 from scheduler.lab import compare
 from scheduler.live.server_version import ServerVersion
 from scheduler.manifest.files import read_input
+from scheduler.model.release import Release
 from tests.support.asking import ask, run
 from tests.support.driver import Driver
 from tests.support.files import invoke, snapshot_of, write
@@ -100,7 +101,24 @@ def test_a_snapshot_need_not_name_a_release_but_must_not_name_a_wrong_one(tmp_pa
         read_input([path])
 
 
-@pytest.mark.parametrize("version", ["", "latest", "36", "1.x", "1.36x", "0.0", 1.36])
+@pytest.mark.parametrize(
+    "version",
+    [
+        *("1.30", "v1.30", "1.30+", "1.30.0", "v1.30.2-gke.100", "v1.30.3+k3s1"),
+        *("v1.30.0-alpha.1", "v1.30.4-eks-a737599", "v1.30.0-beta.0.24+0a1b2c3-dirty"),
+    ],
+)
+def test_the_versions_that_servers_give_are_read(version):
+    assert Release.parse(version) == (1, 30)
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        *("", "latest", "36", "1.x", "1.36x", "0.0", 1.36, "1.36.", "1.036", "1.36.x", "1.36-"),
+        *("1.36++", "1.36.02", "1.36.2.1", "1.36.2-", "1.36.2+", "1.36.2-a..b", "1.36.2-a b"),
+    ],
+)
 def test_a_wrong_version_is_refused(version):
     with pytest.raises(InputError, match=r"kubernetes-version: .* is not a Kubernetes version"):
         explain([], pod("p"), kubernetes_version=version)

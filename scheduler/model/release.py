@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from scheduler.errors import InputError
 
-_VERSION = re.compile(r"v?1\.([0-9]{1,3})([.+-].*)?")
+_SUFFIX = r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*"
+_PATCH = rf"\.(0|[1-9][0-9]*)(-{_SUFFIX})?(\+{_SUFFIX})?"
+_VERSION = re.compile(rf"v?1\.(0|[1-9][0-9]{{0,2}})(\+|{_PATCH})?")
 
 
 class Release(NamedTuple):
