@@ -54,7 +54,8 @@ def through_a_snapshot(objects):
     return json.loads(run(objects, "snapshot").stdout)["items"]
 
 
-def findings(objects, *flags):
+def findings(objects, release="1.37"):
+    flags = ["--kubernetes-version", release] if release else []
     found = json.loads(run(objects, "lint", "-o", "json", *flags).stdout)["findings"]
     return [(each["rule"], each["path"]) for each in found]
 
@@ -239,8 +240,16 @@ def test_lint_finds_a_comparison_with_a_taint_that_is_no_number():
     ],
 )
 def test_lint_finds_a_field_that_the_release_lacks(item, path, last_without, first_with):
-    assert findings([item], "--kubernetes-version", last_without) == [("newer-field", path)]
-    assert findings([item], "--kubernetes-version", first_with) == findings([item]) == []
+    assert findings([item], last_without) == [("newer-field", path)]
+    assert findings([item], first_with) == []
+    assert findings([item], release=None) == [("newer-field", path)]
+
+
+def test_lint_says_which_release_it_assumes():
+    result = run([tolerating("Gt", "900")], "lint")
+    assert result.exit_code == 1
+    assert "Gt needs Kubernetes 1.35, and lint assumes 1.34" in result.stdout
+    assert "--kubernetes-version" in result.stdout
 
 
 @pytest.mark.parametrize(

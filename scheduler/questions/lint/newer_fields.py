@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.model import features
-from scheduler.model.release import Release
+from scheduler.model.release import REFERENCE, Release
 from scheduler.model.selectors import NUMERIC_OPERATORS
 from scheduler.questions.lint.findings import Note
 from scheduler.questions.lint.subjects import Subject
@@ -15,13 +15,14 @@ _FEATURES = {
     features.USER_NAMESPACE_ON_HOST_NETWORK: ("hostNetwork with hostUsers: false", Release(1, 35)),
     features.BIND_MOUNT_OPTIONS: ("bindMountOptions", Release(1, 37)),
 }
+_ASSUMED = f"lint assumes {REFERENCE}. If the cluster is newer, pass --kubernetes-version"
 
 
-def newer_fields(subject: Subject, release: Release) -> Iterator[Note]:
+def newer_fields(subject: Subject, release: Release | None) -> Iterator[Note]:
+    actual = f"the cluster runs {release}" if release else _ASSUMED
     for path, what, first in _uses(subject):
-        if release < first:
-            message = f"{what} needs Kubernetes {first}, and the cluster runs {release}"
-            yield Note("newer-field", True, path, message)
+        if (release or REFERENCE) < first:
+            yield Note("newer-field", True, path, f"{what} needs Kubernetes {first}, and {actual}")
 
 
 def _uses(subject: Subject) -> Iterator[tuple[str, str, Release]]:

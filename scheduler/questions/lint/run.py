@@ -33,8 +33,8 @@ def lint(
 ) -> list[Finding]:
     """In file order. Beside pods or workloads in files, a cluster is only their background.
 
-    `namespace` narrows what is reported about a cluster. Without a `release`, the fields of every
-    supported one pass.
+    `namespace` narrows what is reported about a cluster. Without a `release`, the reference one
+    is assumed.
     """
     usable, findings, invalid = _validated(entries)
     objects = ObjectSet(usable, check=lambda _: None, assume_classes=True)
@@ -50,7 +50,7 @@ def lint(
     for subject in subjects:
         if is_reported(subject.entry):
             notes = [note for rule in _RULES for note in rule(subject, around)]
-            if release and not subject.entry.trusted:
+            if not subject.entry.trusted:
                 notes += newer_fields(subject, release)
             if has_cluster and not (subject.entry.stored and subject.replicas is None):
                 notes += missing_classes(subject.spec, subject.path, classes)
