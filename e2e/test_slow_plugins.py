@@ -224,15 +224,61 @@ def test_many_slow_calls_in_one_decision_are_no_hang(api, start, plugins):
     assert_undisturbed(tessera)
 
 
-def test_a_decision_that_hung_is_made_again_if_the_cluster_changed(api, start, plugins):
-    tessera = start(*plugins.flags(hung_after(1)))
-    api.create(pod("ours", {"score": "sleep"}, cpu="2"))
+def resume_once_seen(api, plugins, name):
+    """The renewals give the watches time to show what the test has changed."""
+    wait_for_renewals(api, 2)
+    plugins.open(name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda api: api.patch(node("a"), {"metadata": {"labels": {"pool": "other"}}}),
+        lambda api: api.patch(node("a"), {"spec": {"unschedulable": True}}),
+        lambda api: api.create(pod("theirs", cpu="3", nodeName="a")),
+    ],
+    ids=["relabelled", "cordoned", "filled"],
+)
+def test_a_slow_decision_is_made_again_if_its_node_is_ruled_out(api, start, plugins, change):
+    for name in "ab":
+        api.patch(node(name), {"metadata": {"labels": {"pool": "web"}}})
+    tessera = start(*plugins.flags(), config=ELECTED)
+    ours = api.create(pod("ours", {"score": "sleep"}, cpu="2", nodeSelector={"pool": "web"}))
     plugins.wait_in("ours", "score")
-    api.create(pod("theirs", cpu="3", nodeName="a"))
+    change(api)
+    resume_once_seen(api, plugins, "ours")
+    assert api.wait_bound(ours) == "b"
+    assert_sound(api, tessera)
+    assert not api.events(ours, "SchedulingConflict")
+
+
+def test_unrelated_changes_do_not_undo_a_decision_that_hung(api, start, plugins):
+    tessera = start(*plugins.flags(hung_after(1)))
+    api.create(pod("ours", {"score": "sleep"}, cpu="3"))
+    plugins.wait_in("ours", "score")
+    api.create(pod("theirs", nodeName="a"), node("c"))
     wait_hung(tessera)
     plugins.open("ours")
-    assert api.wait_bound(pod("ours")) == "b"
-    assert_sound(api, tessera)
+    assert api.wait_bound(pod("ours")) == "a"
+    assert plugins.calls() == ["ours score"]
+
+
+@pytest.mark.parametrize(("cordoned", "evicted"), [("a", False), ("b", True)])
+def test_a_slow_preemption_evicts_only_if_that_still_helps(api, start, plugins, cordoned, evicted):
+    api.create(make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100))
+    victim = api.create(pod("victim", cpu="3", nodeName="a"))
+    start(*plugins.flags(), config=ELECTED)
+    on_a = {"kubernetes.io/hostname": "a"}
+    urgent = pod("p", {"filter": "sleep"}, cpu="3", priorityClassName="high", nodeSelector=on_a)
+    api.create(urgent)
+    plugins.wait_in("p", "filter")
+    api.patch(node(cordoned), {"spec": {"unschedulable": True}})
+    resume_once_seen(api, plugins, "p")
+    if evicted:
+        eventually(lambda: api.events(victim, "Preempted"))
+    else:
+        api.wait_pending(urgent, "were unschedulable")
+    assert ("deletionTimestamp" in api.read(victim)["metadata"]) == evicted
 
 
 def test_a_hung_leader_makes_way_and_stands_again_once_it_recovers(api, start, proxy, plugins):

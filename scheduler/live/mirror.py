@@ -37,6 +37,8 @@ class Mirror:
             )
             for kind in kinds.KINDS
         ]
+        self.received = 0
+        """How many changes the watches have shown."""
         self._backlog: _Changes = {}
         self._has_backlog = asyncio.Event()
         for rule in CONFLICT_RULES:
@@ -45,10 +47,6 @@ class Mirror:
     def problems(self) -> list[str]:
         """While there are any, the picture may be incomplete and nothing is decided."""
         return [problem for watch in self._watches if (problem := watch.problem)]
-
-    @property
-    def behind(self) -> bool:
-        return bool(self._backlog)
 
     def catch_up(self) -> None:
         """For a new leader: its watches may not yet show the last leader's writes."""
@@ -82,6 +80,7 @@ class Mirror:
 
     def _receive(self, kind: Kind[Any], key: str, record: Any) -> None:
         context = self._context
+        self.received += 1
         newcomer = kind is kinds.POD and self._is_newcomer(key, record)
         record = context.store.put(kind, key, record)
         if kind is kinds.POD and record is None:
@@ -127,5 +126,7 @@ class Mirror:
 
     def _report(self, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
+            if not self._context.store.placed(conflict.ours.uid):
+                continue  # a slow decision, which will be made again instead of carried out
             self._context.metrics.conflicts(conflict.rule).inc()
             self._context.events.record(conflict.ours, "SchedulingConflict", conflict.message)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from scheduler.engine.effects import Bind, Effect, Evict, Report
+from scheduler.engine.recheck import still_holds
 from scheduler.kube.errors import RequestError
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.binding import BindError, bind_pod
@@ -32,7 +33,7 @@ _REFILL_AT = BINDS_IN_FLIGHT // 2
 # waiting for a slice, no further decision may start in it.
 _SLICE_SECONDS = PATIENCE_SECONDS / 2
 _DRAIN_SECONDS = 10.0
-_OUTDATED = "the cluster changed while a plugin hung"
+_OUTDATED = "the cluster changed during the decision, which no longer holds"
 
 
 class Term:
@@ -95,15 +96,16 @@ class Term:
         room = BINDS_IN_FLIGHT - len(self._window)
         if self._saturated or not self._is_informed() or not self._context.is_leader():
             return math.inf
-        now, hangs = time.monotonic(), worker.hangs
+        now, received = time.monotonic(), self._mirror.received
         if (due := engine.next_due()) > now:
             return due
         # What is decided before a slow decision does not wait for it.
         due = await worker.call(
             partial(self._decide, now, room), if_slow=lambda: self._carry_out(self._take_decided())
         )
-        if worker.hangs > hangs and (self._mirror.behind or not self._is_informed()):
-            await self._withdraw(self._take_decided())
+        # The loop stands still for a quick decision, so only a slow one can be overtaken.
+        if self._mirror.received > received or not self._is_informed():
+            await self._carry_out_what_holds(self._take_decided())
             return -math.inf
         self._carry_out(self._take_decided())
         self._saturated = len(self._window) >= BINDS_IN_FLIGHT
@@ -124,16 +126,21 @@ class Term:
     def _take_decided(self) -> list[Effect]:
         return [self._decided.popleft() for _ in range(len(self._decided))]
 
-    async def _withdraw(self, effects: Iterable[Effect]) -> None:
-        """A decision that took so long is made again, on the cluster as it is now."""
+    async def _carry_out_what_holds(self, effects: Iterable[Effect]) -> None:
+        """Catches up with the cluster first. A decision that no longer holds is made again."""
         engine = self._context.engine
+        await self._mirror.sync()
+        while not self._is_informed():
+            self._context.changed.clear()
+            await self._pause(math.inf)
+            await self._mirror.sync()
         for effect in effects:
             match effect:
-                case Bind():
-                    await self._fail(engine.bind_failed, effect.pod.uid, _OUTDATED)
-                case Evict():
-                    await self._fail(engine.eviction_failed, effect.preemptor.uid, _OUTDATED)
-                case Report():
+                case Bind() if not still_holds(engine, effect):
+                    self._start(self._fail(engine.bind_failed, effect.pod.uid, _OUTDATED))
+                case Evict() if not still_holds(engine, effect):
+                    self._start(self._fail(engine.eviction_failed, effect.preemptor.uid, _OUTDATED))
+                case _:
                     self._carry_out([effect])
 
     async def _pause(self, until: float) -> None:

@@ -40,7 +40,6 @@ class Worker:
         self._returned = asyncio.Event()
         self.busy = False
         self.hung = asyncio.Event()
-        self.hangs = 0
         self._hang = ""
 
     def problems(self) -> list[str]:
@@ -110,7 +109,6 @@ class Worker:
                 break
         self._hang = describe_hang(stack, self._plugins, HUNG_SECONDS)
         logger.error("%s", self._hang)
-        self.hangs += 1
         self.hung.set()
 
 
