@@ -104,6 +104,9 @@ class BusyWorld(World):
         if self.arrived and g.chance(0.5):
             pod, self.count = deepcopy(g.choice(self.arrived[-3:])), self.count + 1
             pod["metadata"]["name"] = f"p{self.count}"
+            if g.chance(0.5):  # alike to most filters, but no replica
+                labels = pod["metadata"].get("labels") or {}
+                pod["metadata"]["labels"] = labels | {"ordinal": str(self.count)}
         else:
             pod = self.new_pod(None, self.rules)
             pod["spec"]["priority"] = g.choice(self.priorities)

@@ -5,7 +5,7 @@ import pytest
 from scheduler import Change, node_filter
 from scheduler.engine.effects import Bind, Evict, Report
 from tests.support.driver import Driver
-from tests.support.generate import ZONE
+from tests.support.generate import HOST, REQUIRED, ZONE
 from tests.support.objects import (
     apart_from,
     claim,
@@ -135,6 +135,59 @@ def test_a_departure_costs_the_same_however_many_different_pods_wait(pinned):
         return lines
 
     assert work(100) < work(10) + 10
+
+
+def member(name, rule, **spec):
+    """As in a StatefulSet, it has a label of its own."""
+    spread = term("web", HOST) | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    rules = {
+        "anti-affinity": {"affinity": apart_from("web")},
+        "spread": {"topologySpreadConstraints": [spread | {"minDomains": 999}]},
+    }
+    item = pod(name, WEB | {"name": name}, **rules.get(rule, {}), **spec)
+    if rule == "port":
+        item["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    return item
+
+
+@pytest.mark.parametrize("priority", [0, 1])
+@pytest.mark.parametrize("rule", ["anti-affinity", "spread", "port"])
+def test_pods_that_one_rule_holds_back_are_turned_down_together(rule, priority):
+    def work(size):
+        driver = Driver(
+            *(node(f"n{i}") for i in range(size)),
+            *(pod(f"low{i}", nodeName=f"n{i}") for i in range(size)),
+            *(member(f"old{i}", rule, nodeName=f"n{i}", priority=1) for i in range(size)),
+            *(member(f"p{i}", rule, memory=f"{100 + i}Mi", priority=priority) for i in range(size)),
+        )
+        driver.run()
+        effects = []
+
+        def leave_one_by_one():
+            for i in range(3):
+                driver.delete(pod(f"old{i}"))
+                effects.extend(driver.run())
+
+        lines = lines_run(leave_one_by_one)
+        assert attempts(effects) == [(Bind, f"p{i}") for i in range(3)]
+        return lines
+
+    assert work(60) < work(6) + 30
+
+
+def test_a_pod_is_not_turned_down_for_a_term_that_forbids_only_its_peer():
+    def guard(name, app):
+        return pod(name, nodeName="n", affinity=apart_from(app))
+
+    both = {"matchExpressions": [{"key": "app", "operator": "Exists"}]}
+    leaving = guard("leaving", "any")
+    leaving["spec"]["affinity"]["podAntiAffinity"][REQUIRED][0]["labelSelector"] = both
+    driver = Driver(
+        node("n"), leaving, guard("staying", "web"), pod("first", WEB), pod("next", {"app": "db"})
+    )
+    assert not driver.binds()
+    driver.delete(leaving)
+    assert driver.binds() == {"next": "n"}
 
 
 def test_only_as_many_twins_are_tried_as_there_is_room_for():

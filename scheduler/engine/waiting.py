@@ -11,10 +11,12 @@ from msgspec import structs
 
 from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.pod_table import PodTable
+from scheduler.cluster.postings import Postings
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
 from scheduler.engine.queue import Entry, Turn
+from scheduler.engine.resemblance import Resemblance, by_shared_steps
 from scheduler.framework.changes import POD_CHANGES, Change, PodChange
 from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
@@ -23,6 +25,7 @@ from scheduler.framework.profile import Profile, Step
 from scheduler.framework.verdict import Verdict
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.pod import Pod
+from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selectors import PodGroup
 
 _COLUMNS = np.dtype(
@@ -33,7 +36,9 @@ _COLUMNS = np.dtype(
         ("other", np.intp),
         ("may_evict", np.bool_),
         ("judged_at", np.intp),  # when nodes were ruled out, or 0
+        ("nominated", np.bool_),
         # The first pod's turn in the queue.
+        ("postponed_until", np.float64),
         ("ready_at", np.float64),
         ("arrival", np.intp),
     ],
@@ -58,7 +63,6 @@ class Replicas:
     listeners: frozenset[Step] = frozenset()
     needs: dict[str, int] = field(default_factory=dict)
     watched: tuple[PodGroup, ...] = ()
-    postponed_until: float = 0.0
 
     @property
     def first(self) -> Entry:
@@ -76,7 +80,9 @@ class Waiting:
         self._needs = ResourceColumns()
         self._ruled_out = np.zeros((0, 0), np.uint8)
         """By slot, one bit for each node that stays rejected whichever pods come and go."""
-        self._watchers: SelectorIndex[tuple[Replicas, PodGroup]] = SelectorIndex()
+        self._watched: SelectorIndex[PodGroup] = SelectorIndex()
+        self._watchers: Postings[PodGroup] = Postings()
+        self._resemblance = Resemblance()
         self._clock = count(1)
         self._node_changed_at: dict[str, int] = {}
         self._rows_moved_at = 0
@@ -110,6 +116,8 @@ class Waiting:
                 key, stand_in, slot, decision.profile, rejected_by, nominated, may_evict
             )
             self._columns["may_evict"][slot] = may_evict
+            self._columns["nominated"][slot] = nominated
+            self._columns["postponed_until"][slot] = 0
         replicas.entries[entry] = None
         self.by_uid[entry.pod.uid] = entry, replicas
         self.listen(replicas, decision.blocked_by, verdict)
@@ -147,9 +155,8 @@ class Waiting:
         if listeners != replicas.listeners or replicas.watched or verdict is not None:
             self._set_listeners(replicas, listeners)
 
-    def postpone(self, replicas: Replicas, until: float) -> None:
-        replicas.postponed_until = until
-        self._set_turn(replicas)
+    def postpone(self, slots: Rows, until: float) -> None:
+        self._columns["postponed_until"][slots] = until
 
     def node_changed(self, name: str, *, removed: bool) -> None:
         """What was ruled out on the node may no longer be."""
@@ -167,13 +174,36 @@ class Waiting:
         uses = (ClaimUse(key, ephemeral) for key in claim_keys for ephemeral in (False, True))
         return self._pods.holders.having_any(uses, self.size)
 
-    def concerned_by(self, change: PodChange) -> Iterator[Replicas]:
-        """Those that may watch the pod, and those that its anti-affinity kept away."""
-        for pod in filter(None, change):
-            yield from (each for each, _ in self._watchers.candidates(pod.labels, pod.namespace))
-        for term in change.old.spec.affinity.forbidding if change.old else ():
-            slots = self._pods.members(PodGroup((term.newcomers,)))
-            yield from map(self._by_slot.__getitem__, slots.tolist())
+    def kept_away_by(self, term: AffinityTerm) -> Mask:
+        matching = np.zeros(self.size, bool)
+        matching[self._pods.members(PodGroup((term.newcomers,)))] = True
+        return matching
+
+    def watching(self, change: PodChange, among: Mask) -> Iterator[tuple[Step, Replicas, Rows]]:
+        """Those that may watch the pod: sets that a filter cannot tell apart, and one of each."""
+        pods = filter(None, change)
+        groups = (g for pod in pods for g in self._watched.candidates(pod.labels, pod.namespace))
+        watchers = self._watchers.having_any(groups, self.size) & among
+        for step in self._resemblance.steps() if np.count_nonzero(watchers) else ():
+            if step.hook.watched:
+                for slots in self._resemblance.classes(step, watchers):
+                    yield step, self._by_slot[slots.item(0)], slots
+
+    def resembling(self, replicas: Replicas, among: Mask) -> Iterator[tuple[Rows, list[Step]]]:
+        """Sets of pods, each with the filters that reject it wherever they reject `replicas`."""
+        slot, columns, priorities = replicas.slot, self._columns, self._pods.priorities
+        slots = among.nonzero()[0]
+        for column in (priorities, columns["may_evict"], columns["nominated"]):
+            slots = slots[column[slots] == column[slot]]
+        if not len(slots):
+            return
+        alike = {s: self._resemblance.alike(s, slot, self.size) for s in replicas.listeners}
+        if watching := [step for step in alike if step.hook.watched]:
+            for table in (self._cluster.pod_table, self._cluster.nominees):
+                for term in table.terms_forbidding(replicas.stand_in):
+                    kept_away = self.kept_away_by(term)
+                    alike |= {step: alike[step] & kept_away for step in watching}
+        yield from by_shared_steps(slots, alike)
 
     def hopeful_on(self, node_name: str, slots: Rows) -> Rows:
         """Leaves out the pods for which a node is ruled out or has too little room."""
@@ -203,12 +233,13 @@ class Waiting:
 
     def first_of(self, slots: Rows, now: float) -> tuple[Turn, Replicas]:
         """The one that the queue would take first."""
-        ready_at = self._columns["ready_at"][slots]
+        postponed_until = self._columns["postponed_until"]
+        ready_at = np.maximum(self._columns["ready_at"][slots], postponed_until[slots])
         slots = slots[ready_at <= max(now, ready_at.min())]
         priorities = self._pods.priorities[slots]
         slots = slots[priorities == priorities.max()]
         replicas = self._by_slot[slots.item(self._columns["arrival"][slots].argmin())]
-        return replicas.first.turn(now, replicas.postponed_until), replicas
+        return replicas.first.turn(now, postponed_until.item(replicas.slot)), replicas
 
     def _rule_out(self, slot: int, nodes: Mask) -> None:
         bits = np.packbits(nodes, bitorder="little")
@@ -229,14 +260,22 @@ class Waiting:
 
     def _set_turn(self, replicas: Replicas) -> None:
         first, slot = replicas.first, replicas.slot
-        self._columns["ready_at"][slot] = max(first.ready_at, replicas.postponed_until)
+        self._columns["ready_at"][slot] = first.ready_at
         self._columns["arrival"][slot] = first.arrival
 
     def _set_listeners(self, replicas: Replicas, listeners: frozenset[Step]) -> None:
         pod, slot = replicas.stand_in, replicas.slot
         self._needs.add(replicas.needs, slot, -1)
         for group in replicas.watched:
-            self._watchers.remove((replicas, group))
+            self._watchers.remove(group, slot)
+            if group not in self._watchers:
+                self._watched.remove(group)
+        for step in replicas.listeners - listeners:
+            self._resemblance.put(slot, step, None)
+        for step in listeners - replicas.listeners:
+            reads = step.hook.reads(pod) if step.hook.reads else None
+            if reads is not None or step.hook.watched:
+                self._resemblance.put(slot, step, pod.uid if reads is None else reads)
         changes = dict.fromkeys(("local", "watching", "other"), 0)
         needs: dict[str, int] = {}
         watched: set[PodGroup] = set()
@@ -253,7 +292,9 @@ class Waiting:
         replicas.listeners, replicas.needs, replicas.watched = listeners, needs, tuple(watched)
         self._needs.add(needs, slot, 1)
         for group in watched:
-            self._watchers.add((replicas, group), group.selectors[0])
+            if group not in self._watchers:
+                self._watched.add(group, group.selectors[0])
+            self._watchers.add(group, slot)
 
 
 def how_it_listens(hook: Hook) -> str:

@@ -3,11 +3,12 @@
 A change makes suspects of the pods whose filters listen to it: on one node for a local filter, and
 anywhere for the rest. Suspects take their turns as if they were in the queue. At its turn the
 filters are asked about one, and it is woken only if they let it in. So when a pod leaves and the
-first suspect takes its room, the others cost one vector comparison and no failed attempt.
+first suspect takes its room, the others cost one vector comparison and no failed attempt. If it
+is turned down, so is every suspect that the rejecting filters cannot tell from it.
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -101,13 +102,13 @@ class Wakeups:
         self._heard_since = with_room(self._heard_since, self._waiting.size)
         # One nominee's failure says nothing of the room on another's node.
         if not replicas.nominated or len(replicas.entries) == 1:
-            self._clear(replicas)
+            self._clear(replicas.slot)
 
     def discard(self, entry: Entry) -> None:
         if entry in self._waiting:
             self._nominees.pop(entry, None)
             if not (replicas := self._waiting.remove(entry)).entries:
-                self._clear(replicas)
+                self._clear(replicas.slot)
             if not self._waiting:
                 self._batches.clear()
                 self._recent.clear()
@@ -161,13 +162,14 @@ class Wakeups:
         heard = Change(self._heard.item(replicas.slot))
         opened = {n: each for n, each in self._openings.items() if each.suspects[replicas.slot]}
         try:
-            entries = self._ask(replicas, heard, None if heard else opened)
+            entries, rejected = self._ask(replicas, heard, None if heard else opened)
         except PodFaultError:  # the attempt will report it
-            entries = list(replicas.entries)
+            entries, rejected = list(replicas.entries), []
         if not entries:
-            self._clear(replicas)
+            slots = np.concatenate([[replicas.slot], *rejected])
+            self._clear(slots)
             # As after a failed attempt, so that a busy cluster leaves time for other pods.
-            self._waiting.postpone(replicas, end_of_backoff(now, replicas.first.backoff))
+            self._waiting.postpone(slots, end_of_backoff(now, replicas.first.backoff))
         change = next(iter(heard)) if heard else next(iter(opened.values())).change
         return [(entry, _EVENT_NAMES[change]) for entry in entries]
 
@@ -210,10 +212,11 @@ class Wakeups:
             anywhere |= watching
         elif np.count_nonzero(watching):
             for pods in batch.pods.values():
-                for replicas in waiting.concerned_by(pods):
-                    if watching[replicas.slot] and not anywhere[replicas.slot]:
-                        hooks = self._hooks(replicas, change, "watching")
-                        anywhere[replicas.slot] = self._matters(replicas, hooks, [pods])
+                for term in pods.old.spec.affinity.forbidding if pods.old else ():
+                    anywhere |= watching & waiting.kept_away_by(term)
+                for step, replicas, slots in waiting.watching(pods, watching & ~anywhere):
+                    if change in step.hook.retry_on:
+                        anywhere[slots] |= self._matters(replicas, [step.hook], [pods])
         if np.count_nonzero(anywhere):
             self._has_suspects = True
             slots = anywhere.nonzero()[0]
@@ -234,15 +237,17 @@ class Wakeups:
                 del self._openings[name]
         return suspects
 
-    def _clear(self, replicas: Replicas) -> None:
-        self._heard[replicas.slot] = 0
+    def _clear(self, slots: Rows | int) -> None:
+        self._heard[slots] = 0
         for opening in self._openings.values():
-            opening.suspects[replicas.slot : replicas.slot + 1] = False
+            opening.suspects[np.extract(slots < len(opening.suspects), slots)] = False
 
-    def _ask(self, replicas: Replicas, heard: Change, names: Iterable[str] | None) -> list[Entry]:
-        """Which of the pods to wake, going by these nodes or, for None, by all."""
+    def _ask(
+        self, replicas: Replicas, heard: Change, names: Collection[str] | None
+    ) -> tuple[list[Entry], list[Rows]]:
+        """Going by these nodes or, for None, by all: the pods to wake, and others not to."""
         if self._concerns_other_filters(replicas, heard):
-            return list(replicas.entries)
+            return list(replicas.entries), []
         alone, row_of = len(replicas.entries) == 1, self._cluster.nodes.row_of
         rows = None if names is None else np.array([row_of[name] for name in names], np.intp)
         # A user's filter that is not local has been promised every node.
@@ -253,19 +258,47 @@ class Wakeups:
         verdict = filter_nodes(replace(replicas.profile, filters=tuple(filters)), nodes, [])
         steps = verdict.steps()
         if np.count_nonzero(verdict.passed):
-            return [replicas.first]
+            return [replicas.first], []
         if not replicas.nominated and (
             steps != replicas.rejected_by if rows is None else not steps <= replicas.rejected_by
         ):
-            return list(replicas.entries)  # their message is out of date
-        if replicas.may_evict and (emptied := self._after_evictions(replicas, nodes, verdict)):
+            return list(replicas.entries), []  # their message is out of date
+        verdicts = [verdict]
+        if replicas.may_evict and (emptied := self._after_evictions(replicas, nodes)):
             if np.count_nonzero(emptied.passed & verdict.curable()):
-                return [replicas.first]
+                return [replicas.first], []
             steps |= emptied.among(verdict.curable()).steps()
+            verdicts.append(emptied)
         self._waiting.listen(replicas, steps, verdict if rows is None else None)
         if pod is replicas.stand_in and rows is None:
-            return self._fitting_their_own_node(replicas)
-        return []
+            open_nodes = self._without_nominees(replicas, nodes).passed
+            if fitting := [e for e, its in self._nominees_on(nodes, open_nodes) if its is replicas]:
+                self._clear(replicas.slot)
+                return fitting, []
+        return [], list(self._rejected_alike(replicas, nodes, verdicts, names))
+
+    def _rejected_alike(
+        self,
+        replicas: Replicas,
+        nodes: Nodes,
+        verdicts: list[Verdict],
+        names: Collection[str] | None,
+    ) -> Iterator[Rows]:
+        """The suspects that these verdicts rule out too, on every node that they might get."""
+        suspects = self._suspects()
+        suspects[replicas.slot] = False
+        if names is not None:
+            suspects &= self._heard[: len(suspects)] == 0
+            for name in self._openings.keys() - names:
+                suspects &= ~self._openings[name].suspects
+        for slots, steps in self._waiting.resembling(replicas, suspects):
+            if any(np.count_nonzero(each.passed_by(steps)) for each in verdicts):
+                continue
+            hopeful: list[int] = []
+            if replicas.nominated:
+                open_nodes = self._without_nominees(replicas, nodes).passed_by(steps)
+                hopeful = [each.slot for _, each in self._nominees_on(nodes, open_nodes)]
+            yield np.setdiff1d(slots, hopeful, assume_unique=True) if hopeful else slots
 
     def _concerns_other_filters(self, replicas: Replicas, heard: Change) -> bool:
         """Whether a filter that is neither local nor watches certain pods wants another attempt."""
@@ -296,23 +329,18 @@ class Wakeups:
         except (Exception, SystemExit):  # a user's code: one attempt too many does no harm
             return True
 
-    def _after_evictions(
-        self, replicas: Replicas, nodes: Nodes, verdict: Verdict
-    ) -> Verdict | None:
-        hosting = nodes.pick(self._cluster.hosting_pods_below(nodes.pod.priority))
-        if not np.count_nonzero(hosting & verdict.curable()):
+    def _after_evictions(self, replicas: Replicas, nodes: Nodes) -> Verdict | None:
+        if not np.count_nonzero(nodes.pick(self._cluster.hosting_pods_below(nodes.pod.priority))):
             return None
         view = nodes.narrowed(nodes.rows, (WithoutLowerPriorities(nodes),))
         return run_filters(replicas.profile.builtin_filters, view, [])
 
-    def _fitting_their_own_node(self, replicas: Replicas) -> list[Entry]:
-        """To the stand-in, each nominee's room is taken. To that nominee it is not."""
-        row_of = self._cluster.nodes.row_of
-        rows = {e: row_of.get(self._cluster.nominated_node(e.pod)) for e in replicas.entries}
-        nodes = Nodes(self._cluster, replicas.stand_in)
-        passed = run_filters(
-            replicas.profile.builtin_filters, nodes, [], with_nominees=False
-        ).passed
-        if fitting := [entry for entry, row in rows.items() if row is not None and passed[row]]:
-            self._clear(replicas)
-        return fitting
+    def _without_nominees(self, replicas: Replicas, nodes: Nodes) -> Verdict:
+        """To other pods, each nominee's room is taken. To that nominee it is not."""
+        return run_filters(replicas.profile.builtin_filters, nodes, [], with_nominees=False)
+
+    def _nominees_on(self, nodes: Nodes, chosen: Mask) -> list[tuple[Entry, Replicas]]:
+        """The waiting pods that are nominated to some of these nodes."""
+        table, by_uid = self._cluster.nominees, self._waiting.by_uid
+        peers = nodes.what_if(table, table.at_least(nodes.pod.priority), 1).among(chosen)
+        return [by_uid[pod.uid] for pod in peers.pods if pod.uid in by_uid]

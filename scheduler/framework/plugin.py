@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -58,6 +58,11 @@ class Hook:
     """For a local filter: given a pod and the parameters, what a node must have free to pass."""
     watched: Callable[..., Iterable[PodGroup]] | None = None
     """The only pods that `retry_if` cares about, besides those whose anti-affinity matches."""
+    reads: Callable[[Pod], Hashable] | None = None
+    """All that the filter and `retry_if` read of a pod, but for which anti-affinity terms match it.
+
+    Pods for which it is equal, and not None, are rejected together without asking about each.
+    """
 
     def __post_init__(self) -> None:
         try:

@@ -6,7 +6,7 @@ only when someone asks.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,14 @@ class Verdict:
     def rejections(self) -> Iterator[Reason]:
         """Every one, including those that an earlier step's rejection hides from `reasons`."""
         return (Reason(step, *each) for step, found in self._findings for each in found)
+
+    def passed_by(self, steps: Container[Step]) -> Mask:
+        """As if there were no other filters."""
+        passed = np.ones(self.size, bool)
+        for step, _, nodes in self.rejections():
+            if step in steps:
+                passed &= ~nodes
+        return passed
 
     @property
     def passed(self) -> Mask:

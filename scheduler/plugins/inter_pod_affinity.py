@@ -4,7 +4,7 @@ Both directions are read from counts that the cluster keeps current, so the cost
 how many pods run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
@@ -42,6 +42,13 @@ def _watched(pod: Pod, nodes: Nodes) -> list[PodGroup]:
     return [term.residents for term in pod.spec.affinity.terms if term.required]
 
 
+def _reads(pod: Pod) -> Hashable:
+    affinity = pod.spec.affinity
+    companions = affinity.companions.selectors if affinity.companions else ()
+    is_companion = all(each.selector.matches(pod.labels) for each in companions)
+    return affinity.terms, pod.namespace, is_companion
+
+
 @hook(
     "filter",
     NAME,
@@ -54,6 +61,7 @@ def _watched(pod: Pod, nodes: Nodes) -> list[PodGroup]:
     | Change.NAMESPACE_LABELS,
     retry_if=_matters,
     watched=_watched,
+    reads=_reads,
 )
 def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
     affinity = pod.spec.affinity

@@ -13,7 +13,6 @@ from scheduler.framework.plugin import (
     PodRejectedError,
     Rejections,
     hook,
-    node_filter,
     scorer,
 )
 from scheduler.framework.scoring import Score, share_of_highest
@@ -35,7 +34,14 @@ def named_nodes(pod: Pod, nodes: Nodes) -> frozenset[str] | None:
     return pod.spec.named_nodes
 
 
-@node_filter(name=NAME, local=True, first_reason_only=True, retry_on=Change.NODE_LABELS)
+@hook(
+    "filter",
+    NAME,
+    local=True,
+    first_reason_only=True,
+    retry_on=Change.NODE_LABELS,
+    reads=lambda pod: (pod.spec.required_nodes,),
+)
 def unselected_nodes(
     pod: Pod, nodes: Nodes, *, added_affinity: wire.NodeAffinity | None = None
 ) -> Rejections:

@@ -64,6 +64,7 @@ def _checked_requests(
     NAME,
     local=True,
     needs=_needs,
+    reads=lambda pod: tuple(pod.requests.items()),
     retry_on=Change.POD_REMOVED | Change.POD_RESIZED | Change.NODE_ALLOCATABLE,
 )
 def full_nodes(

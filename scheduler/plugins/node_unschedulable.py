@@ -3,7 +3,7 @@
 from scheduler.cluster.columns import MISSING
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Incurable, Plugin, Rejections, node_filter
+from scheduler.framework.plugin import Incurable, Plugin, Rejections, hook
 from scheduler.model.node_rules import CORDON, tolerates
 from scheduler.model.pod import Pod
 
@@ -11,7 +11,7 @@ NAME = "NodeUnschedulable"
 CORDONED = Incurable("node(s) were unschedulable")
 
 
-@node_filter(name=NAME, local=True, retry_on=Change.NODE_TAINTS)
+@hook("filter", NAME, local=True, retry_on=Change.NODE_TAINTS, reads=lambda p: p.spec.tolerations)
 def cordoned_nodes(pod: Pod, nodes: Nodes) -> Rejections:
     cordons = nodes.cluster.nodes.cordons
     if not cordons.empty and not tolerates(pod.spec.tolerations, CORDON):

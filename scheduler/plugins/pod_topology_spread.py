@@ -1,10 +1,11 @@
 """PodTopologySpread: keeps a group of pods even across the domains of a topology key."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows
@@ -56,6 +57,17 @@ def _watched(pod: Pod, nodes: Nodes, *, default_constraints: Constraints) -> lis
     return [rule.group for rule in _rules(pod, nodes, HARD, default_constraints)]
 
 
+def _reads(pod: Pod) -> Hashable:
+    """None under the default constraints, whose selector changes with the Services."""
+    spec = pod.spec
+    if not spec.spread:
+        return None
+    selectors = (spread_selector(each, pod.labels) for each in spec.spread)
+    selected = tuple((each, each.matches(pod.labels)) for each in selectors)
+    limits = tuple(structs.replace(each, label_selector=None) for each in spec.spread)
+    return limits, selected, pod.namespace, spec.required_nodes, spec.tolerations
+
+
 @hook(
     "filter",
     NAME,
@@ -70,6 +82,7 @@ def _watched(pod: Pod, nodes: Nodes, *, default_constraints: Constraints) -> lis
     | Change.SIBLINGS,
     retry_if=_matters,
     watched=_watched,
+    reads=_reads,
 )
 def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = ()) -> Rejections:
     for rule, eligible, totals, levels, floor in skews(pod, nodes, default_constraints):

@@ -3,7 +3,7 @@
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, node_filter, scorer
+from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
 from scheduler.framework.scoring import Score, share_of_highest
 from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS
 from scheduler.model.pod import Pod
@@ -12,7 +12,7 @@ NAME = "TaintToleration"
 UNTOLERATED = Incurable("node(s) had untolerated taint(s)")
 
 
-@node_filter(name=NAME, local=True, retry_on=Change.NODE_TAINTS)
+@hook("filter", NAME, local=True, retry_on=Change.NODE_TAINTS, reads=lambda p: p.spec.tolerations)
 def tainted_nodes(pod: Pod, nodes: Nodes) -> Rejections:
     counts = nodes.cluster.nodes.untolerated(pod.spec.tolerations, HARD_EFFECTS)
     if counts is not None:
