@@ -111,6 +111,17 @@ def test_a_users_filter_is_shown_only_as_many_nodes_as_the_settings_ask():
     assert len(released) == 4
 
 
+def test_a_host_port_is_free_only_when_both_its_holders_are_gone():
+    def listening(name, **spec):
+        item = pod(name, **spec)
+        item["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        return item
+
+    driver = Driver(node("n"), listening("a", nodeName="n"), listening("b", nodeName="n"))
+    victims = driver.decide(listening("p", priority=9)).remedy.victims
+    assert {each.name for each in victims} == {"a", "b"}
+
+
 def test_a_budget_follows_its_selector_and_its_pods_labels():
     driver = Driver(
         *map(node, "ab"),

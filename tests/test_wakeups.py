@@ -8,6 +8,7 @@ from tests.support.driver import Driver
 from tests.support.generate import HOST, REQUIRED, ZONE
 from tests.support.objects import (
     apart_from,
+    beside,
     claim,
     local_volume,
     mounting,
@@ -188,6 +189,16 @@ def test_a_pod_is_not_turned_down_for_a_term_that_forbids_only_its_peer():
     assert not driver.binds()
     driver.delete(leaving)
     assert driver.binds() == {"next": "n"}
+
+
+def test_a_self_affine_pod_is_woken_when_its_last_peer_leaves_a_cordoned_node():
+    peer = pod("peer", WEB, nodeName="cordoned")
+    driver = Driver(
+        node("cordoned", unschedulable=True), node("n"), peer, pod("p", WEB, affinity=beside("web"))
+    )
+    assert not driver.binds()
+    driver.delete(peer)
+    assert driver.binds() == {"p": "n"}
 
 
 def test_only_as_many_twins_are_tried_as_there_is_room_for():
