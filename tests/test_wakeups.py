@@ -201,6 +201,26 @@ def test_a_self_affine_pod_is_woken_when_its_last_peer_leaves_a_cordoned_node():
     assert driver.binds() == {"p": "n"}
 
 
+def test_room_where_a_pods_own_rules_forbid_it_costs_no_question():
+    def work(size):
+        nodes = [node(f"n{i}", {ZONE: "z"}) for i in range(2)]
+        rules = [{"affinity": apart_from(f"db{i}", ZONE), "cpu": "1"} for i in range(size)]
+        driver = Driver(
+            *nodes,
+            pod("full", cpu="4", nodeName="n0"),
+            *(pod(f"db{i}", {"app": f"db{i}"}, cpu="1m", nodeName="n1") for i in range(size)),
+            *(pod(f"p{i}", **rule) for i, rule in enumerate(rules)),
+        )
+        driver.run()
+        driver.delete(pod("full"))
+        effects = []
+        lines = lines_run(lambda: effects.extend(driver.run()))
+        assert not any(isinstance(each, Bind) for each in effects)
+        return lines
+
+    assert work(60) < work(6) + 30
+
+
 def test_only_as_many_twins_are_tried_as_there_is_room_for():
     full = pod("full", cpu="4", nodeName="n")
     driver = Driver(node("n"), full, *(pod(f"p{i}", cpu="2") for i in range(9)))

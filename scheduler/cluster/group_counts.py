@@ -15,7 +15,7 @@ from scheduler.cluster.tally import Tally
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Labels, PodGroup
 
-MAX_GROUPS = 2048
+MAX_GROUPS = 8192
 MAX_ENTRIES = 500_000
 """Bounds the sum, over the groups, of the nodes that each had when it was built."""
 _MAX_UNREAD = 1000

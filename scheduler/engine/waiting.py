@@ -2,9 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import count
-from operator import or_
 
 import numpy as np
 from msgspec import structs
@@ -79,7 +77,7 @@ class Waiting:
         self._columns = np.zeros(0, _COLUMNS)
         self._needs = ResourceColumns()
         self._ruled_out = np.zeros((0, 0), np.uint8)
-        """By slot, one bit for each node that stays rejected whichever pods come and go."""
+        """By slot, one bit for each node that stays rejected however much room it gains."""
         self._watched: SelectorIndex[PodGroup] = SelectorIndex()
         self._watchers: Postings[PodGroup] = Postings()
         self._resemblance = Resemblance()
@@ -142,18 +140,24 @@ class Waiting:
         """Adds filters that stand in the way. `verdict` is over every node, if there is one."""
         listeners = replicas.listeners.union(steps)
         if verdict is not None:
-            lasting = [
-                each
-                for each in verdict.rejections()
-                if each.step.builtin and not each.step.hook.retry_on & POD_CHANGES
-            ]
-            self._columns["judged_at"][replicas.slot] = 0
-            if lasting:
-                self._rule_out(replicas.slot, reduce(or_, (each.nodes for each in lasting)))
-            listeners |= {each.step for each in lasting}
+            rejecting = {each.step for each in verdict.rejections() if each.step.builtin}
+            lasting = {step for step in rejecting if not step.hook.retry_on & POD_CHANGES}
+            listeners |= lasting
+            ruled_out = ~verdict.passed_by(lasting)
+            # These last until the pod hears of a change, but an eviction can undo them.
+            if watching := {step for step in listeners if step.hook.watched}:
+                evictable = self._cluster.hosting_pods_below(replicas.stand_in.priority)
+                ruled_out |= ~(verdict.passed_by(watching) | evictable)
+            self.reconsider(replicas.slot)
+            if np.count_nonzero(ruled_out):
+                self._rule_out(replicas.slot, ruled_out)
         # What a filter watches can depend on Services, so it is read again with each verdict.
         if listeners != replicas.listeners or replicas.watched or verdict is not None:
             self._set_listeners(replicas, listeners)
+
+    def reconsider(self, slots: Rows | int) -> None:
+        """Forgets the nodes that were ruled out for these pods."""
+        self._columns["judged_at"][slots] = 0
 
     def postpone(self, slots: Rows, until: float) -> None:
         self._columns["postponed_until"][slots] = until

@@ -222,6 +222,7 @@ class Wakeups:
             slots = anywhere.nonzero()[0]
             self._heard_since[slots[self._heard[slots] == 0]] = self._reviewed
             self._heard[slots] |= change.value
+            waiting.reconsider(slots)
 
     def _suspects(self) -> Mask:
         size = self._waiting.size
