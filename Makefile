@@ -32,7 +32,7 @@ test-lowest:
 	build/lowest/bin/pip install --quiet uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
 		--compile-bytecode --editable ".[sandbox,plots,dask]"
-	build/lowest/bin/pip install --quiet --constraint constraints.txt pytest pytest-xdist
+	build/lowest/bin/pip install --quiet --constraint constraints.txt hypothesis pytest pytest-asyncio pytest-xdist
 	build/lowest/bin/pytest $(TESTS)
 
 test-versions: $(VENV)/.developer

@@ -12,12 +12,12 @@ from itertools import count
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.manifest.entries import entries_of_dicts
-from scheduler.manifest.files import read_objects
-from scheduler.manifest.saving import save
-from scheduler.manifest.workloads import expand
-from scheduler.questions.snapshot import snapshot_text
+from scheduler.analysis.snapshot import snapshot_text
+from scheduler.loader.entries import entries_of_dicts
+from scheduler.loader.saving import save
 from scheduler.sandbox.nodes import simulated_node
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import read_objects
 from tests.support.generate import ZONE
 from tests.support.manifests import deployment, workload
 from tests.support.objects import apart_from, pod, term

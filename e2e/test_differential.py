@@ -7,7 +7,7 @@ from e2e.support.api import PODS, eventually
 from e2e.support.oracle import first_decision, read_cluster
 from e2e.support.scenario import write_scenario
 from scheduler import explain
-from scheduler.manifest.objects import ObjectSet
+from scheduler.sim.objects import ObjectSet
 from tests.support import objects
 from tests.support.generate import Generator, make
 from tests.support.objects import node, node_affinity

@@ -5,8 +5,8 @@ import pytest
 from e2e.support.oracle import first_decision, read_cluster
 from e2e.support.scenario import score_shape
 from e2e.test_differential import assert_same_decision
+from scheduler.analysis.explain import explanation_of
 from scheduler.model.release import Release
-from scheduler.questions.explain import explanation_of
 from tests.support.driver import Driver
 from tests.support.generate import NODE_LABELS, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import (

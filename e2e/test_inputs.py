@@ -11,23 +11,23 @@ from msgspec.structs import asdict, replace
 from e2e.support.account import token
 from e2e.support.api import PODS, Api, eventually
 from e2e.support.scenario import write_scenario
+from scheduler.analysis.lint.validity import validate
+from scheduler.analysis.sources import Source, load
 from scheduler.errors import ClusterError
 from scheduler.kube.bulk import collection_of
 from scheduler.kube.client import path_of
-from scheduler.manifest.catalogue import READ_KINDS
-from scheduler.manifest.documents import read_documents
-from scheduler.manifest.files import read_entries, read_objects
-from scheduler.manifest.objects import ObjectSet
-from scheduler.manifest.schema import shape_of
-from scheduler.manifest.shapes import Fields, ListOf
-from scheduler.manifest.templates import template_path
-from scheduler.manifest.workloads import expand
+from scheduler.loader.files import read_entries
+from scheduler.loader.formats.documents import read_documents
+from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.loader.schema.kind_shapes import shape_of
+from scheduler.loader.schema.shapes import Fields, ListOf
+from scheduler.loader.templates import template_path
 from scheduler.model import kinds
 from scheduler.model.node_rules import tolerates
 from scheduler.model.wire import Taint
-from scheduler.questions.lint.validity import validate
-from scheduler.questions.sources import Source, load
 from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import ObjectSet, read_objects
 from tests.support.files import invoke, write
 from tests.support.generate import make
 from tests.support.manifests import WORKLOADS, Manifests, at, deployment, workload
@@ -193,7 +193,7 @@ def test_our_defaulting_agrees_with_the_api_servers(plane, api, tmp_path, reques
 
 
 def test_a_snapshot_gives_the_live_answers(plane, api, tmp_path, monkeypatch):
-    monkeypatch.setattr("scheduler.questions.listing.PAGE_SIZE", 7)
+    monkeypatch.setattr("scheduler.analysis.listing.PAGE_SIZE", 7)
     write_scenario(api, 3)
     live = ["--kubeconfig", plane.kubeconfig]
     whole = [item for kind in kinds.KINDS for item in api.items(path_of(kind))]
@@ -251,7 +251,7 @@ def test_workloads_expand_as_the_controllers_expand_them(binaries, tmp_path):
         # Names and hashes are random, so they are compared by presence.
         chance = ("hash", "uid")
         labels = sorted((k, "" if k.endswith(chance) else v) for k, v in pod.labels.items())
-        terms = [len(term.newcomers.selector.requirements) for term in pod.spec.affinity.terms]
+        terms = [len(term.incoming_pods.selector.requirements) for term in pod.spec.affinity.terms]
         spec = pod.spec
         return repr(
             (

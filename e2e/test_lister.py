@@ -8,6 +8,7 @@ import pytest
 from e2e.support.account import token
 from e2e.support.proxy import reply
 from e2e.support.tessera import assert_sound
+from scheduler.analysis.sources import Source, load
 from scheduler.errors import ClusterError
 from scheduler.kube.bulk import list_all
 from scheduler.kube.client import Client
@@ -15,7 +16,6 @@ from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.lister import list_collection
 from scheduler.kube.login import Login
 from scheduler.model import kinds
-from scheduler.questions.sources import Source, load
 from scheduler.sandbox.cluster import connect
 from tests.support.objects import node, pod
 

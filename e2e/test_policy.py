@@ -11,7 +11,7 @@ import yaml
 from e2e.support.account import token
 from e2e.support.api import eventually, path_of
 from e2e.support.tessera import ELECTED
-from scheduler.framework.policy import Policy
+from scheduler.framework.policy_resource import Policy
 from scheduler.kube import custom_resource
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource

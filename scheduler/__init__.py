@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from scheduler.analysis.explain import Explanation, explain
     from scheduler.errors import InputError
     from scheduler.framework.changes import Change
     from scheduler.framework.node_array import NodeArray
     from scheduler.framework.nodes import Nodes
     from scheduler.framework.one_node import Node
-    from scheduler.framework.plugin import Incurable, node_filter, scorer
+    from scheduler.framework.plugin import Incurable, Unresolvable, node_filter, scorer
     from scheduler.framework.stateful import Stateful
     from scheduler.model.pod import Pod
     from scheduler.policies.gpu_cards import GpuCards
-    from scheduler.questions.explain import Explanation, explain
 
 __all__ = [
     "Change",
@@ -30,6 +30,7 @@ __all__ = [
     "Nodes",
     "Pod",
     "Stateful",
+    "Unresolvable",
     "explain",
     "node_filter",
     "scorer",
@@ -38,7 +39,7 @@ __all__ = [
 # Loaded on first use, so that `tessera --help` does not wait for NumPy.
 _MODULE_OF = {
     "Change": "framework.changes",
-    "Explanation": "questions.explain",
+    "Explanation": "analysis.explain",
     "GpuCards": "policies.gpu_cards",
     "Incurable": "framework.plugin",
     "InputError": "errors",
@@ -47,7 +48,8 @@ _MODULE_OF = {
     "Nodes": "framework.nodes",
     "Pod": "model.pod",
     "Stateful": "framework.stateful",
-    "explain": "questions.explain",
+    "Unresolvable": "framework.plugin",
+    "explain": "analysis.explain",
     "node_filter": "framework.plugin",
     "scorer": "framework.plugin",
 }

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from scheduler.analysis.explain import explanation_of
 from scheduler.engine.core import Engine
 from scheduler.engine.observer import StrictObserver
 from scheduler.errors import InputError
 from scheduler.framework.config import read_config
 from scheduler.framework.loading import PluginSource, load_plugins
 from scheduler.framework.scoring import score_nodes
-from scheduler.manifest.objects import ObjectSet
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.quantity import Quantity
 from scheduler.plugins.registry import BUILTIN_PLUGINS
-from scheduler.questions.explain import explanation_of
+from scheduler.sim.objects import ObjectSet
 
 __all__ = ["PluginResult", "make_node", "make_pod", "run_plugin"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler import InputError
 from scheduler.live.election import lease_settings
-from scheduler.manifest.configuration import load_config
+from scheduler.loader.configuration import load_config
 from tests.support.driver import Driver
 from tests.support.objects import configuration, node, node_affinity, pod
 

@@ -5,10 +5,10 @@ import traceback
 
 import pytest
 
+from scheduler.analysis.sources import Source
 from scheduler.errors import ClusterError, InputError
 from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.login import Login
-from scheduler.questions.sources import Source
 from scheduler.sandbox.certificates import Authority
 from tests.support.kubeconfigs import PROXY_VARIABLES, kubeconfig, plugin
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.manifest.configuration import load_config
+from scheduler.loader.configuration import load_config
 
 ROOT = Path(__file__).parents[1]
 

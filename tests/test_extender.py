@@ -18,9 +18,9 @@ from scheduler.extender.endpoint import Endpoint
 from scheduler.extender.engine import ExtenderEngine, without_builtins
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.verbs import UNKNOWN_NODE, Verbs
-from scheduler.framework.plugin import Incurable, PodFaultError
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.objects import ObjectSet
+from scheduler.framework.plugin import PodFaultError, Unresolvable
+from scheduler.loader.configuration import load_config
+from scheduler.sim.objects import ObjectSet
 from tests.support.objects import apart_from, configuration, node, pod
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +31,7 @@ NEWCOMER = pod("new", cpu="64", schedulerName="default-scheduler")
 
 @node_filter
 def picky(pod, nodes):
-    yield Incurable("unranked"), nodes.number("rank") == 0
+    yield Unresolvable("unranked"), nodes.number("rank") == 0
     yield "noisy", nodes.matching({"app": "noisy"}) > 0
 
 

@@ -64,7 +64,7 @@ def test_preemption_runs_the_same_python_whatever_the_clusters_size(allowed, spe
     subject = pod("p", priority=9, **spec)
     decision = large.decide(subject)
     assert decision.message.endswith(outcome)
-    assert len(decision.remedy.victims) == (0 if outcome else 2)
+    assert len(decision.post_filter.victims) == (0 if outcome else 2)
     assert work_of(small, subject) == work_of(large, subject)
 
 
@@ -72,7 +72,7 @@ def test_preemption_runs_the_same_python_whatever_the_clusters_size(allowed, spe
 def test_the_search_goes_on_until_a_node_breaks_no_budget(seed):
     free = [pod(f"low{seed * 7}-{j}", cpu="1", nodeName=f"n{seed * 7}") for j in range(2)]
     driver = Driver(*full_cluster(40, allowed=0), *free, config=examining(3))
-    victims = driver.decide(pod("p", cpu="2", priority=9)).remedy.victims
+    victims = driver.decide(pod("p", cpu="2", priority=9)).post_filter.victims
     assert {each.name for each in victims} == {each["metadata"]["name"] for each in free}
 
 
@@ -87,7 +87,7 @@ def test_a_short_search_breaks_a_budget_only_if_a_full_one_does(seed):
 
     def breaks_a_budget(examined):
         decision = Driver(*items, config=examining(examined)).decide(pod("p", cpu="2", priority=9))
-        evicted = [tiers[each.name] for each in decision.remedy.victims]
+        evicted = [tiers[each.name] for each in decision.post_filter.victims]
         assert len(evicted) == 2
         return any(evicted.count(tier) > count for tier, count in allowed.items())
 
@@ -105,9 +105,9 @@ def test_a_users_filter_is_shown_only_as_many_nodes_as_the_settings_ask():
             released.add(node.name)
 
     driver = Driver(*full_cluster(30), config=examining(4), plugins=[Watcher])
-    assert not driver.decide(pod("hopeless", cpu="3500m", priority=9)).remedy.victims
+    assert not driver.decide(pod("hopeless", cpu="3500m", priority=9)).post_filter.victims
     assert not released
-    assert driver.decide(pod("p", cpu="2", priority=9)).remedy.victims
+    assert driver.decide(pod("p", cpu="2", priority=9)).post_filter.victims
     assert len(released) == 4
 
 
@@ -118,7 +118,7 @@ def test_a_host_port_is_free_only_when_both_its_holders_are_gone():
         return item
 
     driver = Driver(node("n"), listening("a", nodeName="n"), listening("b", nodeName="n"))
-    victims = driver.decide(listening("p", priority=9)).remedy.victims
+    victims = driver.decide(listening("p", priority=9)).post_filter.victims
     assert {each.name for each in victims} == {"a", "b"}
 
 
@@ -134,7 +134,7 @@ def test_a_budget_follows_its_selector_and_its_pods_labels():
         ([pod("x", {"app": "y"}, cpu="4", nodeName="a"), pod("y", cpu="4", nodeName="b")], "y"),
     ):
         driver.put(*change)
-        assert driver.decide(pod("p", priority=9)).remedy.victims[0].name == victim
+        assert driver.decide(pod("p", priority=9)).post_filter.victims[0].name == victim
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.analysis.lint.findings import RULES
+from scheduler.analysis.lint.run import lint
 from scheduler.errors import InputError
-from scheduler.manifest.documents import read_documents
-from scheduler.manifest.files import read_entries, read_input
+from scheduler.loader.files import read_entries, read_input
+from scheduler.loader.formats.documents import read_documents
 from scheduler.model.spelling import meant_by
-from scheduler.questions.lint.findings import RULES
-from scheduler.questions.lint.run import lint
 from tests.support.files import invoke, snapshot_of, write
 from tests.support.generate import HOST, REQUIRED, ZONE, make
 from tests.support.manifests import deployment, workload

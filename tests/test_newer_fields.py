@@ -8,7 +8,7 @@ import pytest
 from scheduler import InputError, explain
 from scheduler.engine.effects import Report
 from scheduler.lab import compare
-from scheduler.manifest.documents import read_documents
+from scheduler.loader.formats.documents import read_documents
 from tests.support.asking import ask, run, running, workload
 from tests.support.driver import Driver, record_of
 from tests.support.files import write

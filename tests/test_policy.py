@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from scheduler import scorer
-from scheduler.framework.policy import Policy, choose
-from scheduler.manifest.configuration import load_config
+from scheduler.framework.policy_resource import Policy, choose
+from scheduler.loader.configuration import load_config
 from scheduler.model.strict import convert
 
 ROOT = Path(__file__).parents[1]

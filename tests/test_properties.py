@@ -4,12 +4,12 @@ from copy import deepcopy
 
 import pytest
 
+from scheduler.analysis.explain import explanation_of
 from scheduler.cluster import group_counts, node_table
 from scheduler.cluster.check import check
 from scheduler.engine import wakeups
 from scheduler.engine.effects import Evict, Report
 from scheduler.engine.queue import State
-from scheduler.questions.explain import explanation_of
 from tests.support.driver import Driver
 from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
@@ -169,7 +169,7 @@ def test_no_pod_that_fits_is_left_asleep_and_nothing_leaks(seed, monkeypatch):
         world.delete(item)
     check(engine.cluster)
     cluster = engine.cluster
-    assert not (engine.queue.entries or cluster.pods or cluster.nominated or cluster.promises)
+    assert not (engine.queue.entries or cluster.pods or cluster.nominated or cluster.assume_cache)
     assert not (
         cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
     )

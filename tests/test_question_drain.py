@@ -3,14 +3,14 @@
 import pytest
 
 from scheduler import InputError
+from scheduler.analysis.drain.check import drain_check
+from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, Policy
+from scheduler.analysis.drain.moving import Mover
 from scheduler.cluster.check import check
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.objects import ObjectSet
+from scheduler.loader.configuration import load_config
 from scheduler.model.kinds import KINDS
-from scheduler.questions.drain.check import drain_check
-from scheduler.questions.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, Policy
-from scheduler.questions.drain.moving import Mover
-from scheduler.questions.simulation import Simulation
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 from tests.support.asking import ask, budget, on_port, run, running, spread, workload, zoned
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
@@ -204,7 +204,7 @@ def test_an_answer_depends_on_no_other_and_on_no_shortcut(monkeypatch, seed):
     objects = generated(seed)
     every = verdicts()
     assert every == verdicts(*reversed(NODE_NAMES))
-    monkeypatch.setattr("scheduler.questions.drain.moving._MANY_NODES", 0)
+    monkeypatch.setattr("scheduler.analysis.drain.moving._MANY_NODES", 0)
     assert every == verdicts() == verdicts(*NODE_NAMES)
 
 
@@ -214,7 +214,7 @@ def test_a_check_leaves_the_cluster_as_it_was(seed):
         return (
             dict(cluster.pods),
             list(cluster.nodes.records),
-            [dict(cluster.catalog[k]) for k in KINDS],
+            [dict(cluster.objects[k]) for k in KINDS],
         )
 
     simulation = Simulation(load_config(), generated(seed).records)

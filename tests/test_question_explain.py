@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from scheduler import InputError, explain
+from scheduler.analysis.why.diagnosis import diagnose
 from scheduler.cli.main import main
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.objects import ObjectSet
-from scheduler.questions.why.diagnosis import diagnose
+from scheduler.loader.configuration import load_config
+from scheduler.sim.objects import ObjectSet
 from tests.support.asking import ask, on_port, run, running, saved, spread, workload, zoned
 from tests.support.generate import PREFERRED, REQUIRED, ZONE
 from tests.support.objects import (

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from scheduler import InputError
-from scheduler.manifest.files import read_objects
-from scheduler.manifest.workloads import expand
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import read_objects
 from tests.support.asking import ask, run, saved, workload, zoned
 from tests.support.files import invoke, snapshot_of
 from tests.support.generate import make

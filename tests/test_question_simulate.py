@@ -5,12 +5,12 @@ from collections import Counter
 import pytest
 
 from scheduler import InputError
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.entries import Entry
-from scheduler.manifest.objects import ObjectSet
-from scheduler.manifest.templates import Workload
-from scheduler.questions.capacity import capacity
-from scheduler.questions.simulation import Simulation
+from scheduler.analysis.capacity import capacity
+from scheduler.loader.configuration import load_config
+from scheduler.loader.entries import Entry
+from scheduler.loader.templates import Workload
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 from tests.support.asking import ask, on_port, run, running, saved, spread, workload, zoned
 from tests.support.generate import HOST, NODE_NAMES, PREFERRED, ZONE, Generator
 from tests.support.objects import (

@@ -9,14 +9,14 @@ import sys
 import pytest
 import yaml
 
+from scheduler.analysis.lint.run import lint
+from scheduler.analysis.snapshot import snapshot_text
 from scheduler.errors import InputError
-from scheduler.manifest.documents import read_documents
-from scheduler.manifest.files import read_entries, read_objects, read_workload
-from scheduler.manifest.objects import ObjectSet
-from scheduler.manifest.workloads import expand
+from scheduler.loader.files import read_entries, read_workload
+from scheduler.loader.formats.documents import read_documents
 from scheduler.model import kinds
-from scheduler.questions.lint.run import lint
-from scheduler.questions.snapshot import snapshot_text
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import ObjectSet, read_objects
 from tests.support.files import write
 from tests.support.generate import make
 from tests.support.manifests import Manifests, deployment

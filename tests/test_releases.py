@@ -10,7 +10,7 @@ from scheduler import InputError, explain
 from scheduler.kube.errors import NoReplyError
 from scheduler.lab import compare
 from scheduler.live.server_version import ServerVersion
-from scheduler.manifest.files import read_input
+from scheduler.loader.files import read_input
 from scheduler.model.release import Release
 from tests.support.asking import ask, run
 from tests.support.driver import Driver

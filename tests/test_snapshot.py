@@ -5,9 +5,9 @@ import json
 import pytest
 
 from scheduler.errors import InputError
-from scheduler.manifest.files import read_objects
-from scheduler.manifest.saving import save
-from scheduler.manifest.workloads import expand
+from scheduler.loader.saving import save
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import read_objects
 from tests.support.files import invoke, write
 from tests.support.generate import Generator
 from tests.support.manifests import WORKLOADS, workload

@@ -30,7 +30,9 @@ def naive_choices(claims, cluster, host):
     for each in sorted(claims, key=lambda each: each.size):
         suitable = [
             volume
-            for volume in map(cluster.promises.as_promised, cluster.catalog[kinds.VOLUME].values())
+            for volume in map(
+                cluster.assume_cache.as_promised, cluster.objects[kinds.VOLUME].values()
+            )
             if volume.available and not volume.claim and volume not in chosen
             if (volume.storage_class, volume.modes.flavour) == (each.storage_class, each.flavour)
             if volume.size >= each.size and volume.modes.access >= each.access_modes
@@ -58,9 +60,9 @@ def test_each_node_chooses_the_smallest_volumes_after_any_events(seed, monkeypat
         item["metadata"]["labels"] |= storage.node_labels()
         for each in [item] if g.chance(0.3) else g.sample(items, 3):
             (driver.put if g.chance(0.75) else driver.delete)(each)
-        if g.chance(0.2) and not cluster.promises.release("rival"):
-            for stored in g.sample([*cluster.catalog[kinds.VOLUME].values(), None], 1):
-                cluster.promises.make("rival", names[0], [VolumeChoice(rival, stored)])
+        if g.chance(0.2) and not cluster.assume_cache.release("rival"):
+            for stored in g.sample([*cluster.objects[kinds.VOLUME].values(), None], 1):
+                cluster.assume_cache.make("rival", names[0], [VolumeChoice(rival, stored)])
         asking = g.choice(askers)
         matches = match_volumes(asking, cluster)
         for row, host in enumerate(cluster.nodes.records):
@@ -203,7 +205,7 @@ def test_preempting_at_the_attach_limit_counts_no_node_again(attached):
             driver.put(pod(host, nodeName=host, volumes=mounting(host)))
             driver.put(*[attachment(host, host)] * attached)
         urgent = pod("urgent", priority=9, volumes=mounting("data"))
-        assert len(driver.decide(urgent).remedy.victims) == (not attached)
+        assert len(driver.decide(urgent).post_filter.victims) == (not attached)
         return lines_run(lambda: driver.decide(urgent))
 
     assert work(600) < 1.05 * work(150)

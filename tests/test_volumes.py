@@ -3,11 +3,11 @@
 import pytest
 
 from scheduler import explain
+from scheduler.analysis.explain import explanation_of
+from scheduler.analysis.why.causes import causes_of
 from scheduler.errors import InputError
-from scheduler.manifest.trimming import READ_ANNOTATIONS, trim
+from scheduler.loader.trimming import READ_ANNOTATIONS, trim
 from scheduler.model.release import Release
-from scheduler.questions.explain import explanation_of
-from scheduler.questions.why.causes import causes_of
 from tests.support.driver import Driver, record_of
 from tests.support.generate import ZONE
 from tests.support.generate_storage import DRIVER, UNTRANSLATABLE
@@ -34,7 +34,7 @@ def test_preempting_for_an_exclusive_claim_spares_a_namesake_in_another_namespac
         pod("holder", nodeName="a", priority=5, volumes=mounting("data")),
         pod("namesake", nodeName="b", namespace="other", volumes=mounting("data")),
     )
-    remedy = driver.decide(pod("urgent", priority=9, volumes=mounting("data"))).remedy
+    remedy = driver.decide(pod("urgent", priority=9, volumes=mounting("data"))).post_filter
     assert [victim.full_name for victim in remedy.victims] == ["default/holder"]
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from scheduler import explain
-from scheduler.manifest.objects import ObjectSet
-from scheduler.manifest.workloads import Replicas, expand
 from scheduler.model import kinds
+from scheduler.sim.controllers.expansion import Replicas, expand
+from scheduler.sim.objects import ObjectSet
 from tests.support.generate import ZONE, make
 from tests.support.manifests import deployment, workload
 from tests.support.objects import claim, local_volume, node, pod, waiting_class

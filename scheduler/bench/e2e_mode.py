@@ -17,7 +17,7 @@ from scheduler.errors import ClusterError
 from scheduler.kube.bulk import collection_of, create_all, for_each
 from scheduler.kube.client import MERGE_PATCH, Client
 from scheduler.kube.tasks import until_first_ends
-from scheduler.live.term import BINDS_IN_FLIGHT
+from scheduler.live.loop import BINDS_IN_FLIGHT
 from scheduler.report.machine import cpu_seconds, peak_memory
 
 _EVENT_WAIT_SECONDS = 30

@@ -22,11 +22,11 @@ from scheduler.engine.effects import Bind, Evict
 from scheduler.engine.observer import Observer
 from scheduler.framework.cycle import Decision
 from scheduler.live.process import tune_runtime
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.objects import ObjectSet
+from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
 from scheduler.report.machine import peak_memory
+from scheduler.sim.objects import ObjectSet
 
 
 class _Recorder(Observer):

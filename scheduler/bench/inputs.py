@@ -13,12 +13,12 @@ from scheduler.kube.bulk import list_all
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.login import Login
-from scheduler.manifest.configuration import read_config_file
-from scheduler.manifest.documents import read_documents
-from scheduler.manifest.objects import ObjectSet
+from scheduler.loader.configuration import read_config_file
+from scheduler.loader.formats.documents import read_documents
 from scheduler.model import kinds
 from scheduler.model.strict import without_nulls
 from scheduler.plugins.registry import BUILTIN_PLUGINS
+from scheduler.sim.objects import ObjectSet
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from scheduler.bench.summary import Summary
 from scheduler.bench.tables import number, tables
 from scheduler.bench.targets import evaluate
 from scheduler.errors import InputError
-from scheduler.manifest.saving import save
+from scheduler.loader.saving import save
 from scheduler.report.page import render_page
 
 logger = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from scheduler.bench.workloads import Object, Workload
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind, Report
 from scheduler.errors import InputError
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.objects import ObjectSet
+from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
+from scheduler.sim.objects import ObjectSet
 
 
 def settled_pods(workload: Workload, cluster: Iterable[Object]) -> list[Object]:

@@ -86,7 +86,7 @@ def showing_progress(what: str) -> Iterator[Callable[[int, int], None]]:
 
 def print_pending(messages: Mapping[str, str], prefix: str = "Pending") -> None:
     """Replicas wait for one reason, which is given once."""
-    from scheduler.questions.phrases import listed
+    from scheduler.analysis.phrases import listed
 
     alike: dict[str, list[str]] = {}
     for pod, message in messages.items():

@@ -89,7 +89,7 @@ def bench(
     from scheduler.bench import inputs
     from scheduler.bench.plan import HARD_WORKLOADS, PRESETS, TEMPLATE
     from scheduler.kube.credentials import CredentialSource
-    from scheduler.manifest.configuration import load_config
+    from scheduler.loader.configuration import load_config
 
     configure_logging("info")
     chosen = _workloads(workload or []) + (TEMPLATE,) * bool(template)

@@ -26,7 +26,7 @@ from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
-    from scheduler.questions.capacity import Capacity
+    from scheduler.analysis.capacity import Capacity
 
 
 def capacity(
@@ -56,9 +56,9 @@ def capacity(
     debug: Debug = False,
 ) -> None:
     """Count how many more replicas fit, and how many new nodes the waiting pods need."""
-    from scheduler.manifest.configuration import load_config
-    from scheduler.questions.capacity import capacity, load_with_workload
-    from scheduler.questions.pools import read_pools
+    from scheduler.analysis.capacity import capacity, load_with_workload
+    from scheduler.loader.configuration import load_config
+    from scheduler.sim.node_pools import read_pools
 
     if workload is None and not node_template:
         raise InputError("give --workload FILE, --node-template FILE, or both")
@@ -79,7 +79,7 @@ def capacity(
 
 
 def _print(found: "Capacity") -> None:
-    from scheduler.questions.phrases import counted
+    from scheduler.analysis.phrases import counted
 
     if found.fits is not None:
         room = f"{'' if found.exact else 'at least '}{counted(found.fits, 'more replica')}"
@@ -94,7 +94,7 @@ def _print(found: "Capacity") -> None:
 
 
 def _print_pools(found: "Capacity") -> None:
-    from scheduler.questions.phrases import counted
+    from scheduler.analysis.phrases import counted
 
     if not found.waiting:
         say("No pod would wait, so no new node is needed.")

@@ -19,8 +19,8 @@ from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
-    from scheduler.questions.drain.check import DrainReport, Plan, Verdict
-    from scheduler.questions.drain.guards import Blocker
+    from scheduler.analysis.drain.check import DrainReport, Plan, Verdict
+    from scheduler.analysis.drain.guards import Blocker
 
 
 def drain_check(
@@ -55,10 +55,10 @@ def drain_check(
     debug: Debug = False,
 ) -> None:
     """Say which nodes could be drained, and what holds the others. It never evicts."""
-    from scheduler.manifest.configuration import load_config
-    from scheduler.questions.drain.check import drain_check
-    from scheduler.questions.drain.guards import Policy
-    from scheduler.questions.sources import load
+    from scheduler.analysis.drain.check import drain_check
+    from scheduler.analysis.drain.guards import Policy
+    from scheduler.analysis.sources import load
+    from scheduler.loader.configuration import load_config
 
     policy = Policy(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
     configure_logging("warning")
@@ -108,7 +108,7 @@ def _print(report: "DrainReport") -> None:
 
 
 def _print_plan(plan: "Plan") -> None:
-    from scheduler.questions.phrases import counted, listed
+    from scheduler.analysis.phrases import counted, listed
 
     say()
     say(f"One at a time, {counted(len(plan.order), 'node')} could go, leaving {plan.nodes_left}.")

@@ -18,8 +18,8 @@ from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
-    from scheduler.questions.why.causes import Cause
-    from scheduler.questions.why.diagnosis import Diagnosis, Standing
+    from scheduler.analysis.why.causes import Cause
+    from scheduler.analysis.why.diagnosis import Diagnosis, Standing
 
 
 def explain(
@@ -39,9 +39,9 @@ def explain(
     debug: Debug = False,
 ) -> None:
     """Say why a pod is pending, where it would go, or whether it still fits its node."""
-    from scheduler.manifest.configuration import load_config
-    from scheduler.questions.sources import load
-    from scheduler.questions.why.diagnosis import diagnose
+    from scheduler.analysis.sources import load
+    from scheduler.analysis.why.diagnosis import diagnose
+    from scheduler.loader.configuration import load_config
 
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
@@ -63,7 +63,7 @@ def _print(found: "Diagnosis", top: int) -> None:
 
 
 def _print_pending(found: "Diagnosis", top: int) -> None:
-    from scheduler.questions.phrases import listed
+    from scheduler.analysis.phrases import listed
 
     explanation = found.explanation
     say(f"Pod {found.pod} is Pending: {explanation.message}")
@@ -84,7 +84,7 @@ def _print_pending(found: "Diagnosis", top: int) -> None:
 
 def _print_causes(causes: "list[Cause]", top: int) -> None:
     """The widest rules first, and under each its commonest findings."""
-    from scheduler.questions.phrases import counted, listed
+    from scheduler.analysis.phrases import counted, listed
 
     widest, most = sorted(causes, key=lambda cause: -len(cause.nodes)), 2 * top
     for cause in widest[:most]:
@@ -104,7 +104,7 @@ def _print_causes(causes: "list[Cause]", top: int) -> None:
 
 
 def _print_fitting(found: "Diagnosis", top: int) -> None:
-    from scheduler.questions.phrases import counted
+    from scheduler.analysis.phrases import counted
 
     explanation = found.explanation
     fitting = len(explanation.feasible)

@@ -41,7 +41,7 @@ def extender(
     from scheduler.extender.engine import without_builtins
     from scheduler.extender.service import Extender
     from scheduler.live.process import run_main
-    from scheduler.manifest.configuration import load_config
+    from scheduler.loader.configuration import load_config
     from scheduler.telemetry.server import parse_address
 
     configure_logging(log_level, as_json=log_format is LogFormat.json)

@@ -124,7 +124,7 @@ def compare(
 
 
 def _read_grid(axes: list[str]) -> dict[str, list[Any]]:
-    from scheduler.manifest.yaml_reader import read_yaml
+    from scheduler.loader.formats.yaml_reader import read_yaml
 
     grid: dict[str, list[Any]] = {}
     for text in axes:

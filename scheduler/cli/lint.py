@@ -33,10 +33,10 @@ def lint(
     debug: Debug = False,
 ) -> None:
     """Find placement rules that are invalid, cannot be met, or do not mean what they seem to."""
-    from scheduler.questions.lint import run
-    from scheduler.questions.lint.findings import refuse_unknown_rules
-    from scheduler.questions.phrases import counted
-    from scheduler.questions.sources import input_of
+    from scheduler.analysis.lint import run
+    from scheduler.analysis.lint.findings import refuse_unknown_rules
+    from scheduler.analysis.phrases import counted
+    from scheduler.analysis.sources import input_of
 
     configure_logging("warning")
     refuse_unknown_rules(ignore or ())

@@ -42,7 +42,7 @@ def run(
     from scheduler.live.observer import LiveObserver
     from scheduler.live.process import run_process
     from scheduler.live.service import Service
-    from scheduler.manifest.configuration import load_config
+    from scheduler.loader.configuration import load_config
     from scheduler.telemetry.server import parse_address
 
     configure_logging(log_level, as_json=log_format is LogFormat.json)

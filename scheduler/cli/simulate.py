@@ -26,7 +26,7 @@ from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
-    from scheduler.questions.simulate import Outcome
+    from scheduler.analysis.simulate import Outcome
 
 Preferences = StrEnum("Preferences", ["scored", "strict"])
 
@@ -56,10 +56,10 @@ def simulate(
     debug: Debug = False,
 ) -> None:
     """Show where every unbound pod and missing replica would land, whatever its scheduler."""
-    from scheduler.manifest.configuration import load_config
-    from scheduler.questions.pools import read_pools
-    from scheduler.questions.simulate import simulate
-    from scheduler.questions.sources import load
+    from scheduler.analysis.simulate import simulate
+    from scheduler.analysis.sources import load
+    from scheduler.loader.configuration import load_config
+    from scheduler.sim.node_pools import read_pools
 
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
@@ -79,7 +79,7 @@ def simulate(
 
 
 def _print(outcome: "Outcome") -> None:
-    from scheduler.questions.phrases import counted, listed
+    from scheduler.analysis.phrases import counted, listed
 
     without = f"Without {listed(outcome.removed_nodes)}: " if outcome.removed_nodes else ""
     say(f"{without}{counted(len(outcome.placed), 'pod')} placed, {len(outcome.pending)} pending.")

@@ -41,11 +41,11 @@ def snapshot(
     debug: Debug = False,
 ) -> None:
     """Save what scheduling reads from a cluster, as a Kubernetes List."""
-    from scheduler.manifest.catalogue import READ_KINDS
-    from scheduler.manifest.objects import ObjectSet
-    from scheduler.manifest.saving import save
-    from scheduler.questions.snapshot import snapshot_text
-    from scheduler.questions.sources import input_of
+    from scheduler.analysis.snapshot import snapshot_text
+    from scheduler.analysis.sources import input_of
+    from scheduler.loader.saving import save
+    from scheduler.loader.schema.input_kinds import READ_KINDS
+    from scheduler.sim.objects import ObjectSet
 
     configure_logging("warning")
     source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)

@@ -12,7 +12,7 @@ from typer import Option
 from scheduler.cli.options import Kubeconfig, KubeContext
 
 if TYPE_CHECKING:
-    from scheduler.questions.sources import Source
+    from scheduler.analysis.sources import Source
 
 __all__ = [
     "Files",
@@ -55,8 +55,8 @@ def source_of(
     context: str | None,
     kubernetes_version: str | None,
 ) -> "Source":
+    from scheduler.analysis.sources import Source
     from scheduler.model.release import named_release
-    from scheduler.questions.sources import Source
 
     release = named_release(kubernetes_version)
     return Source(tuple(files or ()), live, namespace, kubeconfig, context, release)

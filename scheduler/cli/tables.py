@@ -17,6 +17,6 @@ def print_data(data: object, output: Format) -> None:
     if output is Format.json:
         print(msgspec.json.format(msgspec.json.encode(data)).decode())
     else:
-        from scheduler.manifest.yaml_writer import to_yaml
+        from scheduler.loader.formats.yaml_writer import to_yaml
 
         print(to_yaml(msgspec.json.decode(msgspec.json.encode(data))).decode(), end="")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.multimap import MultiMap
 from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.object_store import ObjectStore
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
 from scheduler.model import kinds
@@ -60,11 +60,11 @@ class Attachments:
     def __init__(
         self,
         nodes: NodeTable,
-        catalog: Catalog,
+        objects: ObjectStore,
         pods: PodTable,
         pods_on: Callable[[str], Collection[Pod]],
     ) -> None:
-        self._nodes, self._catalog, self._pods, self._pods_on = nodes, catalog, pods, pods_on
+        self._nodes, self._objects, self._pods, self._pods_on = nodes, objects, pods, pods_on
         self.counts = ResourceColumns()
         self.shared = ResourceColumns()
         self.limits = ResourceColumns()
@@ -91,7 +91,7 @@ class Attachments:
         if node_name in self._usage:
             self._count(node_name, -1)
             del self._usage[node_name]
-        if node_name in self._catalog[kinds.CSI_NODE]:
+        if node_name in self._objects[kinds.CSI_NODE]:
             self._stale.add(node_name)
         else:
             self._stale.discard(node_name)
@@ -117,7 +117,7 @@ class Attachments:
 
     def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
         """For a node that has a CSINode."""
-        csi_node = self._catalog[kinds.CSI_NODE][node_name]
+        csi_node = self._objects[kinds.CSI_NODE][node_name]
         if not csi_node.limits:
             return Usage(csi_node, (), {}, {}, {}, {})
         sources: _Sources = defaultdict(set)
@@ -149,7 +149,7 @@ class Attachments:
 
     def _attached(self, node_name: str, sources: _Sources) -> Iterator[Attachable]:
         """kube-scheduler passes over the VolumeAttachments of in-tree volumes."""
-        for attachment in self._catalog.attachments_of(node_name):
+        for attachment in self._objects.attachments_of(node_name):
             volume = self._read(kinds.VOLUME, attachment.volume, sources)
             if volume and volume.attachable and not volume.reach.plugin and attachment.driver:
                 yield Attachable(attachment.driver, volume.attachable.handle)
@@ -178,7 +178,7 @@ class Attachments:
 
     def _read(self, kind: Kind[R], key: str, sources: _Sources) -> R | None:
         sources[kind].add(key)
-        return self._catalog[kind].get(key)
+        return self._objects[kind].get(key)
 
     def _count(self, node_name: str, sign: int) -> None:
         usage, row = self._usage[node_name], self._nodes.row_of[node_name]

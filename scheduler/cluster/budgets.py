@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import Categories
+from scheduler.cluster.object_store import ObjectStore
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Mask, Rows
 from scheduler.model import kinds
@@ -15,9 +15,9 @@ from scheduler.model.selectors import PodGroup
 
 
 class BudgetColumn:
-    def __init__(self, pods: PodTable, catalog: Catalog) -> None:
-        self._pods, self._catalog = pods, catalog
-        self._budgets = catalog[kinds.BUDGET]
+    def __init__(self, pods: PodTable, objects: ObjectStore) -> None:
+        self._pods, self._objects = pods, objects
+        self._budgets = objects[kinds.BUDGET]
         self.keys: Categories[tuple[str, ...]] = Categories()
         """By slot, the keys of the pod's budgets."""
 
@@ -25,7 +25,7 @@ class BudgetColumn:
         """None frees the slot."""
         if not self._budgets and self.keys.empty:
             return
-        budgets = self._catalog.budgets_of(pod) if pod and pod.labels else ()
+        budgets = self._objects.budgets_of(pod) if pod and pod.labels else ()
         self._cover(slot + 1)
         self.keys.replace(slot, tuple(sorted(each.key for each in budgets)) or None)
 

@@ -18,7 +18,7 @@ class CarriedTerms:
         before = len(self.tallies)
         self.tallies.add(term, row, sign)
         if len(self.tallies) > before:
-            self._index.add(term, term.newcomers)
+            self._index.add(term, term.incoming_pods)
         elif len(self.tallies) < before:
             self._index.remove(term)
 
@@ -26,5 +26,5 @@ class CarriedTerms:
         return [
             (term, self.tallies[term])
             for term in self._index.candidates(pod.labels, pod.namespace)
-            if term.newcomers.matches(pod.labels, pod.namespace, namespace_labels)
+            if term.incoming_pods.matches(pod.labels, pod.namespace, namespace_labels)
         ]

@@ -19,13 +19,13 @@ def check(cluster: Cluster) -> None:
     """Raises AssertionError, naming the index, if one has drifted."""
     fresh = Cluster()
     for kind in kinds.KINDS:
-        for key, record in cluster.catalog[kind].items():
+        for key, record in cluster.objects[kind].items():
             fresh.put_object(kind, key, record)
     for node in cluster.nodes.records:
         fresh.put_node(node)
     for pod in cluster.pods.values():
         fresh.put_pod(pod)
-    cluster.promises.copy_into(fresh.promises)
+    cluster.assume_cache.copy_into(fresh.assume_cache)
     requests = {name: list(free.remembered) for name, free in cluster.supply.free.items()}
     for pod in cluster.nominated.values():
         fresh.nominate(pod, pod.node_name)
@@ -89,7 +89,7 @@ def _storage(
             for driver in attachments.counts.resources()
         },
         "attach sources": {kind.name: each.as_dict() for kind, each in attachments.readers.items()},
-        "attachments": {n: set(cluster.catalog.attachments_of(n)) for n in cluster.nodes.row_of},
+        "attachments": {n: set(cluster.objects.attachments_of(n)) for n in cluster.nodes.row_of},
         "claimed volumes": supply.claimed.as_dict(),
         "free volumes": {
             name: _chosen(free, requests.get(name, ())) for name, free in supply.free.items()
@@ -126,7 +126,7 @@ def _listed(table: PodTable) -> object:
         if pod
     }
     holders = {key: uids(table.holders.slots(key)) for key in table.holders}
-    forbidding = {term: uids(table.forbidding.slots(term)) for term in table.forbidding}
+    forbidding = {term: uids(table.anti_affinity.slots(term)) for term in table.anti_affinity}
     return columns, holders, forbidding
 
 

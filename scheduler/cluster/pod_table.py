@@ -35,7 +35,7 @@ class PodTable:
         """The order in which the pods were added."""
         self.holders: Postings[Hashable] = Postings()
         """By what a pod occupies on its node besides resources."""
-        self.forbidding: Postings[AffinityTerm] = Postings()
+        self.anti_affinity: Postings[AffinityTerm] = Postings()
         """By required anti-affinity term."""
         self._term_index: SelectorIndex[AffinityTerm] = SelectorIndex()
         self._in_use: Mask = np.zeros(0, bool)
@@ -71,10 +71,10 @@ class PodTable:
             self._by_label_key.add(key, slot)
         for held in _each_once(pod.holds):
             self.holders.add(held, slot)
-        for term in _each_once(pod.spec.affinity.forbidding):
-            if term not in self.forbidding:
-                self._term_index.add(term, term.newcomers)
-            self.forbidding.add(term, slot)
+        for term in _each_once(pod.spec.affinity.required_anti):
+            if term not in self.anti_affinity:
+                self._term_index.add(term, term.incoming_pods)
+            self.anti_affinity.add(term, slot)
         return slot
 
     def update(self, pod: Pod) -> None:
@@ -99,9 +99,9 @@ class PodTable:
                 del self._by_label[key]
         for held in _each_once(pod.holds):
             self.holders.remove(held, slot)
-        for term in _each_once(pod.spec.affinity.forbidding):
-            self.forbidding.remove(term, slot)
-            if term not in self.forbidding:
+        for term in _each_once(pod.spec.affinity.required_anti):
+            self.anti_affinity.remove(term, slot)
+            if term not in self.anti_affinity:
                 self._term_index.remove(term)
         self._free.append(slot)
         return slot
@@ -136,13 +136,13 @@ class PodTable:
         """The node of each pod that holds something, such as a host port or a claim."""
         return self.rows[self.holders.slots(key)]
 
-    def terms_forbidding(self, pod: Pod) -> list[AffinityTerm]:
+    def anti_affinity_against(self, pod: Pod) -> list[AffinityTerm]:
         """The required anti-affinity terms, of the pods here, that match another pod."""
         namespace_labels = self._namespace_labels(pod.namespace)
         return [
             term
             for term in self._term_index.candidates(pod.labels, pod.namespace)
-            if term.newcomers.matches(pod.labels, pod.namespace, namespace_labels)
+            if term.incoming_pods.matches(pod.labels, pod.namespace, namespace_labels)
         ]
 
     def members(self, group: PodGroup) -> Rows:

@@ -11,11 +11,11 @@ from msgspec import structs
 from scheduler.cluster.attachments import Attachments
 from scheduler.cluster.budgets import BudgetColumn
 from scheduler.cluster.carried_terms import CarriedTerms
-from scheduler.cluster.catalog import Catalog
 from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.group_counts import GroupCounts
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.object_store import ObjectStore
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.priority_levels import PriorityLevels
 from scheduler.cluster.storage_supply import StorageSupply
@@ -45,24 +45,24 @@ class Cluster:
         """Unix seconds. Without a clock, every pod's start is in the past."""
         self.meter = meter or Meter()
         self.nodes = NodeTable(self.meter)
-        self.catalog = Catalog()
+        self.objects = ObjectStore()
         self.pods: dict[str, Pod] = {}
         """Bound and reserved pods, by UID."""
         self.nominated: dict[str, Pod] = {}
         """Pending pods for which room is held, by UID, each as if placed on its nominated node."""
-        self.pod_table = PodTable(self.catalog.namespace_labels)
+        self.pod_table = PodTable(self.objects.namespace_labels)
         """The pods that count."""
-        self.nominees = PodTable(self.catalog.namespace_labels)
+        self.nominees = PodTable(self.objects.namespace_labels)
         """The nominated pods whose node exists."""
-        self.budgets = BudgetColumn(self.pod_table, self.catalog)
+        self.budgets = BudgetColumn(self.pod_table, self.objects)
         self.requested = ResourceColumns()
         self.scored_requests = ResourceColumns()
-        self.groups = GroupCounts(self.pod_table, self.catalog.namespace_labels, self.meter)
+        self.groups = GroupCounts(self.pod_table, self.objects.namespace_labels, self.meter)
         self.carried = CarriedTerms()
         self._levels = PriorityLevels()
-        self.attachments = Attachments(self.nodes, self.catalog, self.pod_table, self.pods_on)
-        self.supply = StorageSupply(self.nodes, self.catalog)
-        self.promises = self.supply.promises
+        self.attachments = Attachments(self.nodes, self.objects, self.pod_table, self.pods_on)
+        self.supply = StorageSupply(self.nodes, self.objects)
+        self.assume_cache = self.supply.assume_cache
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self._nominees_by_node: dict[str, dict[str, Pod]] = {}
@@ -153,13 +153,13 @@ class Cluster:
 
     def put_object(self, kind: Kind[R], key: str, record: R | None) -> None:
         """Stores anything but a node or a pod, or removes it if it is None."""
-        old, old_labels = self.catalog[kind].get(key), self.catalog.namespace_labels(key)
-        old_budget = self.catalog[kinds.BUDGET].get(key)
-        self.catalog.put(kind, key, record)
+        old, old_labels = self.objects[kind].get(key), self.objects.namespace_labels(key)
+        old_budget = self.objects[kinds.BUDGET].get(key)
+        self.objects.put(kind, key, record)
         if kind is kinds.NAMESPACE:
-            self.groups.namespace_relabelled(old_labels, self.catalog.namespace_labels(key))
+            self.groups.namespace_relabelled(old_labels, self.objects.namespace_labels(key))
         elif kind is kinds.BUDGET:
-            self.budgets.budget_changed(old_budget, self.catalog[kinds.BUDGET].get(key))
+            self.budgets.budget_changed(old_budget, self.objects[kinds.BUDGET].get(key))
         elif kind in kinds.STORAGE:
             self.attachments.object_changed(kind, key, (old, record))
             self.supply.object_changed(old, record)

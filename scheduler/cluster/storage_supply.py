@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.cluster.catalog import Catalog
+from scheduler.cluster.assume_cache import AssumeCache
 from scheduler.cluster.columns import MISSING
 from scheduler.cluster.multimap import MultiMap
 from scheduler.cluster.node_table import NodeTable
+from scheduler.cluster.object_store import ObjectStore
 from scheduler.cluster.storage_table import StorageTable
 from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
-from scheduler.cluster.volume_promises import VolumePromises
 from scheduler.model import kinds
 from scheduler.model.selectors import Requirement
 from scheduler.model.storage import Capacity, Claim, Modes, Request, Volume
@@ -69,9 +69,9 @@ class Capacities(StorageTable[Capacity, None]):
 
 
 class StorageSupply:
-    def __init__(self, nodes: NodeTable, catalog: Catalog) -> None:
-        self._nodes, self._catalog = nodes, catalog
-        self.promises = VolumePromises(self._offer)
+    def __init__(self, nodes: NodeTable, objects: ObjectStore) -> None:
+        self._nodes, self._objects = nodes, objects
+        self.assume_cache = AssumeCache(self._offer)
         self.free: dict[str, FreeVolumes] = {}
         """By storage class."""
         self.capacities: dict[str, Capacities] = {}
@@ -80,7 +80,7 @@ class StorageSupply:
         """By claim, the volumes that refer to it."""
 
     def object_changed(self, old: object, new: object) -> None:
-        """Call it once the catalog has the new record."""
+        """Call it once the object store has the new record."""
         if isinstance(old, Volume):
             _withdraw(self.free, old)
             if old.claim:
@@ -107,11 +107,13 @@ class StorageSupply:
 
     def set_aside_for(self, claim: Claim) -> list[Volume]:
         """The volumes that refer or are promised to the claim, and that it could be bound to."""
-        stored, request = self._catalog[kinds.VOLUME], claim.request
-        keys = sorted({*self.claimed[claim.key], *self.promises.volumes_for(claim)})
+        stored, request = self._objects[kinds.VOLUME], claim.request
+        keys = sorted({*self.claimed[claim.key], *self.assume_cache.volumes_for(claim)})
         return [
             stored[volume.key]
-            for volume in (self.promises.as_promised(stored[key]) for key in keys if key in stored)
+            for volume in (
+                self.assume_cache.as_promised(stored[key]) for key in keys if key in stored
+            )
             if volume.belongs_to(claim)
             and volume.storage_class == request.storage_class
             and volume.size >= (request.size or 0)
@@ -128,11 +130,13 @@ class StorageSupply:
 
     def _offer(self, key: str) -> None:
         """Lists a volume as free if it is, and otherwise takes it off the list."""
-        volume = self._catalog[kinds.VOLUME].get(key)
+        volume = self._objects[kinds.VOLUME].get(key)
         if volume is None:
             return
         _withdraw(self.free, volume)
-        if volume.available and not (volume.terminating or self.promises.as_promised(volume).claim):
+        if volume.available and not (
+            volume.terminating or self.assume_cache.as_promised(volume).claim
+        ):
             if volume.storage_class not in self.free:
                 self.free[volume.storage_class] = FreeVolumes(self._nodes)
             self.free[volume.storage_class].add(volume)

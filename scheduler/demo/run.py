@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scheduler.analysis.explain import Explanation, explanation_of
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind
 from scheduler.engine.observer import RULE_CLASSES
@@ -15,16 +16,15 @@ from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.service import Service
-from scheduler.manifest.configuration import load_config
-from scheduler.manifest.documents import read_documents
-from scheduler.manifest.objects import ObjectSet
-from scheduler.manifest.workloads import expand
+from scheduler.loader.configuration import load_config
+from scheduler.loader.formats.documents import read_documents
 from scheduler.model import kinds
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.questions.explain import Explanation, explanation_of
 from scheduler.sandbox.cluster import simulated_cluster
 from scheduler.sandbox.control_plane import ControlPlane
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.objects import ObjectSet
 from scheduler.telemetry.metrics import Metrics
 
 EXAMPLES = Path(__file__).parent / "examples"

@@ -69,15 +69,15 @@ def _opponents(cluster: Cluster, newcomer: Pod) -> Iterator[Pod]:
 
     def forbids(pod: Pod, other: Pod) -> bool:
         here, there = cluster.node(pod.node_name), cluster.node(other.node_name)
-        labels = cluster.catalog.namespace_labels(other.namespace)
+        labels = cluster.objects.namespace_labels(other.namespace)
         return (
             here is not None
             and there is not None
             and any(
                 here.label(term.topology_key) is not None
                 and here.label(term.topology_key) == there.label(term.topology_key)
-                and term.newcomers.matches(other.labels, other.namespace, labels)
-                for term in pod.spec.affinity.forbidding
+                and term.incoming_pods.matches(other.labels, other.namespace, labels)
+                for term in pod.spec.affinity.required_anti
             )
         )
 

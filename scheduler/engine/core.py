@@ -82,7 +82,7 @@ class Engine:
         if kind is kinds.POD:
             return key in self.cluster.pods or key in self.queue.entries
         return key in (
-            self.cluster.nodes.row_of if kind is kinds.NODE else self.cluster.catalog[kind]
+            self.cluster.nodes.row_of if kind is kinds.NODE else self.cluster.objects[kind]
         )
 
     def pending(self, uid: str) -> Pod | None:
@@ -195,7 +195,7 @@ class Engine:
         pod, entry.annotations = decision.pod.annotated(decision.annotations), decision.annotations
         self._ingest.placed_pod(pod.uid, pod.placed_on(node))
         if decision.volumes:
-            self.cluster.promises.make(pod.uid, node, decision.volumes)
+            self.cluster.assume_cache.make(pod.uid, node, decision.volumes)
         return Bind(
             pod,
             node,
@@ -207,7 +207,7 @@ class Engine:
         )
 
     def _apply_remedy(self, entry: Entry, decision: Decision, now: float) -> list[Effect]:
-        pod, node, victims = entry.pod, decision.nominated_node, decision.remedy.victims
+        pod, node, victims = entry.pod, decision.nominated_node, decision.post_filter.victims
         self._ingest.nomination(pod, node)
         if not victims:
             return []

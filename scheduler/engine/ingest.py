@@ -51,7 +51,7 @@ class Ingest:
         self._note_pod(old, self._cluster.nominated.get(pod.uid))
 
     def other(self, kind: Kind[Any], key: str, new: Any) -> None:
-        old = self._cluster.catalog[kind].get(key)
+        old = self._cluster.objects[kind].get(key)
         if old == new:
             return
         self._cluster.put_object(kind, key, new)
@@ -70,9 +70,9 @@ class Ingest:
             self._wakeups.note(_CHANGE_BY_KIND.get(kind, Change.NOTHING), node_name)
 
     def release_volumes(self, pod_uid: str) -> None:
-        for claim, chosen in self._cluster.promises.release(pod_uid):
+        for claim, chosen in self._cluster.assume_cache.release(pod_uid):
             self._wakeups.note(Change.OWN_CLAIM, claim.key)
-            volume = chosen and self._cluster.catalog[kinds.VOLUME].get(chosen.key)
+            volume = chosen and self._cluster.objects[kinds.VOLUME].get(chosen.key)
             if volume and not volume.claim:
                 self._wakeups.note(Change.STORAGE)
 

@@ -46,7 +46,7 @@ class StrictObserver(Observer):
 def rule_class(decision: Decision) -> str:
     """The costliest kind of rule that took part in a decision."""
     spec = decision.pod.spec
-    if spec.affinity.forbidding or spec.affinity.companions:
+    if spec.affinity.required_anti or spec.affinity.required:
         return "inter_pod_required"
     if spec.affinity.preferred:
         return "inter_pod_preferred"

@@ -73,7 +73,7 @@ class Waiting:
         self._by_key: dict[Hashable, Replicas] = {}
         self._by_slot: dict[int, Replicas] = {}
         self.by_uid: dict[str, tuple[Entry, Replicas]] = {}
-        self._pods = PodTable(cluster.catalog.namespace_labels)
+        self._pods = PodTable(cluster.objects.namespace_labels)
         self._columns = np.zeros(0, _COLUMNS)
         self._needs = ResourceColumns()
         self._ruled_out = np.zeros((0, 0), np.uint8)
@@ -108,7 +108,7 @@ class Waiting:
         replicas = self._by_key.get(key)
         if replicas is None:
             stand_in = structs.replace(entry.pod, uid=f"<{next(self._clock)}>", nominated_node="")
-            slot, may_evict = self._pods.add(stand_in, 0), decision.remedy.nominated_node == ""
+            slot, may_evict = self._pods.add(stand_in, 0), decision.post_filter.nominated_node == ""
             self._columns = with_room(self._columns, slot + 1)
             replicas = self._by_key[key] = self._by_slot[slot] = Replicas(
                 key, stand_in, slot, decision.profile, rejected_by, nominated, may_evict
@@ -180,7 +180,7 @@ class Waiting:
 
     def kept_away_by(self, term: AffinityTerm) -> Mask:
         matching = np.zeros(self.size, bool)
-        matching[self._pods.members(PodGroup((term.newcomers,)))] = True
+        matching[self._pods.members(PodGroup((term.incoming_pods,)))] = True
         return matching
 
     def watching(self, change: PodChange, among: Mask) -> Iterator[tuple[Step, Replicas, Rows]]:
@@ -204,7 +204,7 @@ class Waiting:
         alike = {s: self._resemblance.alike(s, slot, self.size) for s in replicas.listeners}
         if watching := [step for step in alike if step.hook.watched]:
             for table in (self._cluster.pod_table, self._cluster.nominees):
-                for term in table.terms_forbidding(replicas.stand_in):
+                for term in table.anti_affinity_against(replicas.stand_in):
                     kept_away = self.kept_away_by(term)
                     alike |= {step: alike[step] & kept_away for step in watching}
         yield from by_shared_steps(slots, alike)

@@ -191,7 +191,7 @@ class Wakeups:
         except PodFaultError:  # the attempt will report it
             return False
         self._waiting.listen(replicas, verdict.steps(), None)
-        return bool(verdict.curable()[0])
+        return bool(verdict.resolvable()[0])
 
     def _suspect(self, change: Change, batch: _Batch) -> None:
         waiting = self._waiting
@@ -212,7 +212,7 @@ class Wakeups:
             anywhere |= watching
         elif np.count_nonzero(watching):
             for pods in batch.pods.values():
-                for term in pods.old.spec.affinity.forbidding if pods.old else ():
+                for term in pods.old.spec.affinity.required_anti if pods.old else ():
                     anywhere |= watching & waiting.kept_away_by(term)
                 for step, replicas, slots in waiting.watching(pods, watching & ~anywhere):
                     if change in step.hook.retry_on:
@@ -266,9 +266,9 @@ class Wakeups:
             return list(replicas.entries), []  # their message is out of date
         verdicts = [verdict]
         if replicas.may_evict and (emptied := self._after_evictions(replicas, nodes)):
-            if np.count_nonzero(emptied.passed & verdict.curable()):
+            if np.count_nonzero(emptied.passed & verdict.resolvable()):
                 return [replicas.first], []
-            steps |= emptied.among(verdict.curable()).steps()
+            steps |= emptied.among(verdict.resolvable()).steps()
             verdicts.append(emptied)
         self._waiting.listen(replicas, steps, verdict if rows is None else None)
         if pod is replicas.stand_in and rows is None:

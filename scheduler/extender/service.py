@@ -19,7 +19,7 @@ from scheduler.kube.events import EventWriter
 from scheduler.kube.login import Login
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
-from scheduler.live.mirror import Mirror
+from scheduler.live.informers import Informers
 from scheduler.live.permissions import Permissions
 from scheduler.live.server_version import ServerVersion
 from scheduler.live.worker import Worker
@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.005
 
 class Extender:
     _context: Context
-    _mirror: Mirror
+    _informers: Informers
 
     def __init__(self, config: Config, source: CredentialSource, endpoint: Endpoint) -> None:
         self._source, self._metrics = source, ExtenderMetrics()
@@ -51,7 +51,9 @@ class Extender:
                 "preempt": self._preempt,
                 "bind": self._bind,
             },
-            Routes(self._metrics.exported, self.worker.problems, lambda: self._mirror.problems()),
+            Routes(
+                self._metrics.exported, self.worker.problems, lambda: self._informers.problems()
+            ),
             self._metrics,
         )
 
@@ -67,14 +69,14 @@ class Extender:
             logger.info("watching %s", login.description)
             version = ServerVersion(client, self._engine)
             await version.read()
-            # It never leads, so the mirror writes no Events.
+            # It never leads, so the informers write no Events.
             events = EventWriter(client, self._metrics.events_dropped.inc)
             self._context = Context(
                 self._engine, self.worker, client, events, self._metrics, lambda: False
             )
-            self._mirror = Mirror(self._context)
+            self._informers = Informers(self._context)
             await until_first_ends(
-                self._serve(), self._mirror.run(), version.follow(), login.keep_fresh()
+                self._serve(), self._informers.run(), version.follow(), login.keep_fresh()
             )
 
     async def _serve(self) -> None:
@@ -114,12 +116,12 @@ class Extender:
         """
         deadline, store = time.monotonic() + _LAG_SECONDS, self._context.store
         while time.monotonic() < deadline and (
-            self._mirror.problems()
+            self._informers.problems()
             or not store.has_all(kinds.NODE, nodes)
             or (pod_uid and not store.get(kinds.POD, pod_uid))
         ):
             await asyncio.sleep(_POLL_SECONDS)
         if not self.worker.problems():
-            await self._mirror.sync()
-        if problems := self.worker.problems() + self._mirror.problems():
+            await self._informers.sync()
+        if problems := self.worker.problems() + self._informers.problems():
             raise NoAnswerError(f"the extender is not ready: {problems[0]}")

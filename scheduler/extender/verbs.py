@@ -36,14 +36,14 @@ class Verbs:
         for _, text, rejected in verdict.reasons():
             for row in rejected.nonzero()[0].tolist():
                 reasons.setdefault(row, []).append(text)
-        curable = verdict.curable()
+        resolvable = verdict.resolvable()
         passed, failed, unresolvable = [], {}, {}
         for name in request.names:
             if name not in rows:
                 unresolvable[name] = UNKNOWN_NODE
             elif rows[name] not in reasons:
                 passed.append(name)
-            elif curable[rows[name]]:
+            elif resolvable[rows[name]]:
                 failed[name] = ", ".join(reasons[rows[name]])
             else:
                 unresolvable[name] = ", ".join(reasons[rows[name]])

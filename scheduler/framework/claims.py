@@ -13,7 +13,7 @@ STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
 
 def claim_of(use: ClaimUse, nodes: Nodes) -> Claim:
     """Turns the pod away if the claim does not exist."""
-    claim = nodes.cluster.catalog[kinds.CLAIM].get(use.key)
+    claim = nodes.cluster.objects[kinds.CLAIM].get(use.key)
     if claim is not None:
         return claim
     if use.ephemeral:

@@ -15,7 +15,7 @@ from scheduler.framework.config_schema import (
     PluginSet,
     ProfileSection,
 )
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Ties
 from scheduler.framework.profile import Profile, build_profile
 from scheduler.model.release import REFERENCE, Release
 from scheduler.model.strict import convert_strictly, suggestion
@@ -36,6 +36,10 @@ class Config:
 
     def for_release(self, release: Release | None) -> "Config":
         return self if release is None else replace(self, release=release)
+
+    def with_ties(self, ties: Ties) -> "Config":
+        profiles = {name: replace(each, ties=ties) for name, each in self.profiles.items()}
+        return replace(self, profiles=profiles)
 
     def rescored(
         self, scheduler_name: str, scorers: Sequence[tuple[str, int, Mapping[str, Any] | None]]

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from random import Random
 
 import numpy as np
 
 from scheduler.cluster.state import Cluster
+from scheduler.cluster.vectors import Rows
 from scheduler.framework import unsupported
 from scheduler.framework.filtering import PluginError, Timings, filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import PodFaultError, PodRejectedError
+from scheduler.framework.plugin import PodFaultError, PodRejectedError, Ties
+from scheduler.framework.post_filtering import Failure, PostFilterResult
 from scheduler.framework.profile import Profile, Step
-from scheduler.framework.remedy import Failure, Remedy
 from scheduler.framework.scoring import Scores, score_nodes
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.model.pod import Pod
@@ -22,8 +24,9 @@ from scheduler.model.storage import VolumeChoice
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
 
+_NAME = attrgetter("name")
 _NO_NODES = "no nodes available to schedule pods"
-_NO_REMEDY = Remedy()
+_NO_REMEDY = PostFilterResult()
 
 
 @dataclass(slots=True)
@@ -45,7 +48,7 @@ class Decision:
     message: str = ""
     plugin_fault: bool = False
     """The `SchedulerError` is a plugin's, and not the pod's own."""
-    remedy: Remedy = _NO_REMEDY
+    post_filter: PostFilterResult = _NO_REMEDY
     blocked_by: frozenset[Step] = frozenset()
     timings: Timings = field(default_factory=list)
     seconds: float = 0.0
@@ -55,7 +58,7 @@ class Decision:
         """Of a pod that stays pending. As upstream, only preemption's refusal to act keeps it."""
         if self.node is not None or self.reason == SCHEDULER_ERROR or self.verdict is None:
             return ""
-        chosen = self.remedy.nominated_node
+        chosen = self.post_filter.nominated_node
         return self.pod.nominated_node if chosen is None else chosen
 
 
@@ -93,12 +96,22 @@ def _place(decision: Decision, random: Random) -> None:
         decision.scores = score_nodes(profile, feasible, decision.timings)
         totals = decision.scores.totals
         best = (totals == totals[totals.argmax()]).nonzero()[0]
-        position = best.item(random.randrange(len(best)))
+        position = _break_tie(best, feasible, profile.ties, random)
     decision.node = feasible.name_at(position)
     if pod.mounts:
         _choose_volumes(decision, nodes.narrowed(np.array([row_of[decision.node]])))
     if profile.annotators:
         annotate(decision, Node(feasible, position, {}))
+
+
+def _break_tie(best: Rows, nodes: Nodes, ties: Ties, random: Random) -> int:
+    if ties == "random":
+        return best.item(random.randrange(len(best)))
+    table = nodes.cluster.nodes
+    ranks = table.derived(
+        "rank by name", lambda: np.argsort(np.argsort(list(map(_NAME, table.records))))
+    )
+    return best.item(nodes.pick(ranks)[best].argmin())
 
 
 def annotate(decision: Decision, chosen: Node) -> None:
@@ -135,11 +148,11 @@ def _seek_remedy(decision: Decision, failure: Failure) -> None:
     messages: list[str] = []
     for step in failure.profile.post_filters:
         started = now()
-        remedy: Remedy = step.call(decision.pod, failure)
+        remedy: PostFilterResult = step.call(decision.pod, failure)
         status = "Success" if remedy.victims else UNSCHEDULABLE
         decision.timings.append((step, status, now() - started))
         if remedy.nominated_node is not None:
-            decision.remedy = remedy
+            decision.post_filter = remedy
         if remedy.final:
             messages = [remedy.message]
             break
@@ -147,4 +160,4 @@ def _seek_remedy(decision: Decision, failure: Failure) -> None:
     sentence = unavailable(verdict.size, verdict.outright or verdict.counts())
     decision.reason = UNSCHEDULABLE
     decision.message = f"{sentence} {', '.join(messages)}".rstrip()
-    decision.blocked_by = verdict.steps() | decision.remedy.blocked_by
+    decision.blocked_by = verdict.steps() | decision.post_filter.blocked_by

@@ -8,7 +8,7 @@ import numpy as np
 from scheduler.cluster.vectors import Mask
 from scheduler.framework.failures import describe_failure_in
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Incurable, PodFaultError, PodRejectedError
+from scheduler.framework.plugin import PodFaultError, PodRejectedError, Unresolvable
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.verdict import Verdict
 
@@ -89,14 +89,14 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
             timings.append((step, "UnschedulableAndUnresolvable", now() - started))
             verdict = Verdict(len(nodes))
             verdict.outright = str(rejection)
-            verdict.add(step, [(Incurable(rejection), np.ones(len(nodes), bool))])
+            verdict.add(step, [(Unresolvable(rejection), np.ones(len(nodes), bool))])
             break
         if names is not None:
             # kube-scheduler tries the nominated node first, whether or not it is named.
             tried = (*names, nodes.pod.nominated_node)
             others = np.ones(len(row_of), bool)
             others[[row_of[name] for name in tried if name in row_of]] = False
-            reason = Incurable(f"node(s) didn't satisfy plugin(s) [{step.hook.name}]")
+            reason = Unresolvable(f"node(s) didn't satisfy plugin(s) [{step.hook.name}]")
             verdict.add(step, [(reason, nodes.pick(others))])
         timings.append((step, "Success", now() - started))
     return verdict

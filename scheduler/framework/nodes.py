@@ -203,7 +203,7 @@ class Nodes:
     def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
         """The running pods' terms that match the incoming pod, and where their pods run."""
         if self._terms_acting is None:
-            labels = self.cluster.catalog.namespace_labels(self.pod.namespace)
+            labels = self.cluster.objects.namespace_labels(self.pod.namespace)
             self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
         return self._terms_acting
 

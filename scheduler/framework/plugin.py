@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal, get_args, overload
 
 from scheduler.cluster.vectors import Mask
 from scheduler.errors import InputError
@@ -17,18 +17,24 @@ from scheduler.model.selectors import PodGroup
 MAX_SCORE = 100
 
 Point = Literal["preFilter", "filter", "postFilter", "score", "reserve", "annotate"]
+Ties = Literal["first", "random"]
+"""Which of the nodes with the highest score is chosen: the first by name, or any."""
 Function = Callable[..., Any]
 Rejections = Iterable[tuple[str, Mask]]
 RetryIf = Callable[[Pod, Nodes, PodChange], bool]
 
 
-class Incurable(str):
+class Unresolvable(str):
     """A reason for rejecting a node that evicting its pods cannot cure."""
 
     __slots__ = ()
 
 
-class Fault(Incurable):
+Incurable = Unresolvable
+"""Its other public name."""
+
+
+class Fault(Unresolvable):
     """A reason that ends the attempt in a `SchedulerError`, if it is the first for some node."""
 
     __slots__ = ()
@@ -51,6 +57,7 @@ class Hook:
     function: Function
     local: bool = False
     range: tuple[float, float] | None = None
+    ties: Ties | None = None
     first_reason_only: bool = False
     retry_on: Change = Change.NOTHING
     retry_if: RetryIf | None = None
@@ -71,6 +78,8 @@ class Hook:
             raise InputError(f"plugin {self.name} must take (pod, nodes, *, parameters)") from None
         if self.range is not None and not -math.inf < self.range[0] < self.range[1] < math.inf:
             raise InputError(f"plugin {self.name}: range must be (lowest, highest), both finite")
+        if self.ties not in (None, *get_args(Ties)):
+            raise InputError(f'plugin {self.name}: ties must be "first" or "random"')
         if not isinstance(self.retry_on, Change):
             raise InputError(f"plugin {self.name}: retry_on must be made of scheduler.Change flags")
 
@@ -104,7 +113,11 @@ def hook(
 def scorer(function: Function, /) -> Hook: ...
 @overload
 def scorer(
-    *, name: str | None = ..., range: tuple[float, float] | None = ..., per_node: bool = ...
+    *,
+    name: str | None = ...,
+    range: tuple[float, float] | None = ...,
+    ties: Ties | None = ...,
+    per_node: bool = ...,
 ) -> Callable[[Function], Hook]: ...
 def scorer(
     function: Function | None = None,
@@ -112,6 +125,7 @@ def scorer(
     *,
     name: str | None = None,
     range: tuple[float, float] | None = None,
+    ties: Ties | None = None,
     per_node: bool = False,
 ) -> Hook | Callable[[Function], Hook]:
     """Declares `function(pod, nodes, *, parameters)`, which returns a score for each node.
@@ -119,7 +133,7 @@ def scorer(
     Higher wins, and None skips. Scores are rescaled to 0-100 over the feasible nodes, or from
     `range` if there is one. With `per_node`, it takes one node and returns one score.
     """
-    declare = hook("score", name, scoring_each_node if per_node else None, range=range)
+    declare = hook("score", name, scoring_each_node if per_node else None, range=range, ties=ties)
     return declare if function is None else declare(function)
 
 

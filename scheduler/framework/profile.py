@@ -8,7 +8,7 @@ from typing import Any
 from scheduler.errors import InputError
 from scheduler.framework.arguments import read_arguments
 from scheduler.framework.config_schema import PluginEntry, PluginSet, ProfileSection
-from scheduler.framework.plugin import Function, Hook, Plugin, Point
+from scheduler.framework.plugin import Function, Hook, Plugin, Point, Ties
 from scheduler.model.strict import suggestion
 
 
@@ -36,6 +36,7 @@ class Profile:
     annotators: tuple[Step, ...]
     arguments: Mapping[str, Mapping[str, Any]]
     """By plugin."""
+    ties: Ties = "random"
 
     @property
     def builtin_filters(self) -> list[Step]:

@@ -12,7 +12,7 @@ from scheduler.framework.changes import ANY_CHANGE, Change
 from scheduler.framework.failures import describe_failure_in
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import Function, Hook, RetryIf
+from scheduler.framework.plugin import Function, Hook, RetryIf, Ties
 from scheduler.framework.what_if import WhatIf
 from scheduler.model.pod import Pod
 
@@ -21,6 +21,7 @@ _METHODS = ("filter", "score", "annotate", "reserve", "release")
 
 class _Options(TypedDict, total=False):
     range: tuple[float, float] | None
+    ties: Ties | None
     local: bool
     first_reason_only: bool
     retry_on: Change
@@ -54,7 +55,7 @@ class Stateful:
             ) from None
         hooks = [Hook(name, "annotate", _on_the_instance(cls, "annotate"))]
         filtering = dict(cls._options)
-        scoring = {"range": filtering.pop("range", None)}
+        scoring = {option: filtering.pop(option, None) for option in ("range", "ties")}
         if hasattr(cls, "filter"):
             filtering.setdefault("retry_on", ANY_CHANGE)
             hooks.append(Hook(name, "filter", _on_the_instance(cls, "filter"), **filtering))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster.vectors import Mask
-from scheduler.framework.plugin import Fault, Incurable
+from scheduler.framework.plugin import Fault, Unresolvable
 from scheduler.framework.profile import Step
 
 
@@ -82,13 +82,13 @@ class Verdict:
     def steps(self) -> frozenset[Step]:
         return frozenset(reason.step for reason in self._attributed())
 
-    def curable(self) -> Mask:
+    def resolvable(self) -> Mask:
         """The rejected nodes where evicting pods might help."""
-        curable = ~self.passed
+        resolvable = ~self.passed
         for _, text, nodes in self._attributed():
-            if isinstance(text, Incurable):
-                curable &= ~nodes
-        return curable
+            if isinstance(text, Unresolvable):
+                resolvable &= ~nodes
+        return resolvable
 
     def fault(self) -> Reason | None:
         if not any(isinstance(text, Fault) for _, each in self._findings for text, _ in each):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from scheduler.analysis.phrases import listed
 from scheduler.errors import InputError
 from scheduler.framework import unsupported
 from scheduler.framework.loading import PluginSource, as_list
@@ -36,7 +37,6 @@ from scheduler.model.pod import Pod
 from scheduler.model.release import REFERENCE, named_release
 from scheduler.model.strict import suggestion
 from scheduler.policies.gpu_cards import GPU
-from scheduler.questions.phrases import listed
 from scheduler.report.machine import cores, versions
 
 logger = logging.getLogger(__name__)

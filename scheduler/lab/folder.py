@@ -11,7 +11,7 @@ import msgspec
 from scheduler.errors import InputError
 from scheduler.lab.comparison import Comparison
 from scheduler.lab.runs import Run
-from scheduler.manifest.saving import save
+from scheduler.loader.saving import save
 
 _RUNS = "runs-v1"
 

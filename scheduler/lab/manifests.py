@@ -8,16 +8,16 @@ from msgspec import structs
 
 from scheduler.errors import InputError
 from scheduler.lab.scenario import Scenario
-from scheduler.manifest.entries import Entry
-from scheduler.manifest.files import read_input
-from scheduler.manifest.objects import ObjectSet, Pair
-from scheduler.manifest.rollouts import rolled_out
-from scheduler.manifest.workloads import expand
+from scheduler.loader.entries import Entry
+from scheduler.loader.files import read_input
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
-from scheduler.questions.simulation import stays_with_its_node
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.controllers.rollouts import rolled_out
+from scheduler.sim.objects import ObjectSet, Pair
+from scheduler.sim.simulation import stays_with_its_node
 
 
 @dataclass(frozen=True)

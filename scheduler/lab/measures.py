@@ -88,8 +88,8 @@ def _preferences(own_nodes: Nodes) -> Iterator[tuple[int, Mask]]:
     for weight, wanted in pod.spec.preferred_nodes.terms if pod.spec.preferred_nodes else ():
         yield weight, own_nodes.selected(wanted)
     for term in pod.spec.affinity.preferred:
-        itself = own_nodes.cluster.groups.includes(term.residents, pod)
-        in_company = own_nodes.members(term.residents, term.topology_key) > itself
+        itself = own_nodes.cluster.groups.includes(term.existing_pods, pod)
+        in_company = own_nodes.members(term.existing_pods, term.topology_key) > itself
         yield abs(term.weight), in_company == (term.weight > 0)
 
 

@@ -23,7 +23,7 @@ from scheduler.framework.loading import (
     load_plugins,
 )
 from scheduler.framework.plugin import Hook
-from scheduler.manifest.configuration import load_config, read_config_file
+from scheduler.loader.configuration import load_config, read_config_file
 from scheduler.model.strict import suggestion, without_nulls
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 

@@ -10,10 +10,10 @@ from typing import Protocol
 from msgspec import structs
 
 from scheduler.errors import InputError
-from scheduler.manifest.objects import Pair
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
+from scheduler.sim.objects import Pair
 
 MAX_ARRIVALS = 2_000_000
 _GPU_RESOURCES = (GPU, "nvidia.com/gpu", "amd.com/gpu")

@@ -8,9 +8,9 @@ from typing import Any
 
 from scheduler.lab.manifests import scenario_of
 from scheduler.lab.scenario import Scenario
-from scheduler.manifest.objects import ObjectSet
 from scheduler.model.node_rules import HOSTNAME, ZONE
 from scheduler.model.wire import PREFERRED, REQUIRED
+from scheduler.sim.objects import ObjectSet
 
 Object = dict[str, Any]
 

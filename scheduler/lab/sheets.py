@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from scheduler.errors import InputError
-from scheduler.manifest.documents import read_text
+from scheduler.loader.formats.documents import read_text
 
 logger = logging.getLogger(__name__)
 

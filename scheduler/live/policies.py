@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from scheduler.engine.effects import Bind
-from scheduler.framework import policy
-from scheduler.framework.policy import Condition, InForce, Policy, Ruling, Status
+from scheduler.framework import policy_resource
+from scheduler.framework.policy_resource import Condition, InForce, Policy, Ruling, Status
 from scheduler.kube.client import MERGE_PATCH, Client
 from scheduler.kube.custom_resource import CustomResource
 from scheduler.kube.errors import ApiError
@@ -19,7 +19,7 @@ from scheduler.live.context import Context, NotLeaderError
 
 logger = logging.getLogger(__name__)
 
-RESOURCE = Resource(policy.GROUP, policy.VERSION, policy.PLURAL)
+RESOURCE = Resource(policy_resource.GROUP, policy_resource.VERSION, policy_resource.PLURAL)
 # After this, a placement by the wrong scorers is better than none.
 _PATIENCE_SECONDS = 10.0
 _ACCEPTED = "Accepted"
@@ -39,7 +39,7 @@ class Policies:
     def problems(self) -> list[str]:
         """While there are any, a pod might be placed by a policy that is not the current one."""
         waiting = not self._source.answered and time.monotonic() < self._patient_until
-        return [f"listing {policy.PLURAL}"] if waiting else []
+        return [f"listing {policy_resource.PLURAL}"] if waiting else []
 
     @property
     def current(self) -> bool:
@@ -55,8 +55,8 @@ class Policies:
         if in_force is None:
             return bind
         signature = {
-            policy.NAME_ANNOTATION: in_force.name,
-            policy.GENERATION_ANNOTATION: str(in_force.revision.generation),
+            policy_resource.NAME_ANNOTATION: in_force.name,
+            policy_resource.GENERATION_ANNOTATION: str(in_force.revision.generation),
         }
         return replace(bind, annotations={**bind.annotations, **signature})
 
@@ -71,7 +71,9 @@ class Policies:
         self._unapplied = False
         for profile in self._configured:
             own = (each for each in staying if each.spec.scheduler_name == profile)
-            chosen, own_rulings = policy.choose(self._config, own, self._in_force.get(profile))
+            chosen, own_rulings = policy_resource.choose(
+                self._config, own, self._in_force.get(profile)
+            )
             self._put_in_force(profile, chosen)
             rulings += own_rulings
         self._log_refusals(rulings)

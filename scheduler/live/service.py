@@ -16,11 +16,11 @@ from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
-from scheduler.live.mirror import Mirror
+from scheduler.live.informers import Informers
+from scheduler.live.loop import SchedulingLoop
 from scheduler.live.permissions import Permissions
 from scheduler.live.policies import Policies
 from scheduler.live.server_version import ServerVersion
-from scheduler.live.term import Term
 from scheduler.live.worker import Worker
 from scheduler.telemetry.metrics import Metrics
 
@@ -49,7 +49,7 @@ class Service:
         self.on_connected: Callable[[], None] = lambda: None
         self._stop = asyncio.Event()
         self._heartbeat = time.monotonic()
-        self._parts: tuple[Context, Mirror, Policies, Permissions] | None = None
+        self._parts: tuple[Context, Informers, Policies, Permissions] | None = None
 
     def liveness_problems(self) -> list[str]:
         silence = time.monotonic() - self._heartbeat
@@ -59,8 +59,8 @@ class Service:
     def readiness_problems(self) -> list[str]:
         if self._parts is None:
             return ["connecting"]
-        _, mirror, policies, permissions = self._parts
-        return permissions.problems + mirror.problems() + policies.problems()
+        _, informers, policies, permissions = self._parts
+        return permissions.problems + informers.problems() + policies.problems()
 
     def stop(self) -> None:
         """Makes `run` finish the binds in flight, release the Lease, and return."""
@@ -93,8 +93,8 @@ class Service:
                 self._metrics,
                 lambda: not lease or lease.held,
             )
-            mirror, policies = Mirror(context), Policies(context, policy_client, login)
-            self._parts = context, mirror, policies, permissions
+            informers, policies = Informers(context), Policies(context, policy_client, login)
+            self._parts = context, informers, policies, permissions
             logger.info(
                 "scheduling for %s on %s",
                 ", ".join(self.engine.config.profiles),
@@ -102,8 +102,8 @@ class Service:
             )
             self.on_connected()
             await until_first_ends(
-                self._serve(context, mirror, policies, lease),
-                mirror.run(),
+                self._serve(context, informers, policies, lease),
+                informers.run(),
                 policies.run(),
                 events.run(),
                 permissions.run(),
@@ -113,32 +113,32 @@ class Service:
             )
 
     async def _serve(
-        self, context: Context, mirror: Mirror, policies: Policies, lease: Lease | None
+        self, context: Context, informers: Informers, policies: Policies, lease: Lease | None
     ) -> None:
         if lease is None:
-            await self._lead(Term(context, mirror, policies))
+            await self._lead(SchedulingLoop(context, informers, policies))
         else:
             while not self._stop.is_set():
-                await self._stand_for_election(context, mirror, policies, lease)
+                await self._stand_for_election(context, informers, policies, lease)
         with suppress(TimeoutError):
             await asyncio.wait_for(context.events.flush(), _FLUSH_SECONDS)
 
     async def _stand_for_election(
-        self, context: Context, mirror: Mirror, policies: Policies, lease: Lease
+        self, context: Context, informers: Informers, policies: Policies, lease: Lease
     ) -> None:
         logger.info("standing by as %s", lease.identity)
         await until_first_ends(lease.acquire(), self._stop.wait())
         if not lease.held:
             return
         logger.info("leading")
-        mirror.catch_up()
+        informers.catch_up()
         policies.catch_up()
-        term = Term(context, mirror, policies)
-        await until_first_ends(self._lead(term, self.worker.hung), lease.keep())
+        loop = SchedulingLoop(context, informers, policies)
+        await until_first_ends(self._lead(loop, self.worker.hung), lease.keep())
         if not self._stop.is_set():
             logger.warning("giving up the Lease" if lease.held else "lost the Lease")
         # A bind that may still land needs the margin that the Lease's expiry gives.
-        if lease.held and term.unsettled:
+        if lease.held and loop.unsettled:
             await until_first_ends(lease.let_expire(), self._stop.wait())
         elif lease.held:
             await lease.release()
@@ -149,10 +149,10 @@ class Service:
         """Waits for a plugin that hangs, so that this replica is no candidate meanwhile."""
         await self.worker.call(lambda: self.engine.start_over(time.monotonic()))
 
-    async def _lead(self, term: Term, *endings: asyncio.Event) -> None:
+    async def _lead(self, loop: SchedulingLoop, *endings: asyncio.Event) -> None:
         self._metrics.leading.set(1)
         try:
-            await term.run(self._stop, *endings)
+            await loop.run(self._stop, *endings)
         finally:
             self._metrics.leading.set(0)
 

@@ -16,9 +16,9 @@ class AffinityTerm(Struct, frozen=True, cache_hash=True, gc=False):
     weight: int
     """Negative for anti-affinity. A required term weighs 1 or -1."""
     topology_key: str
-    newcomers: PodSelector
+    incoming_pods: PodSelector
     """The pods that the term acts on once its own pod is running."""
-    residents: PodGroup
+    existing_pods: PodGroup
     """The running pods that the term counts while its own pod is being placed."""
 
     @property
@@ -29,10 +29,10 @@ class AffinityTerm(Struct, frozen=True, cache_hash=True, gc=False):
 class PodAffinity(Struct, frozen=True, gc=False):
     terms: tuple[AffinityTerm, ...] = ()
     preferred: tuple[AffinityTerm, ...] = ()
-    forbidding: tuple[AffinityTerm, ...] = ()
-    companions: PodGroup | None = None
+    required_anti: tuple[AffinityTerm, ...] = ()
+    required: PodGroup | None = None
     """Required affinity needs one pod that matches all its terms, so they form one group."""
-    companion_keys: tuple[str, ...] = ()
+    required_keys: tuple[str, ...] = ()
 
 
 _NO_AFFINITY = PodAffinity()
@@ -49,13 +49,13 @@ def read_pod_affinity(affinity: wire.Affinity, namespace: str) -> PodAffinity:
     if not terms:
         return _NO_AFFINITY
     needed = [term for term in terms if term.required and not term.forbids]
-    selectors = tuple(dict.fromkeys(term.residents.selectors[0] for term in needed))
+    selectors = tuple(dict.fromkeys(term.existing_pods.selectors[0] for term in needed))
     return PodAffinity(
         terms=tuple(terms),
         preferred=tuple(term for term in terms if not term.required),
-        forbidding=tuple(term for term in terms if term.forbids),
-        companions=PodGroup(selectors) if needed else None,
-        companion_keys=tuple(dict.fromkeys(term.topology_key for term in needed)),
+        required_anti=tuple(term for term in terms if term.forbids),
+        required=PodGroup(selectors) if needed else None,
+        required_keys=tuple(dict.fromkeys(term.topology_key for term in needed)),
     )
 
 
@@ -64,14 +64,16 @@ def _read_term(
 ) -> AffinityTerm:
     by_label = None if term.namespace_selector is None else Selector.read(term.namespace_selector)
     listed = term.namespaces or ((namespace,) if by_label is None else ())
-    newcomers = residents = PodSelector(
+    incoming_pods = existing_pods = PodSelector(
         Selector.read(term.label_selector), frozenset(listed), by_label
     )
     # kube-scheduler 1.34 also tries an incoming pod's namespace selector on an empty label set, so
     # one made only of NotIn and DoesNotExist reaches every namespace.
     if by_label is not None and by_label.matches({}):
-        residents = structs.replace(newcomers, namespace_selector=EVERYTHING)
-    return AffinityTerm(required, weight, term.topology_key, newcomers, PodGroup((residents,)))
+        existing_pods = structs.replace(incoming_pods, namespace_selector=EVERYTHING)
+    return AffinityTerm(
+        required, weight, term.topology_key, incoming_pods, PodGroup((existing_pods,))
+    )
 
 
 def spread_selector(constraint: wire.SpreadConstraint, labels: Labels) -> Selector:

@@ -16,8 +16,8 @@ from scheduler.framework.changes import POD_CHANGES
 from scheduler.framework.config_schema import Natural, Percentage
 from scheduler.framework.filtering import run_filters
 from scheduler.framework.plugin import Plugin, hook
+from scheduler.framework.post_filtering import Failure, PostFilterResult
 from scheduler.framework.profile import Step
-from scheduler.framework.remedy import Failure, Remedy
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.framework.victims import PotentialVictims, WithoutLowerPriorities
 from scheduler.framework.what_if import ListedPods, WhatIf
@@ -54,27 +54,27 @@ def preempt(
     *,
     min_candidate_nodes_percentage: Percentage = 10,
     min_candidate_nodes_absolute: Natural = 100,
-) -> Remedy:
-    cluster, curable = failure.nodes.cluster, failure.verdict.curable()
+) -> PostFilterResult:
+    cluster, resolvable = failure.nodes.cluster, failure.verdict.resolvable()
     nominated = cluster.nodes.row_of.get(pod.nominated_node)
     if not pod.spec.may_preempt:
-        return Remedy(f"preemption: {NEVER}")
-    if nominated is not None and curable[nominated] and _victims_are_leaving(pod, failure):
-        return Remedy(f"preemption: {VICTIMS_TERMINATING}")
+        return PostFilterResult(f"preemption: {NEVER}")
+    if nominated is not None and resolvable[nominated] and _victims_are_leaving(pod, failure):
+        return PostFilterResult(f"preemption: {VICTIMS_TERMINATING}")
 
-    hosting = curable & cluster.hosting_pods_below(pod.priority)
-    helpful = int(np.count_nonzero(curable))
+    hosting = resolvable & cluster.hosting_pods_below(pod.priority)
+    helpful = int(np.count_nonzero(resolvable))
     enough = max(helpful * min_candidate_nodes_percentage // 100, min_candidate_nodes_absolute, 1)
     search = _Search(failure)
     if best := search.among(hosting, enough):
         node, victims = cluster.nodes.records[best.row], cluster.pod_table.pods(best.victims)
-        return Remedy(final=True, nominated_node=node.name, victims=tuple(victims))
+        return PostFilterResult(final=True, nominated_node=node.name, victims=tuple(victims))
     without_victims = helpful - int(np.count_nonzero(hosting))
     reasons = search.reasons + Counter(
-        {NOT_HELPFUL: len(curable) - helpful, NO_VICTIMS: without_victims}
+        {NOT_HELPFUL: len(resolvable) - helpful, NO_VICTIMS: without_victims}
     )
-    message = f"preemption: {unavailable(len(curable), reasons)}"
-    return Remedy(message, nominated_node="", blocked_by=search.blocked_by)
+    message = f"preemption: {unavailable(len(resolvable), reasons)}"
+    return PostFilterResult(message, nominated_node="", blocked_by=search.blocked_by)
 
 
 def _victims_are_leaving(pod: Pod, failure: Failure) -> bool:

@@ -2,13 +2,13 @@
 
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Plugin, hook
-from scheduler.framework.remedy import Failure, Remedy
+from scheduler.framework.post_filtering import Failure, PostFilterResult
 from scheduler.model.pod import Pod
 
 NAME = "DynamicResources"
-NOTHING_TO_FREE = Remedy("no new claims to deallocate")
+NOTHING_TO_FREE = PostFilterResult("no new claims to deallocate")
 # If its pre-filter has not run, upstream's plugin misses its state and says this.
-STATE_MISSING = Remedy("not found", final=True)
+STATE_MISSING = PostFilterResult("not found", final=True)
 
 
 @hook("preFilter", NAME)
@@ -17,7 +17,7 @@ def note_claims(pod: Pod, nodes: Nodes) -> None:
 
 
 @hook("postFilter", NAME)
-def free_claims(pod: Pod, failure: Failure, *, filter_timeout: str = "10s") -> Remedy:
+def free_claims(pod: Pod, failure: Failure, *, filter_timeout: str = "10s") -> PostFilterResult:
     turned_away_by = failure.verdict.steps() if failure.verdict.outright else ()
     for step in failure.profile.pre_filters:
         if step.hook is note_claims:

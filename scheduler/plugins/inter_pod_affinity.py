@@ -15,14 +15,14 @@ from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selectors import PodGroup
 
 NAME = "InterPodAffinity"
-NO_COMPANION = Incurable("node(s) didn't match pod affinity rules")
+NO_COMPANION = Unresolvable("node(s) didn't match pod affinity rules")
 FORBIDDEN_BY_OWN_RULES = "node(s) didn't match pod anti-affinity rules"
 FORBIDDEN_BY_RESIDENTS = "node(s) didn't satisfy existing pods anti-affinity rules"
 
@@ -30,21 +30,21 @@ FORBIDDEN_BY_RESIDENTS = "node(s) didn't satisfy existing pods anti-affinity rul
 def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     """Whether a companion came or went, or something that stood in the way went."""
     affinity, includes = pod.spec.affinity, nodes.cluster.groups.includes
-    if affinity.companions and change.joins_or_leaves(affinity.companions, nodes.cluster):
+    if affinity.required and change.joins_or_leaves(affinity.required, nodes.cluster):
         return True
     return change.old is not None and (
-        any(includes(term.residents, change.old) for term in affinity.forbidding)
+        any(includes(term.existing_pods, change.old) for term in affinity.required_anti)
         or any(_terms_against(nodes, change.old))
     )
 
 
 def _watched(pod: Pod, nodes: Nodes) -> list[PodGroup]:
-    return [term.residents for term in pod.spec.affinity.terms if term.required]
+    return [term.existing_pods for term in pod.spec.affinity.terms if term.required]
 
 
 def _reads(pod: Pod) -> Hashable:
     affinity = pod.spec.affinity
-    companions = affinity.companions.selectors if affinity.companions else ()
+    companions = affinity.required.selectors if affinity.required else ()
     is_companion = all(each.selector.matches(pod.labels) for each in companions)
     return affinity.terms, pod.namespace, is_companion
 
@@ -65,17 +65,17 @@ def _reads(pod: Pod) -> Hashable:
 )
 def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
     affinity = pod.spec.affinity
-    if affinity.companions is not None:
-        yield NO_COMPANION, _without_companion(pod, nodes, affinity.companions)
-    for term in affinity.forbidding:
-        yield FORBIDDEN_BY_OWN_RULES, nodes.has_member(term.residents, term.topology_key)
+    if affinity.required is not None:
+        yield NO_COMPANION, _without_companion(pod, nodes, affinity.required)
+    for term in affinity.required_anti:
+        yield FORBIDDEN_BY_OWN_RULES, nodes.has_member(term.existing_pods, term.topology_key)
     for opposed in _opposed(nodes):
         yield FORBIDDEN_BY_RESIDENTS, opposed
 
 
 def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
     """The first pod of a group that is affine to itself needs only the topology keys."""
-    cluster, keys = nodes.cluster, pod.spec.affinity.companion_keys
+    cluster, keys = nodes.cluster, pod.spec.affinity.required_keys
     lacking = np.zeros(len(nodes), bool)
     for key in keys:
         lacking |= ~nodes.has_member(group, key)
@@ -106,9 +106,11 @@ def _opposed(nodes: Nodes) -> Iterator[Mask]:
     }
     # With no rule in play so far kube-scheduler skips the plugin, nominated pods' terms and all.
     own = nodes.pod.spec.affinity
-    if own.forbidding or own.companions or any(each is not None for each in by_key.values()):
+    if own.required_anti or own.required or any(each is not None for each in by_key.values()):
         tables = (nodes.cluster.pod_table, *(each.table for each in nodes.what_ifs))
-        for key in {t.topology_key for table in tables for t in table.terms_forbidding(nodes.pod)}:
+        for key in {
+            t.topology_key for table in tables for t in table.anti_affinity_against(nodes.pod)
+        }:
             change = nodes.change((NAME, key), partial(_terms_carried, nodes.pod, key))
             counts = by_key.get(key)
             yield nodes.has_label(key) & ((0 if counts is None else counts) + change > 0)
@@ -116,16 +118,16 @@ def _opposed(nodes: Nodes) -> Iterator[Mask]:
 
 def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
     pod = nodes.pod
-    namespace_labels = nodes.cluster.catalog.namespace_labels(pod.namespace)
-    for term in resident.spec.affinity.forbidding:
-        if term.newcomers.matches(pod.labels, pod.namespace, namespace_labels):
+    namespace_labels = nodes.cluster.objects.namespace_labels(pod.namespace)
+    for term in resident.spec.affinity.required_anti:
+        if term.incoming_pods.matches(pod.labels, pod.namespace, namespace_labels):
             yield term
 
 
 def _terms_carried(pod: Pod, key: str, pods: PodTable) -> Rows:
     """A pod's slot for each of its terms, on one topology key, that forbids the incoming pod."""
-    terms = [term for term in pods.terms_forbidding(pod) if term.topology_key == key]
-    return np.concatenate([np.zeros(0, np.intp), *map(pods.forbidding.slots, terms)])
+    terms = [term for term in pods.anti_affinity_against(pod) if term.topology_key == key]
+    return np.concatenate([np.zeros(0, np.intp), *map(pods.anti_affinity.slots, terms)])
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))
@@ -160,7 +162,9 @@ def raw_score(
         return None
     by_key: dict[str, list[tuple[Tally, int]]] = {}
     for term in own:
-        by_key.setdefault(term.topology_key, []).append((groups.tally(term.residents), term.weight))
+        by_key.setdefault(term.topology_key, []).append(
+            (groups.tally(term.existing_pods), term.weight)
+        )
     for term, tally in nodes.terms_acting():
         weight = hard_pod_affinity_weight if term.required else term.weight
         if weight and not term.forbids:

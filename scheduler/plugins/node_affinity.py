@@ -7,11 +7,11 @@ from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import (
     MAX_SCORE,
-    Incurable,
     Plugin,
     PodFaultError,
     PodRejectedError,
     Rejections,
+    Unresolvable,
     hook,
     scorer,
 )
@@ -22,8 +22,8 @@ from scheduler.model.pod import Pod
 from scheduler.model.sharing import remembered
 
 NAME = "NodeAffinity"
-NOT_SELECTED = Incurable("node(s) didn't match Pod's node affinity/selector")
-NOT_ALLOWED = Incurable("node(s) didn't match scheduler-enforced node affinity")
+NOT_SELECTED = Unresolvable("node(s) didn't match Pod's node affinity/selector")
+NOT_ALLOWED = Unresolvable("node(s) didn't match scheduler-enforced node affinity")
 NAMES_CONFLICT = "pod affinity terms conflict"
 
 

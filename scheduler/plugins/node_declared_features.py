@@ -5,13 +5,13 @@ import numpy as np
 from scheduler.cluster.vectors import Mask
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Incurable, Plugin, Rejections, node_filter
+from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, node_filter
 from scheduler.model.features import USER_NAMESPACE_ON_HOST_NETWORK
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
 
 NAME = "NodeDeclaredFeatures"
-UNDECLARED = Incurable("node(s) didn't match Pod's required features")
+UNDECLARED = Unresolvable("node(s) didn't match Pod's required features")
 
 # This release admitted such pods before its kubelets could declare the feature.
 _NOT_YET_DECLARED = {(Release(1, 35), USER_NAMESPACE_ON_HOST_NETWORK)}

@@ -2,11 +2,11 @@
 
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Incurable, Plugin, Rejections, node_filter
+from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, node_filter
 from scheduler.model.pod import Pod
 
 NAME = "NodeName"
-OTHER_NODE = Incurable("node(s) didn't match the requested node name")
+OTHER_NODE = Unresolvable("node(s) didn't match the requested node name")
 
 
 @node_filter(name=NAME, local=True, retry_on=Change.NOTHING)

@@ -10,7 +10,7 @@ from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Section
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.score_shape import Shape, shape_table
 from scheduler.framework.scoring import Score
@@ -82,7 +82,7 @@ def full_nodes(
         short = capacity - requested[resource] < float(amount)
         if np.count_nonzero(short):
             yield INSUFFICIENT.format(resource), short
-            yield Incurable(INSUFFICIENT.format(resource)), capacity < float(amount)
+            yield Unresolvable(INSUFFICIENT.format(resource)), capacity < float(amount)
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))

@@ -3,12 +3,12 @@
 from scheduler.cluster.columns import MISSING
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Incurable, Plugin, Rejections, hook
+from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, hook
 from scheduler.model.node_rules import CORDON, tolerates
 from scheduler.model.pod import Pod
 
 NAME = "NodeUnschedulable"
-CORDONED = Incurable("node(s) were unschedulable")
+CORDONED = Unresolvable("node(s) were unschedulable")
 
 
 @hook("filter", NAME, local=True, retry_on=Change.NODE_TAINTS, reads=lambda p: p.spec.tolerations)

@@ -12,7 +12,7 @@ from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, not_found, ownership_fault
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Fault, Incurable, Plugin, Rejections, node_filter
+from scheduler.framework.plugin import Fault, Plugin, Rejections, Unresolvable, node_filter
 from scheduler.model import kinds
 from scheduler.model.migration import InTreeDisk
 from scheduler.model.mounts import ClaimUse
@@ -40,7 +40,7 @@ def full_nodes(pod: Pod, nodes: Nodes) -> Rejections:
     if by_driver:
         attachments.refresh()
     for name, needs in by_driver.items():
-        driver = nodes.cluster.catalog[kinds.CSI_DRIVER].get(name)
+        driver = nodes.cluster.objects[kinds.CSI_DRIVER].get(name)
         if driver and driver.must_be_installed:
             missing = _counting(needs, nodes) & ~attachments.having(name)
             yield DRIVER_MISSING.format(name), nodes.pick(missing)
@@ -53,9 +53,9 @@ def _uncountable(pod: Pod, nodes: Nodes) -> Rejections:
     """With the default plugins, a pre-filter has already turned away a pod with such a claim."""
     for mount in pod.mounts:
         if isinstance(mount, ClaimUse):
-            claim = nodes.cluster.catalog[kinds.CLAIM].get(mount.key)
+            claim = nodes.cluster.objects[kinds.CLAIM].get(mount.key)
             if claim is None:
-                reason = Incurable(f"looking up PVC {mount.key}: {not_found(mount)}")
+                reason = Unresolvable(f"looking up PVC {mount.key}: {not_found(mount)}")
                 yield reason, np.ones(len(nodes), bool)
             elif fault := ownership_fault(pod, mount, claim):
                 yield Fault(fault), np.ones(len(nodes), bool)

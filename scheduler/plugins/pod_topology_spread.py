@@ -11,7 +11,7 @@ from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
 from scheduler.framework.scoring import Score
 from scheduler.model import validation
 from scheduler.model.node_rules import HARD_EFFECTS, HOSTNAME, ZONE
@@ -22,7 +22,7 @@ from scheduler.model.wire import SpreadConstraint
 
 NAME = "PodTopologySpread"
 TOO_SKEWED = "node(s) didn't match pod topology spread constraints"
-MISSING_LABEL = Incurable(f"{TOO_SKEWED} (missing required label)")
+MISSING_LABEL = Unresolvable(f"{TOO_SKEWED} (missing required label)")
 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, SOFT), SpreadConstraint(5, ZONE, SOFT))
@@ -215,7 +215,7 @@ def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> li
     if pod.spec.spread:
         selectors = [spread_selector(each, pod.labels) for each in constraints]
     else:
-        selectors = [nodes.cluster.catalog.siblings(pod)] * len(constraints)
+        selectors = [nodes.cluster.objects.siblings(pod)] * len(constraints)
         if not selectors[0].requirements:
             return []
     return [

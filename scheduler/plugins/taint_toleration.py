@@ -3,13 +3,13 @@
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Incurable, Plugin, Rejections, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
 from scheduler.framework.scoring import Score, share_of_highest
 from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS
 from scheduler.model.pod import Pod
 
 NAME = "TaintToleration"
-UNTOLERATED = Incurable("node(s) had untolerated taint(s)")
+UNTOLERATED = Unresolvable("node(s) had untolerated taint(s)")
 
 
 @hook("filter", NAME, local=True, retry_on=Change.NODE_TAINTS, reads=lambda p: p.spec.tolerations)

@@ -17,10 +17,10 @@ from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import (
     MAX_SCORE,
     Fault,
-    Incurable,
     Plugin,
     PodRejectedError,
     Rejections,
+    Unresolvable,
     hook,
     node_filter,
     scorer,
@@ -37,10 +37,10 @@ from scheduler.model.storage import Claim, Volume, VolumeChoice, whole_bytes
 
 NAME = "VolumeBinding"
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
-OUT_OF_REACH = Incurable("node(s) didn't match PersistentVolume's node affinity")
-NO_VOLUME = Incurable("node(s) didn't find available persistent volumes to bind")
-NO_SPACE = Incurable("node(s) did not have enough free storage")
-VOLUME_MISSING = Incurable(
+OUT_OF_REACH = Unresolvable("node(s) didn't match PersistentVolume's node affinity")
+NO_VOLUME = Unresolvable("node(s) didn't find available persistent volumes to bind")
+NO_SPACE = Unresolvable("node(s) did not have enough free storage")
+VOLUME_MISSING = Unresolvable(
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 )
 
@@ -63,7 +63,7 @@ def claims_are_usable(pod: Pod, nodes: Nodes) -> None:
         if fault := ownership_fault(pod, use, claim):
             raise PodRejectedError(fault)
     for claim in _claims(pod, nodes):
-        storage_class = nodes.cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
+        storage_class = nodes.cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
         if not claim.bound and (
             claim.volume or not (storage_class and storage_class.waits_for_pod)
         ):
@@ -79,7 +79,7 @@ def without_volumes(pod: Pod, nodes: Nodes) -> Rejections:
     usable = np.ones(len(nodes), bool)
     unreachable, missing = ~usable, ~usable
     for claim in (each for each in claims if each.bound):
-        volume = nodes.cluster.catalog[kinds.VOLUME].get(claim.volume)
+        volume = nodes.cluster.objects[kinds.VOLUME].get(claim.volume)
         if volume is None:
             missing = usable
             break
@@ -150,11 +150,11 @@ def _unbound_faults(claims: list[Claim], nodes: Nodes) -> tuple[Mask, Mask]:
     cluster = nodes.cluster
     no_volume, no_space = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
     for claim in claims:
-        if (selected := cluster.promises.selected_node(claim)) is not None:
+        if (selected := cluster.assume_cache.selected_node(claim)) is not None:
             no_volume |= ~nodes.selected(NodeSelector((Selector.of_labels({NODE_NAME: selected}),)))
     for match in match_volumes(claims, cluster):
         claim, unmet = match.claim, (nodes.pick(match.chosen) == NONE) & ~no_volume & ~no_space
-        storage_class = cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
+        storage_class = cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
         if storage_class is None or not storage_class.provisioner:
             no_volume |= unmet
             continue
@@ -186,8 +186,8 @@ def _use_of_capacity(matches: list[Match], nodes: Nodes) -> tuple[Numbers, Numbe
 
 def _needs_capacity(claim: Claim, cluster: Cluster) -> bool:
     """Whether a new volume for the claim must fit in a CSIStorageCapacity."""
-    storage_class = cluster.catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
-    drivers = cluster.catalog[kinds.CSI_DRIVER]
+    storage_class = cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
+    drivers = cluster.objects[kinds.CSI_DRIVER]
     driver = drivers.get(storage_class.provisioner) if storage_class else None
     return driver is not None and driver.reports_capacity and claim.size is not None
 

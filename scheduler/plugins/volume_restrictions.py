@@ -52,7 +52,7 @@ def conflicts(pod: Pod, nodes: Nodes) -> Rejections:
 
 
 def _is_exclusive(use: ClaimUse, nodes: Nodes) -> bool:
-    claim = nodes.cluster.catalog[kinds.CLAIM].get(use.key)
+    claim = nodes.cluster.objects[kinds.CLAIM].get(use.key)
     return claim is not None and not use.ephemeral and "ReadWriteOncePod" in claim.access_modes
 
 

@@ -8,10 +8,10 @@ from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, claim_of
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import (
-    Incurable,
     Plugin,
     PodRejectedError,
     Rejections,
+    Unresolvable,
     hook,
     node_filter,
 )
@@ -23,7 +23,7 @@ from scheduler.model.selectors import Requirement, Selector
 from scheduler.model.storage import Volume
 
 NAME = "VolumeZone"
-OTHER_ZONE = Incurable("node(s) had no available volume zone")
+OTHER_ZONE = Unresolvable("node(s) had no available volume zone")
 
 _CURRENT_KEY_OF = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 _UNLABELLED = Selector.of(Requirement(key, "DoesNotExist") for key in _CURRENT_KEY_OF)
@@ -42,7 +42,7 @@ def other_zones(pod: Pod, nodes: Nodes) -> Rejections:
     try:
         volumes = list(_volumes(pod, nodes))
     except PodRejectedError as rejection:  # with the pre-filter disabled
-        yield Incurable(rejection), np.ones(len(nodes), bool)
+        yield Unresolvable(rejection), np.ones(len(nodes), bool)
         return
     for volume in volumes:
         for _, allowed in zones_of(volume):
@@ -60,11 +60,11 @@ def zones_of(volume: Volume) -> Iterator[tuple[str, NodeSelector]]:
 
 
 def _volumes(pod: Pod, nodes: Nodes) -> Iterator[Volume]:
-    catalog = nodes.cluster.catalog
+    objects = nodes.cluster.objects
     for claim in (claim_of(use, nodes) for use in pod.claims if not use.ephemeral):
-        storage_class = catalog[kinds.STORAGE_CLASS].get(claim.storage_class)
-        if claim.volume in catalog[kinds.VOLUME]:
-            yield catalog[kinds.VOLUME][claim.volume]
+        storage_class = objects[kinds.STORAGE_CLASS].get(claim.storage_class)
+        if claim.volume in objects[kinds.VOLUME]:
+            yield objects[kinds.VOLUME][claim.volume]
         elif claim.volume:
             raise PodRejectedError(f'persistentvolume "{claim.volume}" not found')
         elif not claim.storage_class:

@@ -9,7 +9,7 @@ from scheduler.framework.changes import Change
 from scheduler.framework.node_array import NodeArray
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import Incurable
+from scheduler.framework.plugin import Unresolvable
 from scheduler.framework.stateful import Stateful
 from scheduler.model.pod import Pod
 
@@ -20,8 +20,8 @@ WHOLE = 1000
 MAX_CARDS = 16
 
 NO_CARD = "node(s) had too few GPU cards with room"
-TOO_MANY_CARDS = Incurable(f"node(s) had more than {MAX_CARDS} GPU cards")
-ODD_REQUEST = Incurable(f"node(s) could not split a {GPU} request over {WHOLE} into whole cards")
+TOO_MANY_CARDS = Unresolvable(f"node(s) had more than {MAX_CARDS} GPU cards")
+ODD_REQUEST = Unresolvable(f"node(s) could not split a {GPU} request over {WHOLE} into whole cards")
 
 _CARD_STARTS = np.arange(MAX_CARDS) * WHOLE
 

@@ -150,8 +150,8 @@ class Metrics(Observer):
             self._attempted(result, profile, decision.seconds)
             if any(step.hook.name == "DefaultPreemption" for step, _, _ in decision.timings):
                 self._preemptions.inc()
-            if decision.remedy.victims:
-                self._victims.observe(len(decision.remedy.victims))
+            if decision.post_filter.victims:
+                self._victims.observe(len(decision.post_filter.victims))
 
     def plugins_ran(self, timings: Timings) -> dict[str, float]:
         """Returns the seconds by extension point."""
@@ -238,7 +238,7 @@ class _Sizes(Collector):
 
 
 def _status(decision: Decision, point: str) -> str:
-    if decision.node is not None or (point == "postFilter" and decision.remedy.victims):
+    if decision.node is not None or (point == "postFilter" and decision.post_filter.victims):
         return "Success"
     if decision.reason == SCHEDULER_ERROR:
         return "Error" if point == decision.timings[-1][0].hook.configured_at else "Success"

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from scheduler.engine.effects import Bind
-from scheduler.framework.policy import NAME_ANNOTATION, InForce, Ruling
+from scheduler.framework.policy_resource import NAME_ANNOTATION, InForce, Ruling
 
 _LABELS = ("profile", "policy")
 

@@ -4,7 +4,7 @@ import msgspec
 
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind
-from scheduler.manifest.configuration import load_config
+from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
 
 

@@ -1,0 +1,120 @@
+"""What forbids a drain even if every pod would fit elsewhere."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from scheduler.analysis import phrases
+from scheduler.analysis.drain.budgets import Budgets
+from scheduler.errors import InputError
+from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
+from scheduler.loader.templates import Workload
+from scheduler.model import wire
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation, stays_with_its_node
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+_POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "pool",
+)
+
+
+@dataclass(frozen=True)
+class Blocker:
+    pod: str | None
+    """None if it is the node itself."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Policy:
+    force: bool = False
+    """Pods that no controller owns may go."""
+    pool_label: str | None = None
+    min_sizes: Mapping[str | None, int] = field(default_factory=dict)
+    """By pool. None stands for every other."""
+
+
+class Guards:
+    def __init__(self, objects: ObjectSet, simulation: Simulation, policy: Policy) -> None:
+        self._objects, self._policy = objects, policy
+        self.budgets = Budgets(objects, simulation)
+        self._named_nodes: dict[tuple[str, str, str], str] = {}
+        nodes = simulation.cluster.nodes.records
+        self._sizes = Counter(self._pool_of(node) for node in nodes if not node.cordoned)
+        keys = sorted({key for node in nodes for key in node.labels})
+        if (label := policy.pool_label) and label not in keys:
+            raise InputError(
+                f"--pool-label: no node has the label {label}{phrases.hint(label, keys)}"
+            )
+        pools = sorted(set(map(self._pool_of, nodes)))
+        for pool in policy.min_sizes:
+            if pool is not None and pool not in pools:
+                raise InputError(
+                    f"--min-pool-size: there is no pool {pool}{phrases.hint(pool, pools)}"
+                )
+
+    def blockers(self, node: Node, pods: Sequence[Pod]) -> list[Blocker]:
+        return [
+            *(Blocker(None, reason) for reason in self._of_node(node)),
+            *(Blocker(pod.full_name, reason) for pod in pods for reason in self._of_pod(pod)),
+        ]
+
+    def note_removal(self, node: Node) -> None:
+        self._sizes[self._pool_of(node)] -= not node.cordoned
+
+    def _of_node(self, node: Node) -> Iterator[str]:
+        entry = self._objects.entry("Node", "", node.name)
+        annotations = entry.view(wire.Object).metadata.annotations if entry else {}
+        for key in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
+            if annotations.get(key) == "true":
+                yield f"the node is annotated {key}=true"
+        pool, sizes = self._pool_of(node), self._policy.min_sizes
+        least = sizes.get(pool, sizes.get(None, 0))
+        if (left := self._sizes[pool] - (not node.cordoned)) < least:
+            which = f"pool {pool}" if pool else "its pool"
+            nodes = phrases.counted(left, "schedulable node")
+            yield f"{which} would be left with {nodes}, below its minimum size of {least}"
+
+    def _of_pod(self, pod: Pod) -> Iterator[str]:
+        if pod.terminating:
+            return
+        # Karpenter lets even a daemon hold its node. The cluster autoscaler does not.
+        if pod.annotations.get(DO_NOT_DISRUPT) == "true":
+            yield f"it is annotated {DO_NOT_DISRUPT}=true"
+        if stays_with_its_node(pod):
+            return
+        safe = pod.annotations.get(SAFE_TO_EVICT)
+        if safe == "false":
+            yield f"it is annotated {SAFE_TO_EVICT}=false"
+        if pod.spec.controller is None and safe != "true" and not self._policy.force:
+            yield "it is unowned: no controller would recreate it"
+        if self._node_in_template(pod) == pod.node_name:
+            yield "its controller's template sets nodeName, so its replacement would come back"
+        if refusal := self.budgets.refusal(pod):
+            yield refusal
+
+    def _node_in_template(self, pod: Pod) -> str:
+        owner = pod.spec.controller
+        if owner is None or owner.kind not in WORKLOAD_KINDS:
+            return ""
+        key = owner.kind, pod.namespace, owner.name
+        if key not in self._named_nodes:
+            entry = self._objects.entry(*key)
+            spec = Workload(entry).template["spec"] if entry else {}
+            self._named_nodes[key] = spec.get("nodeName", "")
+        return self._named_nodes[key]
+
+    def _pool_of(self, node: Node) -> str:
+        """The nodes with no such label form one pool, named ""."""
+        keys = (self._policy.pool_label,) if self._policy.pool_label else _POOL_LABELS
+        return next((node.labels[key] for key in keys if key in node.labels), "")

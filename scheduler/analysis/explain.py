@@ -1,0 +1,122 @@
+"""Where a pod would go, or why it would stay pending."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from scheduler.errors import InputError
+from scheduler.framework.config import Config
+from scheduler.framework.cycle import Decision
+from scheduler.framework.loading import PluginSource
+from scheduler.framework.profile import Profile
+from scheduler.loader.configuration import load_config
+from scheduler.model import kinds
+from scheduler.model.pod import Pod
+from scheduler.model.release import named_release
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import GATED, Simulation
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One scheduling decision, in full."""
+
+    node: str | None
+    """A feasible node with the highest total."""
+    feasible: list[str]
+    rejected: dict[str, list[str]]
+    scores: dict[str, dict[str, int]] | None
+    """By node and plugin, weighted. None with fewer than two feasible nodes."""
+    totals: dict[str, int] | None
+    reason: str | None
+    """`Unschedulable`, `SchedulerError` or `SchedulingGated`, if there is no node."""
+    message: str | None
+    nominated_node: str | None
+    victims: list[str]
+    plugin_errors: dict[str, str]
+    """The scorers that failed and were left out."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def explain(
+    objects: Iterable[Mapping[str, Any]],
+    pod: Mapping[str, Any],
+    config: Mapping[str, Any] | None = None,
+    *,
+    plugins: Iterable[PluginSource] = (),
+    kubernetes_version: str | None = None,
+) -> Explanation:
+    """The decision that the live scheduler would make for `pod` in a cluster of `objects`.
+
+    `config` is a KubeSchedulerConfiguration. `plugins` are files, or functions marked `@scorer` or
+    `@node_filter`. `kubernetes_version`, such as "1.36", chooses that release's scores. Raises
+    `InputError`, naming the object and field, if one of them is wrong.
+    """
+    loaded = load_config(config, plugins).for_release(named_release(kubernetes_version))
+    given = ObjectSet(objects)
+    subject = given.read_pod(pod)
+    profile = _profile_for(subject, loaded)
+    if subject.spec.gated and profile.honours_gates:
+        return gated_explanation()
+    # A listing of the cluster holds the pod too, and it must not stand in its own way.
+    others = (
+        (kind, record)
+        for kind, record in given.records
+        if kind is not kinds.POD or record.full_name != subject.full_name
+    )
+    simulation = Simulation(loaded, others)
+    simulation.need_namespace(subject.namespace)
+    return explanation_of(simulation.decide(subject, profile))
+
+
+def gated_explanation() -> Explanation:
+    return Explanation(None, [], {}, None, None, "SchedulingGated", GATED, None, [], {})
+
+
+def explanation_of(decision: Decision) -> Explanation:
+    names = decision.nodes.names
+    feasible = [] if decision.feasible is None else decision.feasible.names.tolist()
+    rejected: dict[str, list[str]] = {}
+    if decision.verdict is not None:
+        for reason in decision.verdict.reasons():
+            for name in names[reason.nodes]:
+                rejected.setdefault(name, []).append(reason.text)
+    elif not feasible:
+        rejected = {name: [decision.message] for name in names}
+    scores = totals = None
+    if decision.scores is not None:
+        weighted = {
+            step.hook.name: np.broadcast_to(score * step.weight, len(feasible)).astype(int).tolist()
+            for step, score in decision.scores.by_step.items()
+        }
+        order = sorted(range(len(feasible)), key=feasible.__getitem__)
+        scores = {feasible[i]: {name: each[i] for name, each in weighted.items()} for i in order}
+        totals = {feasible[i]: int(decision.scores.totals[i]) for i in order}
+    return Explanation(
+        node=decision.node,
+        feasible=sorted(feasible),
+        rejected=dict(sorted(rejected.items())),
+        scores=scores,
+        totals=totals,
+        reason=decision.reason or None,
+        message=decision.message or None,
+        nominated_node=decision.nominated_node or None,
+        victims=sorted(victim.full_name for victim in decision.post_filter.victims),
+        plugin_errors=dict(decision.scores.failures) if decision.scores else {},
+    )
+
+
+def _profile_for(pod: Pod, config: Config) -> Profile:
+    """A lone profile answers for any pod."""
+    if len(config.profiles) == 1:
+        return next(iter(config.profiles.values()))
+    if pod.spec.scheduler_name not in config.profiles:
+        raise InputError(
+            f"Pod {pod.full_name}: spec.schedulerName: {pod.spec.scheduler_name} is none of the "
+            f"configuration's profiles ({', '.join(config.profiles)})"
+        )
+    return config.profiles[pod.spec.scheduler_name]

@@ -1,0 +1,101 @@
+"""Rules and amounts in a few words, close to how kubectl writes them."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from scheduler.model import wire
+from scheduler.model.node import Node
+from scheduler.model.node_rules import NODE_NAME, NodeSelector
+from scheduler.model.pod import HostPort
+from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.selectors import NOTHING, PodSelector, Requirement, Selector
+
+_MAX_LISTED = 3
+_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = _MAX_LISTED) -> str:
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def hint(word: str, known: Collection[str]) -> str:
+    """The end of an error about an unknown name. There may be thousands of known ones."""
+    if closest := get_close_matches(word, known, n=1):
+        return f"; did you mean {closest[0]}?"
+    return f"; known: {listed(sorted(known), 8)}" if known else ""
+
+
+def requirement(each: Requirement) -> str:
+    key, values = _key(each.key), listed(each.values, 6)
+    match each.operator:
+        case "In" | "NotIn" if len(each.values) == 1:
+            return f"{key}{'=' if each.operator == 'In' else '!='}{values}"
+        case "Exists":
+            return f"{key} exists"
+        case "DoesNotExist":
+            return f"{key} does not exist"
+        case "Gt" | "Lt":
+            return f"{key} {'>' if each.operator == 'Gt' else '<'} {values}"
+    return f"{key} {each.operator.lower()} ({values})"
+
+
+def selector(each: Selector) -> str:
+    return ", ".join(map(requirement, each.requirements)) or "any labels"
+
+
+def node_selector(each: NodeSelector) -> str:
+    return " or ".join(map(selector, each.terms)) or "no node"
+
+
+def node_value(node: Node, key: str) -> str:
+    value = node.label(key)
+    return f"no label {key}" if value is None else f"{_key(key)}={value}"
+
+
+def pods(each: PodSelector, own_namespace: str) -> str:
+    if each.selector == NOTHING:
+        return "no pod"
+    scopes = sorted(each.namespaces)
+    if each.namespace_selector is not None:
+        scopes.append(f"namespaces with {selector(each.namespace_selector)}")
+    where = "" if scopes == [own_namespace] else f" in {listed(scopes)}"
+    return f"{selector(each.selector)}{where}"
+
+
+def term(each: AffinityTerm, own_namespace: str) -> str:
+    kind = "affinity" if each.weight > 0 else "anti-affinity"
+    return f"pod {kind} to {pods(each.incoming_pods, own_namespace)} per {each.topology_key}"
+
+
+def spread(each: wire.SpreadConstraint) -> str:
+    domains = f", minDomains {each.min_domains}" if each.min_domains > 1 else ""
+    return f"spread over {each.topology_key} with maxSkew {each.max_skew}{domains}"
+
+
+def taint(each: wire.Taint) -> str:
+    return f"{each.key}{'=' if each.value else ''}{each.value}:{each.effect}"
+
+
+def port(each: HostPort) -> str:
+    return f"host port {each.port}/{each.protocol}"
+
+
+def amount(resource: str, units: int) -> str:
+    """Exact, and valid as a quantity."""
+    if resource == "cpu":
+        return f"{units}m" if units % 1000 else str(units // 1000)
+    if units and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
+        for suffix, size in _BINARY_UNITS:
+            if not units % size:
+                return f"{units // size}{suffix}"
+    return str(units)
+
+
+def _key(key: str) -> str:
+    return "metadata.name" if key == NODE_NAME else key

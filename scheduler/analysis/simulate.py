@@ -1,0 +1,130 @@
+"""Where every unbound pod, and every replica that a workload lacks, would land."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from scheduler.analysis import phrases
+from scheduler.analysis.node_choice import named_or_selected, zone_of
+from scheduler.analysis.placing import Placer, Progress, evict, in_turn, is_replaced, quietly
+from scheduler.framework.config import Config
+from scheduler.model import kinds
+from scheduler.model.pod import Pod
+from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.node_pools import Pool
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation, stays_with_its_node
+
+
+@dataclass(frozen=True)
+class PreferenceCost:
+    """The nodes that run more than daemons, when pods are packed."""
+
+    nodes_with_preferences: int
+    nodes_without_preferences: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    placed: dict[str, str]
+    pending: dict[str, str]
+    by_node: dict[str, int]
+    by_zone: dict[str, int]
+    zones: dict[str, str]
+    """Of the nodes in `by_node`; "" for one that has none."""
+    removed_nodes: list[str]
+    moved_from: dict[str, str]
+    preempted: dict[str, str]
+    """By victim, the pod that took its place."""
+    relaxed: dict[str, list[str]]
+    new_nodes: dict[str, list[str]]
+    preference_cost: PreferenceCost | None
+    warnings: list[str]
+
+
+def simulate(
+    objects: ObjectSet,
+    config: Config,
+    *,
+    without: Iterable[str] = (),
+    strict: bool = False,
+    pools: Sequence[Pool] = (),
+    progress: Progress = quietly,
+) -> Outcome:
+    expanded = expand(objects)
+    simulation = Simulation(config.for_release(objects.release), expanded.records)
+    removed = sorted(
+        {name for text in without for name in named_or_selected(text, simulation.cluster.nodes)}
+    )
+    moved_from, displaced = _remove_nodes(simulation, removed)
+    gone = set(removed)
+    waiting = in_turn(
+        pod
+        for pod in (*displaced, *simulation.unbound)
+        if not (stays_with_its_node(pod) and gone.intersection(pod.spec.named_nodes or ()))
+    )
+    if strict:
+        with simulation.trial():
+            Placer(simulation, preempt=True, pack=True, pools=pools).settle(waiting, progress)
+            unhindered = _nodes_in_use(simulation)
+    placer = Placer(simulation, preempt=True, pack=strict, strict=strict, pools=pools)
+    placer.settle(waiting, progress)
+
+    bypassing = _bypassing(simulation, objects, expanded)
+    lost = {pod: node for pod, node in bypassing.items() if simulation.cluster.node(node) is None}
+    placed = {pod: node for pod, node in bypassing.items() if pod not in lost}
+    placed |= {name: pod.node_name for name, pod in placer.placed.items()}
+    pending = {pod: f'spec.nodeName: node "{node}" not found' for pod, node in lost.items()}
+    by_node = dict(sorted(Counter(placed.values()).items()))
+    zones = {name: zone_of(simulation.cluster.node(name)) for name in by_node}
+    return Outcome(
+        placed=placed,
+        pending=pending | {name: message for name, (_, message) in placer.pending.items()},
+        by_node=by_node,
+        by_zone=dict(sorted(Counter(zones[node] for node in placed.values()).items())),
+        zones=zones,
+        removed_nodes=removed,
+        moved_from=moved_from,
+        preempted=placer.preempted,
+        relaxed=placer.relaxed,
+        new_nodes=placer.new_nodes,
+        preference_cost=PreferenceCost(_nodes_in_use(simulation), unhindered) if strict else None,
+        warnings=list(simulation.warnings),
+    )
+
+
+def _remove_nodes(simulation: Simulation, names: list[str]) -> tuple[dict[str, str], list[Pod]]:
+    """Returns the node that each displaced pod was on, and their replacements."""
+    moved_from, displaced = {}, []
+    for name in names:
+        for pod in list(simulation.cluster.pods_on(name)):
+            replacement = evict(simulation, pod)
+            if is_replaced(pod):
+                moved_from[pod.full_name] = name
+                displaced.append(replacement)
+        simulation.put(kinds.NODE, name, None)
+    if unowned := [pod.full_name for pod in displaced if not pod.spec.controller]:
+        simulation.warn(
+            f"No controller would recreate {phrases.listed(unowned)}. The answer assumes you do."
+        )
+    return moved_from, displaced
+
+
+def _bypassing(simulation: Simulation, given: ObjectSet, expanded: ObjectSet) -> dict[str, str]:
+    """The new replicas whose template names their node."""
+    bound = {
+        pod.full_name: pod.node_name
+        for kind, pod in expanded.records[len(given.records) :]
+        if kind is kinds.POD and pod.node_name
+        if (now := simulation.cluster.pods.get(pod.uid)) and now.node_name == pod.node_name
+    }
+    if bound:
+        simulation.warn(f"nodeName bypasses every rule for {phrases.listed(bound)}.")
+    return bound
+
+
+def _nodes_in_use(simulation: Simulation) -> int:
+    cluster = simulation.cluster
+    return sum(
+        not all(map(stays_with_its_node, cluster.pods_on(name))) for name in cluster.nodes.row_of
+    )

@@ -1,0 +1,122 @@
+"""One pod's whole story: why it waits, where it would go, or whether it belongs where it is."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from scheduler.analysis.explain import Explanation, explanation_of, gated_explanation
+from scheduler.analysis.preferences import preferences_of
+from scheduler.analysis.why.causes import Cause, causes_of
+from scheduler.analysis.why.ranking import Ranked, ranking_of
+from scheduler.analysis.why.relaxations import Relaxation, relaxations_of
+from scheduler.analysis.why.rules import Rule, rules_of
+from scheduler.analysis.why.subject import find_subject
+from scheduler.framework.config import Config
+from scheduler.framework.nodes import Nodes
+from scheduler.model import kinds, wire
+from scheduler.model.node_rules import CORDON
+from scheduler.model.pod import Pod
+from scheduler.plugins import node_unschedulable
+from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation, only_filters
+
+_ONLY_AT_SCHEDULING = (
+    "Rules are checked only when a pod is scheduled. Labels, taints and other pods may have "
+    "changed since, or nodeName may have bypassed scheduling."
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A bound pod, judged as if it came to its node now."""
+
+    node: str
+    meets_rules: bool
+    missed_preferences: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    explanation: Explanation
+    pod: str
+    profile: str
+    causes: list[Cause] = field(default_factory=list)
+    relaxations: list[Relaxation] = field(default_factory=list)
+    ranking: list[Ranked] = field(default_factory=list)
+    bound: Standing | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_fine(self) -> bool:
+        return self.bound.meets_rules if self.bound else self.explanation.node is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = msgspec.to_builtins(self)
+        explanation: dict[str, Any] = data.pop("explanation")
+        return explanation | data
+
+
+def diagnose(
+    objects: ObjectSet, config: Config, name: str, namespace: str | None, top: int = 5
+) -> Diagnosis:
+    """With no namespace, a name that only one pod has is found in any."""
+    simulation, pod, manifest = find_subject(objects, config, name, namespace)
+    rules = list(rules_of(pod, manifest))
+    if pod.node_name:
+        diagnosis = _of_bound_pod(simulation, pod, rules)
+    else:
+        diagnosis = _of_unbound_pod(simulation, pod, manifest, rules, top)
+    return replace(diagnosis, warnings=list(simulation.warnings))
+
+
+def _of_unbound_pod(
+    simulation: Simulation, pod: Pod, manifest: wire.Pod, rules: list[Rule], top: int
+) -> Diagnosis:
+    if pod.terminating or pod.finished:
+        simulation.warn(f"{pod.full_name} has ended or is being deleted. It will not be scheduled.")
+    decision = simulation.decide(pod)
+    explanation = gated_explanation() if simulation.is_gated(pod) else explanation_of(decision)
+    if explanation.node and pod.version and not pod.terminating:
+        scheduler = pod.spec.scheduler_name
+        simulation.warn(f"It fits but is not bound. Is its scheduler, {scheduler}, running?")
+    causes = causes_of(decision, rules)
+    ranking = ranking_of(decision, top) if explanation.node else []
+    # Last, because its trials outdate the decision.
+    relaxations = [] if explanation.node else relaxations_of(simulation, pod, manifest, rules)
+    return Diagnosis(
+        explanation, pod.full_name, decision.profile.name, causes, relaxations, ranking
+    )
+
+
+def _of_bound_pod(simulation: Simulation, pod: Pod, rules: list[Rule]) -> Diagnosis:
+    cluster, name, profile = simulation.cluster, pod.node_name, simulation.profile_of(pod)
+    explanation = explanation_of(simulation.decide(pod))
+    if cluster.node(name) is None:
+        standing = Standing(name, False, [], [f"There is no node {name} among the objects."])
+        return Diagnosis(explanation, pod.full_name, profile.name, bound=standing)
+    # Room that is held for pods yet to come is not taken from one that is there.
+    for uid in list(cluster.nominated):
+        simulation.put(kinds.POD, uid, None)
+    arriving = structs.replace(pod, node_name="", nominated_node="")
+    here = [
+        replace(cause, nodes={name: cause.nodes[name]})
+        for cause in causes_of(simulation.decide(arriving, only_filters(profile)), rules)
+        if name in cause.nodes
+    ]
+    broken = [cause for cause in here if not _is_cordon(cause)]
+    nodes, row = Nodes(cluster, arriving), cluster.nodes.row_of[name]
+    missed = [each.text for each in preferences_of(pod, soft_taints=True) if each.unmet(nodes)[row]]
+    notes = [_ONLY_AT_SCHEDULING]
+    if len(broken) < len(here):
+        notes.append(f"{name} is cordoned, which keeps only new pods away.")
+    if pod.finished:
+        notes.append("The pod has ended, and holds nothing on its node.")
+    standing = Standing(name, not broken, missed[::-1], notes)
+    return Diagnosis(explanation, pod.full_name, profile.name, broken, bound=standing)
+
+
+def _is_cordon(cause: Cause) -> bool:
+    return cause.plugin == node_unschedulable.NAME or cause.rule.endswith(f"taint {CORDON.key}")

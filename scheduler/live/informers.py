@@ -1,0 +1,132 @@
+"""Keeps the store and the engine's picture of the cluster current."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+from typing import Any
+
+from scheduler.engine.conflicts import CONFLICT_RULES, Conflict, find_conflicts
+from scheduler.kube.tasks import until_first_ends
+from scheduler.kube.watch import Watch
+from scheduler.live.context import Context
+from scheduler.model import kinds
+from scheduler.model.kinds import Kind
+
+logger = logging.getLogger(__name__)
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_LAG_WARNING_SECONDS = 60.0
+
+_Changes = dict[tuple[Kind[Any], str], tuple[Any, bool]]
+"""By kind and key: the latest record, and whether it is a pod that someone else has just placed."""
+
+
+class Informers:
+    """The watches never wait for the engine. Changes that it cannot take at once form a backlog."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._watches = [
+            Watch(
+                context.client,
+                kind,
+                partial(self._receive, kind),
+                field_selector=_UNFINISHED if kind is kinds.POD else "",
+                on_current=context.changed.set,
+            )
+            for kind in kinds.KINDS
+        ]
+        self.received = 0
+        """How many changes the watches have shown."""
+        self._backlog: _Changes = {}
+        self._has_backlog = asyncio.Event()
+        for rule in CONFLICT_RULES:
+            context.metrics.conflicts(rule)
+
+    def problems(self) -> list[str]:
+        """While there are any, the picture may be incomplete and nothing is decided."""
+        return [problem for watch in self._watches if (problem := watch.problem)]
+
+    def catch_up(self) -> None:
+        """For a new leader: its watches may not yet show the last leader's writes."""
+        for watch in self._watches:
+            if watch.kind in (kinds.POD, kinds.CLAIM, kinds.VOLUME):
+                watch.list_again()
+
+    async def run(self) -> None:
+        await until_first_ends(self._sync_forever(), *(watch.run() for watch in self._watches))
+
+    async def sync(self) -> None:
+        """Returns when the engine is free and knows all that the watches have shown."""
+        worker = self._context.worker
+        await worker.wait_until_free()
+        while self._backlog:
+            await self._apply_backlog()
+            await worker.wait_until_free()
+
+    async def _sync_forever(self) -> None:
+        while True:
+            await self._has_backlog.wait()
+            await self._context.worker.wait_until_free()
+            self._has_backlog.clear()
+            warning = asyncio.get_running_loop().call_later(_LAG_WARNING_SECONDS, self._warn_of_lag)
+            await self.sync()
+            warning.cancel()
+
+    def _warn_of_lag(self) -> None:
+        if not self._context.worker.hung.is_set():
+            logger.warning("decisions wait until the plugins' reserve and release have caught up")
+
+    def _receive(self, kind: Kind[Any], key: str, record: Any) -> None:
+        context = self._context
+        self.received += 1
+        newcomer = kind is kinds.POD and self._is_newcomer(key, record)
+        record = context.store.put(kind, key, record)
+        if kind is kinds.POD and record is None:
+            context.events.forget(key)
+        # A change runs the hooks of the stateful plugins, which follow the cluster.
+        if self._backlog or context.worker.busy or context.engine.cluster.followers:
+            _, was_newcomer = self._backlog.pop((kind, key), (None, False))
+            self._backlog[kind, key] = record, newcomer or was_newcomer
+            self._has_backlog.set()
+        elif conflicts := self._apply(kind, key, record, newcomer):
+            self._report(conflicts)
+        context.changed.set()
+
+    def _is_newcomer(self, uid: str, pod: Any) -> bool:
+        context = self._context
+        if not (pod and pod.node_name) or context.store.placed(uid):
+            return False
+        return context.is_leader() and not any(watch.problem for watch in self._watches)
+
+    async def _apply_backlog(self) -> None:
+        changes, self._backlog = self._backlog, {}
+
+        def apply_all() -> list[Conflict]:
+            return [
+                conflict
+                for (kind, key), (record, newcomer) in changes.items()
+                for conflict in self._apply(kind, key, record, newcomer)
+            ]
+
+        self._report(await self._context.worker.call(apply_all))
+
+    def _apply(self, kind: Kind[Any], key: str, record: Any, newcomer: bool) -> list[Conflict]:
+        engine, started = self._context.engine, time.monotonic()
+        conflicts = list(find_conflicts(engine, record)) if newcomer and record else []
+        event = kind.name
+        if kind is kinds.POD:
+            placed = key in engine.cluster.pods or (record and record.node_name)
+            event = "AssignedPod" if placed else "UnschedulablePod"
+        action = "Delete" if record is None else "Update" if engine.knows(kind, key) else "Add"
+        engine.apply(kind, key, record, started)
+        self._context.metrics.event_handling(event + action).observe(time.monotonic() - started)
+        return conflicts
+
+    def _report(self, conflicts: list[Conflict]) -> None:
+        for conflict in conflicts:
+            if not self._context.store.placed(conflict.ours.uid):
+                continue  # a slow decision, which will be made again instead of carried out
+            self._context.metrics.conflicts(conflict.rule).inc()
+            self._context.events.record(conflict.ours, "SchedulingConflict", conflict.message)

@@ -1,0 +1,147 @@
+"""An object as it was given, and where it stands in its file.
+
+An entry keeps JSON text instead of a tree, so 150,000 of them cost little more than their file.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.errors import InputError
+from scheduler.loader.formats.outline import Place
+from scheduler.loader.formats.yaml_errors import TOO_DEEP
+from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.model.strict import convert, without_nulls
+
+Object = dict[str, Any]
+Key = tuple[str, str, str]
+"""Kind, namespace and name."""
+T = TypeVar("T")
+
+
+def _number(text: str) -> int | float:
+    """kubectl sends 3.0 as 3."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+_decode = msgspec.json.Decoder(float_hook=_number).decode
+
+
+class Entry(Struct, frozen=True, gc=False):
+    kind: str
+    namespace: str
+    """Empty for a kind that has none."""
+    name: str
+    data: Raw | Object
+    stored: bool = False
+    """It has a `resourceVersion`, so the API server has applied its defaults."""
+    trusted: bool = False
+    """It comes from the cluster or a snapshot, so nobody has edited it since."""
+    place: Place | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.namespace, self.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
+    @property
+    def body(self) -> Object:
+        """A private plain copy, without nulls, with kind, name and namespace filled in."""
+        data = self.data
+        body: Object = without_nulls(_decode(data) if isinstance(data, Raw) else data)
+        body["kind"] = self.kind
+        metadata = body.setdefault("metadata", {})
+        metadata["name"] = self.name
+        if self.namespace:
+            metadata["namespace"] = self.namespace
+        else:
+            metadata.pop("namespace", None)
+        return body
+
+    def view(self, struct: type[T]) -> T:
+        """The fields that a msgspec type names, as given. Much quicker than `body`."""
+        if isinstance(self.data, Raw):
+            try:
+                return msgspec.json.decode(self.data, type=struct)
+            except (ValueError, msgspec.DecodeError):
+                pass  # a null, or a fault that `convert` words better
+        return convert(self.body, struct)
+
+    def where(self, path: str = "") -> str:
+        """`file:line` of a field, or of the nearest one above it. Empty without a file."""
+        return f"{self.place.file}:{self.place.line_of(path)}" if self.place else ""
+
+    def error(self, fault: str) -> InputError:
+        """For a fault that starts with its field's path."""
+        return InputError(": ".join(filter(None, (self.where(fault), self.title, fault))))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Adds the file, line and object to an error about a field."""
+        try:
+            yield
+        except (InputError, UnicodeError, msgspec.DecodeError) as error:
+            raise self.error(str(error)) from None
+        except OverflowError:
+            raise self.error("a number has more than 64 bits; quote it") from None
+        except RecursionError:
+            raise self.error(TOO_DEEP) from None
+
+
+def is_read(kind: str, api_version: object) -> bool:
+    """Other groups reuse names such as Service and StatefulSet."""
+    known = READ_KINDS.get(kind)
+    if known is None or not api_version:
+        return known is not None
+    return str(api_version).rpartition("/")[0] == known.api_version.rpartition("/")[0]
+
+
+def new_entry(
+    kind: str,
+    metadata: Mapping[str, Any],
+    data: Raw | Object,
+    namespace: str,
+    suffixes: Iterator[int],
+    place: Place | None = None,
+    trusted: bool = False,
+) -> Entry:
+    """`namespace` serves an object that names none, and `suffixes` one with `generateName`."""
+    name = metadata.get("name")
+    if not name and metadata.get("generateName"):
+        name = f"{metadata['generateName']}{next(suffixes):05}"
+    if name is None or name == "":
+        raise InputError(f"a {kind} has no metadata.name")
+    namespace = (metadata.get("namespace") or namespace) if READ_KINDS[kind].namespaced else ""
+    for field, value in (("name", name), ("namespace", namespace)):
+        if not isinstance(value, str):
+            raise InputError(f"{kind} {name}: metadata.{field}: {value!r} must be text; quote it")
+    stored = bool(metadata.get("resourceVersion"))
+    return Entry(kind, namespace, name, data, stored, trusted and stored, place)
+
+
+def entries_of_dicts(
+    objects: Iterable[Any], suffixes: Iterator[int], implied_kind: str = ""
+) -> Iterator[Entry]:
+    """Opens lists, and passes over the kinds that scheduling does not read."""
+    for i, given in enumerate([objects] if isinstance(objects, Mapping) else objects):
+        if isinstance(given, Entry):
+            yield given
+        elif isinstance(given, Mapping):
+            kind, metadata = given.get("kind") or implied_kind, given.get("metadata") or {}
+            if not kind or not isinstance(kind, str):
+                raise InputError(f"object {i}: kind: required")
+            if kind.endswith("List") and isinstance(given.get("items"), list):
+                yield from entries_of_dicts(given["items"], suffixes, kind.removesuffix("List"))
+            elif not isinstance(metadata, dict):
+                raise InputError(f"object {i} ({kind}): metadata: expected a mapping")
+            elif is_read(kind, given.get("apiVersion")):
+                yield new_entry(kind, metadata, dict(given), "default", suffixes, trusted=True)
+        elif given is not None:
+            raise InputError(f"object {i}: expected a mapping, got {type(given).__name__}")

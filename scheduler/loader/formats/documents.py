@@ -1,0 +1,71 @@
+"""Files as UTF-8 text, and as plain data."""
+
+import codecs
+import os
+import sys
+from pathlib import Path
+from typing import IO, Any
+
+from scheduler.errors import InputError
+from scheduler.loader.formats.yaml_reader import read_yaml
+from scheduler.loader.limits import MAX_JSON_BYTES
+
+STDIN = "<stdin>"
+_CHUNK = 2**24
+# UTF-32's mark begins with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_documents(path: Path) -> list[Any]:
+    """The file's documents, without the empty ones."""
+    documents = read_yaml(read_text(path), str(path))
+    return [each.data for each in documents if each.data is not None]
+
+
+def read_text(path: Path | None) -> bytes:
+    """A file or, for None, standard input, in UTF-8 without byte order marks."""
+    name = str(path or STDIN)
+    try:
+        if path is None:
+            return _as_utf8(_read_bounded(sys.stdin.buffer, name, 0), name)
+        with path.open("rb") as stream:
+            return _as_utf8(_read_bounded(stream, name, os.fstat(stream.fileno()).st_size), name)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
+
+
+def _read_bounded(stream: IO[bytes], name: str, size: int) -> bytes:
+    """`size` is 0 for a pipe or a device, which may never end."""
+    chunks: list[bytes] = []
+    total = 0
+    while max(size, total) <= MAX_JSON_BYTES:
+        chunk = stream.read(max(size - total, _CHUNK))
+        if not chunk:
+            return b"".join(chunks)
+        if not chunks and b"\0\0\0\0" in chunk[:4096]:
+            raise InputError(f"{name}:1: is not YAML or JSON text")
+        chunks.append(chunk)
+        total += len(chunk)
+    raise InputError(f"{name}: is larger than {MAX_JSON_BYTES >> 30} GiB")
+
+
+def _as_utf8(data: bytes, name: str) -> bytes:
+    encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and data[:2].count(0) == 1:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    if encoding == "utf-8" and data.isascii():
+        return data
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"{name}:{line}: is not {encoding.upper()} text; save it as UTF-8"
+        ) from None
+    # Files joined with `cat` have a mark at the start of each.
+    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode()

@@ -1,0 +1,1 @@
+"""The kinds and fields that input may have."""

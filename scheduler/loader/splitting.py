@@ -1,0 +1,244 @@
+"""One file's text to the objects in it. YAML becomes JSON first, as it does in kubectl."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scheduler.errors import InputError
+from scheduler.loader.entries import Entry, is_read, new_entry
+from scheduler.loader.formats.outline import Place
+from scheduler.loader.formats.yaml_errors import TOO_DEEP, cause_in
+from scheduler.loader.formats.yaml_reader import read_yaml
+from scheduler.loader.limits import MAX_YAML_BYTES
+from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.model.release import Release
+from scheduler.model.spelling import meant_by
+
+logger = logging.getLogger(__name__)
+
+SNAPSHOT_FIELD, SNAPSHOT_VERSION = "tessera.dev/snapshot", 1
+RELEASE_FIELD = "tessera.dev/kubernetes-version"
+_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_BLANK = re.compile(r"\s*")
+_DEVICES_LEFT_OUT = (
+    "the devices of this DeviceClass are left out: its extendedResourceName counts only "
+    "where a node has it in status.allocatable"
+)
+
+
+class _Names(Struct, gc=False):
+    name: Any = None
+    generateName: Any = None
+    namespace: Any = None
+    resourceVersion: Any = None
+    snapshot: Any = msgspec.field(default=None, name=SNAPSHOT_FIELD)
+    release: Any = msgspec.field(default=None, name=RELEASE_FIELD)
+
+
+class _Head(Struct, gc=False):
+    kind: str | None = None
+    apiVersion: str | None = None
+    metadata: _Names | None = None
+    items: Raw = Raw()
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_items = msgspec.json.Decoder(list[Raw] | None).decode
+_decode_raw = msgspec.json.Decoder(Raw).decode
+_decode_outline = msgspec.json.Decoder(tuple[int, Raw]).decode
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+@dataclass
+class Splitter:
+    file: str
+    namespace: str
+    suffixes: Iterator[int]
+    in_folder: bool = False
+    """Folders also hold files such as values.yaml, which are no objects and are passed over."""
+    found_any: bool = False
+    release: Release | None = None
+    """That of the cluster which a snapshot was taken from."""
+
+    def entries(self, text: bytes) -> Iterator[Entry]:
+        self._text, self._offset, self._line = text, 0, 1
+        try:
+            for data, place in self._documents(text):
+                yield from self._open(data, place, "", trusted=False, depth=0)
+        except RecursionError:
+            raise InputError(f"{self.file}: {TOO_DEEP}") from None
+
+    def _documents(self, text: bytes) -> Iterator[tuple[Raw, Place]]:
+        json_error = None
+        if _JSON_START.match(text):
+            try:
+                values = _json_values(text)
+            except json.JSONDecodeError as error:  # YAML in flow style begins in the same way
+                problem = error.msg.removesuffix(" starting at")
+                json_error = InputError(f"{self.file}:{error.lineno}: is not JSON: {problem}")
+                if error.pos == len(error.doc) or error.msg.startswith("Unterminated"):
+                    raise InputError(f"{json_error} (the file is cut short)") from None
+            else:
+                yield from ((each, self._json_place(each)) for each in values)
+                return
+        try:
+            if len(text) > MAX_YAML_BYTES:
+                raise InputError(f"{self.file}: is over {MAX_YAML_BYTES >> 30} GiB of YAML")
+            for document in read_yaml(text, self.file, pack_items=True):
+                outline = Raw(msgspec.json.encode(document.outline))
+                place = Place(self.file, document.line, outline)
+                yield Raw(msgspec.json.encode(document.data)), place
+        except InputError as error:
+            raise json_error or error from None
+
+    def _json_place(self, value: Raw) -> Place:
+        """Values are asked for in the order of the text, so one pass finds every line."""
+        start = self._text.find(memoryview(value), self._offset)
+        self._line += self._text.count(b"\n", self._offset, start)
+        self._offset = start + 1
+        return Place(self.file, self._line, value, is_json=True)
+
+    def _open(
+        self, data: Raw, place: Place, implied_kind: str, trusted: bool, depth: int
+    ) -> Iterator[Entry]:
+        first = _first_byte(data)
+        if first == b"n" or (first not in b"{[" and self.in_folder and not depth):
+            return
+        if first == b"[" and not depth:
+            for item, item_place in self._items(data, place, place.source):
+                if not self.in_folder or _first_byte(item) == b"{":
+                    yield from self._open(item, item_place, "", trusted, 0)
+            return
+        if first != b"{":
+            cause = cause_in(bytes(memoryview(data)[:4096])) or "expected a mapping with a kind"
+            raise _error(place, "", f"not a Kubernetes object: {cause}")
+        head = self._head(data, place)
+        self.found_any = True
+        kind = head.kind or implied_kind
+        if head.items and kind.endswith("List") and kind.removesuffix("List") in ("", *READ_KINDS):
+            trusted = trusted or self._is_snapshot(head, place)
+            self.release = _release_in(head, place) or self.release
+            outline = place.source if place.is_json else _outline_of_items(place.source)
+            for item, item_place in self._items(head.items, place, outline):
+                yield from self._open(
+                    item, item_place, kind.removesuffix("List"), trusted, depth + 1
+                )
+        elif kind in READ_KINDS and not _is_custom(head, kind):
+            names = msgspec.structs.asdict(head.metadata or _Names())
+            try:
+                yield new_entry(kind, names, data, self.namespace, self.suffixes, place, trusted)
+            except InputError as error:
+                path = "metadata.namespace" if ".namespace:" in str(error) else "metadata.name"
+                raise _error(place, path, str(error)) from None
+        else:
+            self._pass_over(kind, head, place, depth)
+            if _has(data, "spec", "template", "spec", "containers"):  # as in an Argo Rollout
+                logger.warning("%s", _error(place, "", f"the pods of this {kind} are left out"))
+            elif kind == "DeviceClass" and _has(data, "spec", "extendedResourceName"):
+                logger.warning("%s", _error(place, "spec", _DEVICES_LEFT_OUT))
+
+    def _head(self, data: Raw, place: Place) -> _Head:
+        try:
+            return _decode_head(data)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            problem, _, path = str(error).partition(" - at `$.")
+            path = path.rstrip("`")
+            raise _error(place, path, f"{path or 'not a Kubernetes object'}: {problem}") from None
+
+    def _items(self, items: Raw, place: Place, outline: Raw) -> Iterator[tuple[Raw, Place]]:
+        try:
+            values = _decode_items(items) or ()
+        except msgspec.DecodeError:
+            raise _error(place, "items", "items: expected a list") from None
+        if place.is_json or not values:
+            yield from ((each, self._json_place(each)) for each in values)
+            return
+        for value, each in zip(values, _decode_items(_decode_outline(outline)[1]) or ()):
+            line = int(bytes(memoryview(each)[:12]).lstrip(b"[").partition(b",")[0])
+            yield value, Place(self.file, line, each)
+
+    def _is_snapshot(self, head: _Head, place: Place) -> bool:
+        version = head.metadata and head.metadata.snapshot
+        if version not in (None, SNAPSHOT_VERSION):
+            problem = f"is a snapshot of format {version!r}; this Tessera reads {SNAPSHOT_VERSION}"
+            raise _error(place, "", problem)
+        return version is not None
+
+    def _pass_over(self, kind: str, head: _Head, place: Place, depth: int) -> None:
+        """Other kinds are expected. What looks like one of ours, and is not, is refused."""
+        if not kind:
+            if not self.in_folder or depth or (head.apiVersion and head.metadata):
+                raise _error(place, "", "not a Kubernetes object: it has no kind")
+            logger.warning("%s: passed over, because it has no kind", self.file)
+            return
+        meant = _meant_kind(kind)
+        if meant and not _is_custom(head, meant):
+            raise _error(place, "kind", f"kind: {kind} is unknown; did you mean {meant}?")
+
+
+def _release_in(head: _Head, place: Place) -> Release | None:
+    version = head.metadata and head.metadata.release
+    try:
+        return None if version is None else Release.parse(version)
+    except InputError as error:
+        raise _error(place, "metadata", f"metadata.{RELEASE_FIELD}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _meant_kind(kind: str) -> str | None:
+    return meant_by(kind, READ_KINDS)
+
+
+def _has(data: Raw, *path: str) -> bool:
+    try:
+        for field in path:
+            data = _decode_fields(data)[field]
+    except (KeyError, UnicodeError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def _is_custom(head: _Head, kind: str) -> bool:
+    """The group of a custom resource always holds a dot. A wrong built-in one is a fault."""
+    group = (head.apiVersion or "").rpartition("/")[0]
+    return "." in group and not is_read(kind, head.apiVersion)
+
+
+def _first_byte(value: Raw) -> bytes:
+    return bytes(memoryview(value)[:1])
+
+
+def _error(place: Place, path: str, problem: str) -> InputError:
+    return InputError(f"{place.file}:{place.line_of(path)}: {problem}")
+
+
+def _outline_of_items(outline: Raw) -> Raw:
+    return _decode_fields(_decode_outline(outline)[1])["items"]
+
+
+def _json_values(text: bytes) -> list[Raw]:
+    """One value, or several in a row, as `jq` prints them."""
+    try:
+        return [_decode_raw(text)]
+    except msgspec.DecodeError:
+        pass
+    string, values, start = text.decode(), [], 0
+    skip = json.JSONDecoder(object_pairs_hook=len, parse_int=len).raw_decode
+    while (blank := _BLANK.match(string, start)) and (start := blank.end()) < len(string):
+        end = skip(string, start)[1]
+        value = string[start:end].encode()
+        try:
+            values.append(_decode_raw(value))
+        except msgspec.DecodeError as error:  # Python's reader also takes NaN and half a surrogate
+            byte = re.search(r"byte (\d+)", str(error))
+            before = value[: int(byte[1]) if byte else 0].decode(errors="ignore")
+            raise json.JSONDecodeError("Invalid value", string, start + len(before)) from None
+        start = end
+    return values

@@ -1,0 +1,73 @@
+"""Cuts an object down to what questions read: no env, commands, secrets' names or the like."""
+
+from collections.abc import Callable
+
+from scheduler.loader.entries import Object
+from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
+from scheduler.loader.schema.kind_shapes import shape_of
+from scheduler.loader.schema.shapes import trimmed
+from scheduler.loader.templates import mapping_at, template_path
+from scheduler.model.gangs import VOLCANO_ANNOTATION
+
+READ_ANNOTATIONS = (
+    "tessera.dev/",
+    "karpenter.sh/do-not-",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "kubernetes.io/config.mirror",
+    "pv.kubernetes.io/bind-completed",
+    "volume.kubernetes.io/selected-node",
+    "volume.beta.kubernetes.io/storage-class",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    VOLCANO_ANNOTATION,
+)
+"""Prefixes."""
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_POD_CONDITIONS = ("Ready", "PodScheduled", "DisruptionTarget", "PodResizePending")
+
+
+def trim(whole: Object, annotations: tuple[str, ...]) -> Object:
+    """Keeps the annotations with these prefixes, but never kubectl's copy of the whole object."""
+    kind = whole["kind"]
+    item: Object = trimmed(whole, shape_of(kind))
+    holders = [item]
+    if kind in (*WORKLOAD_KINDS, "Pod"):
+        pod = mapping_at(item, template_path(kind))
+        holders += (pod, *item.get("spec", {}).get("volumeClaimTemplates", ()))
+        holders += _trim_volumes(pod.get("spec", {}))
+        _trim_status(item.get("status", {}), kind)
+    elif kind == "Node":
+        _keep(item.get("status", {}), "conditions", lambda each: each.get("type") == "Ready")
+    for metadata in (each.get("metadata", {}) for each in holders):
+        given = metadata.pop("annotations", {})
+        kept = {k: v for k, v in given.items() if k.startswith(annotations) and k != _LAST_APPLIED}
+        if kept:
+            metadata["annotations"] = kept
+    return item
+
+
+def _trim_volumes(spec: Object) -> list[Object]:
+    """Returns the claim templates. Of a Secret or ConfigMap volume only the name was left."""
+    _keep(spec, "volumes", lambda each: len(each) > 1)
+    for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
+        _keep(container, "volumeMounts", bool)
+    return [mapping_at(each, "ephemeral.volumeClaimTemplate") for each in spec.get("volumes", ())]
+
+
+def _trim_status(status: Object, kind: str) -> None:
+    if kind == "Pod":
+        _keep(status, "conditions", lambda each: each.get("type") in _POD_CONDITIONS)
+    else:
+        _keep(status, "conditions", lambda _: kind == "Job")
+    for condition in status.get("conditions", ()):
+        if condition.get("type") != "PodScheduled":
+            condition.pop("message", None)
+    for field in ("containerStatuses", "initContainerStatuses"):
+        _keep(status, field, lambda each: "resources" in each)
+
+
+def _keep(parent: Object, field: str, wanted: Callable[[Object], bool]) -> None:
+    if kept := list(filter(wanted, parent.pop(field, ()))):
+        parent[field] = kept

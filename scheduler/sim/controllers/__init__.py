@@ -1,0 +1,1 @@
+"""What the workload controllers would do."""

@@ -1,0 +1,102 @@
+"""The pods that controllers would create.
+
+`Replicas(objects, workload)` mints one workload's pods; `expand` adds all that are missing.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from scheduler.errors import InputError
+from scheduler.loader.limits import MAX_REPLICAS
+from scheduler.loader.templates import Workload
+from scheduler.model import kinds
+from scheduler.model.pod import Pod
+from scheduler.sim.controllers.claims import Added, completed, ephemeral_claims, provisioned
+from scheduler.sim.controllers.replicas import Replica, Replicas
+from scheduler.sim.objects import ObjectSet
+
+__all__ = ["Replica", "Replicas", "Workload", "expand"]
+
+logger = logging.getLogger(__name__)
+
+
+def expand(objects: ObjectSet) -> ObjectSet:
+    """A copy with every workload's missing pods, and the ReplicaSets and claims that they need.
+
+    They follow the given objects in `records`, in file order.
+    """
+    existing = {workload: _existing_pods(objects, workload) for workload in objects.workloads}
+    _refuse_too_many(existing, len(objects.of(kinds.NODE)))
+    # A StatefulSet's pods have no choice of name, so the others give way.
+    taken: defaultdict[str, set[str]] = defaultdict(set)
+    for workload in existing:
+        if workload.kind == "StatefulSet":
+            taken[workload.namespace].update(f"{workload.name}-{i}" for i in workload.ordinals)
+    added = [*completed(objects), *_claims_of_bare_pods(objects)]
+    for workload, pods in existing.items():
+        try:
+            for replica in _missing(objects, workload, pods, taken[workload.namespace]):
+                taken[workload.namespace].add(replica.pod.name)
+                added += (*replica.needed, (replica.entry, replica.pod))
+        except InputError as error:
+            if not workload.entry.trusted:
+                raise
+            logger.warning("the cluster cannot create the pods of %s", error)
+    return objects.extended(added)
+
+
+def _existing_pods(objects: ObjectSet, workload: Workload) -> list[Pod]:
+    pods = objects.ownership.pods.get(workload.entry.key, [])
+    if workload.kind not in ("ReplicaSet", "ReplicationController"):
+        return pods
+    selector = objects.record(workload.entry).selector
+    orphans = objects.ownership.orphans.get(workload.namespace, ()) if selector.requirements else ()
+    return pods + [pod for pod in orphans if selector.matches(pod.labels)]
+
+
+def _refuse_too_many(existing: dict[Workload, list[Pod]], nodes: int) -> None:
+    total = 0
+    for workload, pods in existing.items():
+        total += max(0, (nodes if workload.kind == "DaemonSet" else workload.replicas) - len(pods))
+        if total > MAX_REPLICAS:
+            field = "parallelism" if workload.kind == "Job" else "replicas"
+            problem = f"the workloads would add {total:,} pods; the limit is {MAX_REPLICAS:,}"
+            raise workload.entry.error(f"spec.{field}: {problem}")
+
+
+def _missing(
+    objects: ObjectSet, workload: Workload, pods: list[Pod], taken: set[str]
+) -> Iterator[Replica]:
+    if not workload.template["spec"]:
+        if workload.replicas > len(pods):
+            logger.warning("%s", workload.entry.error("has no pod template, so it adds no pods"))
+    elif workload.kind == "StatefulSet":
+        name, namespace = workload.name, workload.namespace
+        absent = [
+            i for i in workload.ordinals if not objects.entry("Pod", namespace, f"{name}-{i}")
+        ]
+        yield from map(Replicas(objects, workload).mint, absent) if absent else ()
+    elif workload.kind == "DaemonSet" and not workload.fields.metadata.deletion_timestamp:
+        replicas = Replicas(objects, workload)
+        served = {name for pod in pods for name in _nodes_served_by(pod)}
+        for node in objects.of(kinds.NODE):
+            if node.name not in served and replicas.runs_on(node):
+                yield replicas.on_node(node, taken)
+    elif workload.replicas > len(pods):
+        yield from islice(Replicas(objects, workload).more(taken), workload.replicas - len(pods))
+
+
+def _nodes_served_by(daemon: Pod) -> frozenset[str]:
+    named = None if daemon.node_name else daemon.spec.named_nodes
+    return named or frozenset([daemon.node_name])
+
+
+def _claims_of_bare_pods(objects: ObjectSet) -> Iterator[Added]:
+    for entry in objects.entries("Pod"):
+        pod: Pod = objects.record(entry)
+        if not entry.stored and any(claim.ephemeral for claim in pod.claims):
+            for claim in ephemeral_claims(pod.namespace, pod.name, pod.uid, entry.body["spec"]):
+                if not objects.entry(*claim.key):
+                    yield from provisioned(objects, claim, objects.read(claim))

@@ -1,0 +1,170 @@
+"""Kubernetes objects, given as plain dicts or entries, to records."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import structs
+
+from scheduler.errors import InputError
+from scheduler.loader.entries import Entry, Key, entries_of_dicts
+from scheduler.loader.files import read_entries
+from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS, READ_KINDS, WORKLOAD_KINDS
+from scheduler.loader.templates import Workload
+from scheduler.loader.validation.checking import refuse_faults
+from scheduler.model import kinds, wire
+from scheduler.model.kinds import Kind
+from scheduler.model.pod import Pod
+from scheduler.model.release import Release
+from scheduler.model.strict import convert
+from scheduler.sim.admission import Admission, apply_defaults
+from scheduler.sim.controllers.ownership import Ownership
+from scheduler.sim.likeness import Likeness
+
+Pair = tuple[Kind[Any], Any]
+
+
+class ObjectSet:
+    """Validated and defaulted objects. Kinds that scheduling does not read are passed over."""
+
+    release: Release | None = None
+    """Of the cluster that they are in, if it is known."""
+
+    def __init__(
+        self,
+        objects: Iterable[Mapping[str, Any] | Entry],
+        check: Callable[[Entry], None] = refuse_faults,
+        assume_classes: bool = False,
+    ) -> None:
+        """With `assume_classes`, a pod may name a class that is not among the objects."""
+        if not isinstance(objects, Iterable):
+            raise InputError("the objects must be a list of dicts")
+        self._suffixes = count()
+        given = list(entries_of_dicts(objects, self._suffixes))
+        consulted = [each for each in given if each.kind in ADMISSION_INPUTS]
+        for entry in consulted:
+            check(entry)
+        self.admission = Admission([each.body for each in consulted], assume_classes)
+        self._entries: dict[Key, Entry] = {}
+        records: dict[Key, Any] = {}
+        self._records = records
+        replicas: dict[bytes | None, Pod] = {}
+        record: Any
+        for entry in given:
+            key, likeness = entry.key, Likeness(entry)
+            if likeness.key in replicas:
+                record = likeness.copy_of(replicas[likeness.key])
+            else:
+                check(entry)
+                record = self.read(entry) if entry.kind in kinds.BY_NAME else None
+                # An ephemeral claim is named after its pod.
+                if likeness.key and not any(claim.ephemeral for claim in record.claims):
+                    replicas[likeness.key] = record
+            earlier = self._entries.setdefault(key, entry)
+            if earlier is not entry and (records.get(key) != record or _differ(earlier, entry)):
+                also = f"; the other is at {earlier.where()}" if earlier.place else ""
+                raise entry.error(f"appears twice, with different contents{also}")
+            if record is not None:
+                records[key] = record
+        self._order = sorted(records)
+        self.records: list[Pair] = [(kinds.BY_NAME[k[0]], records[k]) for k in self._order]
+        """Each with its kind, in the order in which the API server would list them."""
+        self._refuse_shared_uids()
+
+    def of(self, kind: Kind[kinds.R]) -> list[kinds.R]:
+        """The records of one kind."""
+        return [record for each, record in self.records if each is kind]
+
+    def entry(self, kind: str, namespace: str, name: str) -> Entry | None:
+        """An object as it was given: `.body` is its plain dict, `.where()` its file and line."""
+        return self._entries.get((kind, namespace, name))
+
+    def record(self, entry: Entry) -> Any:
+        """The record of one of this set's entries."""
+        return self._records[entry.key]
+
+    def entries(self, *kind_names: str) -> list[Entry]:
+        """In the order given."""
+        return [each for each in self._entries.values() if each.kind in kind_names]
+
+    @property
+    def workloads(self) -> list[Workload]:
+        """In the order given, without the ReplicaSets of Deployments that are here too."""
+        return [
+            each
+            for each in map(Workload, self.entries(*WORKLOAD_KINDS))
+            if not (each.kind == "ReplicaSet" and (owner := each.controller))
+            or not self.entry(owner[0], each.namespace, owner[1])
+        ]
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        return Ownership(self.entries("ReplicaSet"), self.of(kinds.POD))
+
+    def read_pod(self, pod: Mapping[str, Any]) -> Pod:
+        """One more pod, defaulted by this set's classes."""
+        if not isinstance(pod, Mapping) or pod.get("kind", "Pod") != "Pod":
+            raise InputError("the pod must be a Pod object, as a dict")
+        (entry,) = entries_of_dicts([{**pod, "kind": "Pod", "apiVersion": "v1"}], self._suffixes)
+        refuse_faults(entry)
+        record: Pod = self.read(entry)
+        return record
+
+    def read(self, entry: Entry) -> Any:
+        """The record of an entry that has been checked, defaulted by this set's classes."""
+        with entry.blamed():
+            return READ_KINDS[entry.kind].read(self.admit(entry))
+
+    def admit(self, entry: Entry) -> wire.Object:
+        """The object as the API server would store it. Errors start with the field's path."""
+        fields = READ_KINDS[entry.kind].wire_type
+        if entry.stored:
+            item = entry.view(fields)
+        else:
+            body = entry.body
+            apply_defaults(body, self.admission)
+            item = convert(body, fields)
+        given = item.metadata
+        if given.uid and (given.name, given.namespace) == (entry.name, entry.namespace):
+            return item
+        metadata = structs.replace(
+            given, name=entry.name, namespace=entry.namespace, uid=given.uid or entry.title
+        )
+        return structs.replace(item, metadata=metadata)
+
+    def extended(self, added: Iterable[tuple[Entry, Any]]) -> Self:
+        """A copy with these entries and their records. New ones come last in `records`."""
+        result = copy(self)
+        vars(result).pop("ownership", None)
+        result._entries = dict(self._entries)
+        result._records = {key: self._records[key] for key in self._order}
+        for entry, record in added:
+            result._entries[entry.key], result._records[entry.key] = entry, record
+        result._order = list(result._records)
+        result.records = [(kinds.BY_NAME[key[0]], each) for key, each in result._records.items()]
+        return result
+
+    def _refuse_shared_uids(self) -> None:
+        pods: dict[str, Pod] = {}
+        for pod in self.of(kinds.POD):
+            if (other := pods.setdefault(pod.uid, pod)) is not pod:
+                entry = self._entries["Pod", pod.namespace, pod.name]
+                raise entry.error(f"metadata.uid: {other.full_name} has it too")
+
+
+def read_objects(paths: Sequence[str | Path], namespace: str = "default") -> ObjectSet:
+    """Reads files, folders and `-`. `namespace` serves the objects that name none.
+
+    Raises `InputError` with the file, line, object and field.
+    """
+    return ObjectSet(read_entries(paths, namespace))
+
+
+def _differ(one: Entry, other: Entry) -> bool:
+    """In what no record holds."""
+    if one.kind in WORKLOAD_KINDS:
+        return one.body.get("spec") != other.body.get("spec")
+    return one.kind not in kinds.BY_NAME and one.body != other.body
