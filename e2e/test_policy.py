@@ -11,7 +11,7 @@ import yaml
 from e2e.support.account import token
 from e2e.support.api import eventually, path_of
 from e2e.support.tessera import ELECTED
-from scheduler.framework.policy_resource import Policy
+from scheduler.framework.policy_resource import SchedulingPolicy
 from scheduler.kube import custom_resource
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
@@ -150,7 +150,7 @@ def test_kopf_brings_changes_and_the_timer_what_it_missed(plane, api, install, p
     async def main():
         login = Login(CredentialSource(kubeconfig))
         async with Client(login) as client:
-            source = custom_resource.CustomResource(client, login, RESOURCE, Policy)
+            source = custom_resource.CustomResource(client, login, RESOURCE, SchedulingPolicy)
             await until_first_ends(source.follow(note), asyncio.to_thread(story))
 
     asyncio.run(main())

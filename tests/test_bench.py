@@ -13,7 +13,7 @@ from scheduler.bench.scrape import read_metrics
 from scheduler.bench.summary import Summary
 from scheduler.bench.targets import evaluate
 from scheduler.bench.verify import violations, volume_faults
-from scheduler.bench.workloads import Workload
+from scheduler.bench.workloads import BenchWorkload
 from scheduler.report.page import Table, render_page
 from tests.support.generate import ZONE
 from tests.support.objects import apart_from, beside, local_volume, node, node_affinity, pod, term
@@ -25,7 +25,7 @@ WEB = {"app": "web"}
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_each_workload_starts_sound_and_is_placed_soundly(name):
-    workload = Workload(name, TINY, seed=1)
+    workload = BenchWorkload(name, TINY, seed=1)
     running = list(workload.running())
     names = {each["metadata"]["name"] for each in running}
     assert len(names) == TINY.running
@@ -55,13 +55,15 @@ def test_the_check_finds_a_volume_that_is_out_of_reach_or_taken():
 
 def test_no_cache_helps_unique():
     run, _ = run_engine(PRESETS["small"], Case("engine", "unique", TINY), 0)
-    requests = {str(each["spec"]["containers"]) for each in Workload("unique", TINY, 0).pending()}
+    requests = {
+        str(each["spec"]["containers"]) for each in BenchWorkload("unique", TINY, 0).pending()
+    }
     assert run.first_uses >= len(requests) == TINY.pending
 
 
 def test_a_size_that_cannot_work_is_refused():
     with pytest.raises(InputError, match="raise --nodes or --groups"):
-        Workload("required", structs.replace(TINY, groups=2), 0).check_size()
+        BenchWorkload("required", structs.replace(TINY, groups=2), 0).check_size()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from scheduler import scorer
-from scheduler.framework.policy_resource import Policy, choose
+from scheduler.framework.policy_resource import SchedulingPolicy, choose
 from scheduler.loader.configuration import load_config
 from scheduler.model.strict import convert
 
@@ -28,7 +28,9 @@ def policy(name, scorers, generation=1, born=1, in_force=None, uid=None):
         "creationTimestamp": f"2026-01-0{born}T00:00:00Z",
     }
     status = {"inForce": in_force and {"generation": in_force[0], "scorers": in_force[1]}}
-    return convert({"metadata": metadata, "spec": {"scorers": scorers}, "status": status}, Policy)
+    return convert(
+        {"metadata": metadata, "spec": {"scorers": scorers}, "status": status}, SchedulingPolicy
+    )
 
 
 def outcome(*policies, current=None):
@@ -119,7 +121,7 @@ def test_the_examples_and_the_manual_s_policy_are_accepted():
     page = (ROOT / "docs" / "policy-resource.md").read_text()
     texts = [each.read_text() for each in (ROOT / "examples" / "policies").iterdir()]
     for text in [*texts, *re.findall("```yaml\n(.*?)```", page, re.S)]:
-        [ruling] = choose(CONFIG, [convert(yaml.safe_load(text), Policy)], None)[1]
+        [ruling] = choose(CONFIG, [convert(yaml.safe_load(text), SchedulingPolicy)], None)[1]
         assert ruling.reason == "InForce", ruling.message
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler import InputError
 from scheduler.analysis.drain.check import drain_check
-from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, Policy
+from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, DrainOptions
 from scheduler.analysis.drain.moving import Mover
 from scheduler.cluster.check import check
 from scheduler.loader.configuration import load_config
@@ -198,7 +198,7 @@ def generated(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_an_answer_depends_on_no_other_and_on_no_shortcut(monkeypatch, seed):
     def verdicts(*names):
-        report = drain_check(objects, load_config(), names, policy=Policy(force=True))
+        report = drain_check(objects, load_config(), names, options=DrainOptions(force=True))
         return {name: each.drainable for name, each in report.nodes.items()}
 
     objects = generated(seed)

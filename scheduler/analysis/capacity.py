@@ -42,7 +42,7 @@ class Growth:
 
 
 @dataclass(frozen=True)
-class Capacity:
+class CapacityReport:
     workload: str | None
     fits: int | None
     limit: str | None
@@ -79,7 +79,7 @@ def capacity(
     replicas: int | None = None,
     most: int = MAX_REPLICAS,
     progress: Progress = quietly,
-) -> Capacity:
+) -> CapacityReport:
     """Pods that wait already have the first call on the room. Nothing is preempted."""
     expanded = expand(objects)
     simulation = Simulation(config.for_release(objects.release), expanded.records)
@@ -98,7 +98,7 @@ def capacity(
     by_zone = Counter[str]()
     for name, count in by_node.items():
         by_zone[zone_of(simulation.cluster.node(name))] += count
-    return Capacity(
+    return CapacityReport(
         workload=workload.entry.title if workload else None,
         fits=by_node.total() if workload else None,
         limit=limit,

@@ -12,7 +12,7 @@ from scheduler.bench.scrape import read_metrics
 from scheduler.bench.stages import Stage, Started
 from scheduler.bench.verify import violations
 from scheduler.bench.witness import Witness
-from scheduler.bench.workloads import Object, Workload
+from scheduler.bench.workloads import BenchWorkload, Object
 from scheduler.errors import ClusterError
 from scheduler.kube.bulk import collection_of, create_all, for_each
 from scheduler.kube.client import MERGE_PATCH, Client
@@ -28,7 +28,7 @@ class Trial:
         self,
         stage: Stage,
         client: Client,
-        workload: Workload,
+        workload: BenchWorkload,
         case: Case,
         scheduler: str,
         repeat: int,

@@ -16,7 +16,7 @@ from scheduler.bench.plan import TEMPLATE, Case, Plan
 from scheduler.bench.results import TESSERA, Run, Samples, Spread
 from scheduler.bench.settling import settled_pods
 from scheduler.bench.verify import violations, volume_faults
-from scheduler.bench.workloads import Object, Workload
+from scheduler.bench.workloads import BenchWorkload, Object
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind, Evict
 from scheduler.engine.observer import Observer
@@ -119,7 +119,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
 class _ControlPlane:
     """Confirms each bind at once. Victims and departing pods end one at a time."""
 
-    def __init__(self, engine: Engine, workload: Workload, pods: int) -> None:
+    def __init__(self, engine: Engine, workload: BenchWorkload, pods: int) -> None:
         self._engine, self._now = engine, 0.0
         self._changes = list(_read(workload.churn()))
         self._change_every = pods // (len(self._changes) + 1) + 1

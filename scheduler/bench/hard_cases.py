@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from uuid import UUID
 
-from scheduler.bench.workloads import MEASURED, Object, Workload, container, new_object
+from scheduler.bench.workloads import MEASURED, BenchWorkload, Object, container, new_object
 from scheduler.errors import InputError
 from scheduler.model.node_rules import HOSTNAME, ZONE
 from scheduler.model.wire import REQUIRED
@@ -16,7 +16,7 @@ _PODS_PER_BUDGET = 30
 _CSI_DRIVER = "disk.csi.example.com"
 
 
-class HardCase(Workload):
+class HardCase(BenchWorkload):
     """Running pod i is on node i, counting round. Subclasses add to each pod in `_shape`."""
 
     @property
@@ -228,8 +228,8 @@ HARD_CASES: dict[str, type[HardCase]] = {
 }
 
 
-def workload_class(name: str) -> type[Workload]:
-    return HARD_CASES.get(name, Workload)
+def workload_class(name: str) -> type[BenchWorkload]:
+    return HARD_CASES.get(name, BenchWorkload)
 
 
 def bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler.bench.workloads import Object, Workload
+from scheduler.bench.workloads import BenchWorkload, Object
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind, Report
 from scheduler.errors import InputError
@@ -11,7 +11,7 @@ from scheduler.model import kinds
 from scheduler.sim.objects import ObjectSet
 
 
-def settled_pods(workload: Workload, cluster: Iterable[Object]) -> list[Object]:
+def settled_pods(workload: BenchWorkload, cluster: Iterable[Object]) -> list[Object]:
     """The workload's running pods, placed by the default profile."""
     pods = {pod["metadata"]["name"]: pod for pod in workload.running(placed=False)}
     engine = Engine(load_config(name=workload.scope), 0)

@@ -15,7 +15,7 @@ from ssl import SSLContext
 from scheduler.bench.plan import TEMPLATE, Plan
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA
 from scheduler.bench.settling import settled_pods
-from scheduler.bench.workloads import MEASURED, Object, Workload
+from scheduler.bench.workloads import MEASURED, BenchWorkload, Object
 from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import create_all, list_all
 from scheduler.kube.client import Client, path_of
@@ -47,11 +47,13 @@ class Stage(ABC):
         self.plan, self.source, self.processes = plan, source, processes
 
     @abstractmethod
-    async def fill(self, client: Client, workload: Workload) -> None:
+    async def fill(self, client: Client, workload: BenchWorkload) -> None:
         """Creates everything but the measured pods."""
 
     @abstractmethod
-    async def clear(self, client: Client, workload: Workload, *, measured_only: bool) -> None: ...
+    async def clear(
+        self, client: Client, workload: BenchWorkload, *, measured_only: bool
+    ) -> None: ...
 
     @abstractmethod
     async def close(self, client: Client) -> None: ...
@@ -106,7 +108,7 @@ class SandboxStage(Stage):
         super().__init__(plan, CredentialSource(plane.kubeconfig), plane.processes)
         self._plane = plane
 
-    async def fill(self, client: Client, workload: Workload) -> None:
+    async def fill(self, client: Client, workload: BenchWorkload) -> None:
         cluster = [*workload.namespaces(), *workload.nodes()]
         await create_all(client, [*cluster, *workload.owners()])
         running = (
@@ -114,7 +116,7 @@ class SandboxStage(Stage):
         )
         await create_all(client, running)
 
-    async def clear(self, client: Client, workload: Workload, *, measured_only: bool) -> None:
+    async def clear(self, client: Client, workload: BenchWorkload, *, measured_only: bool) -> None:
         if not measured_only:
             # A used etcd would slow the later workloads down with its history.
             await asyncio.to_thread(self._plane.start_afresh)
@@ -171,7 +173,7 @@ class ExistingStage(Stage):
     def scheduler_name(self, scheduler: str) -> str:
         return "default-scheduler" if scheduler == KUBE_SCHEDULER else self.scope
 
-    async def fill(self, client: Client, workload: Workload) -> None:
+    async def fill(self, client: Client, workload: BenchWorkload) -> None:
         if not self._namespace_created:
             self._namespace_created = True
             logger.info("using the namespace %s on %s", self.scope, self.source.load().description)
@@ -180,7 +182,7 @@ class ExistingStage(Stage):
         _refuse_to_outrank(await self._admitted(client, workload.pending()[0]), objects)
         await create_all(client, settled_pods(workload, objects))
 
-    async def clear(self, client: Client, workload: Workload, *, measured_only: bool) -> None:
+    async def clear(self, client: Client, workload: BenchWorkload, *, measured_only: bool) -> None:
         query = {"labelSelector": MEASURED} if measured_only else {}
         await client.request(
             "DELETE", self._pods, {"gracePeriodSeconds": 1}, query=query, seconds=300

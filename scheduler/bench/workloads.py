@@ -24,7 +24,7 @@ _CHANGE_EVERY = 10
 _MOST_PODS_PER_NODE = 80
 
 
-class Workload:
+class BenchWorkload:
     engine_only = False
     """End to end, it would need a kubelet or a controller."""
 

@@ -26,7 +26,7 @@ from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
-    from scheduler.analysis.capacity import Capacity
+    from scheduler.analysis.capacity import CapacityReport
 
 
 def capacity(
@@ -78,7 +78,7 @@ def capacity(
         raise Exit(ANSWER_IS_NO)
 
 
-def _print(found: "Capacity") -> None:
+def _print(found: "CapacityReport") -> None:
     from scheduler.analysis.phrases import counted
 
     if found.fits is not None:
@@ -93,7 +93,7 @@ def _print(found: "Capacity") -> None:
         _print_pools(found)
 
 
-def _print_pools(found: "Capacity") -> None:
+def _print_pools(found: "CapacityReport") -> None:
     from scheduler.analysis.phrases import counted
 
     if not found.waiting:

@@ -56,11 +56,11 @@ def drain_check(
 ) -> None:
     """Say which nodes could be drained, and what holds the others. It never evicts."""
     from scheduler.analysis.drain.check import drain_check
-    from scheduler.analysis.drain.guards import Policy
+    from scheduler.analysis.drain.guards import DrainOptions
     from scheduler.analysis.sources import load
     from scheduler.loader.configuration import load_config
 
-    policy = Policy(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
+    options = DrainOptions(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
     configure_logging("warning")
     loaded = load_config(config, plugin or ())
     objects = load(source_of(filename, live, namespace, kubeconfig, context, kubernetes_version))
@@ -70,7 +70,7 @@ def drain_check(
             loaded,
             nodes or (),
             selector=selector,
-            policy=policy,
+            options=options,
             plan=plan,
             progress=progress,
         )

@@ -22,7 +22,7 @@ _MAX_DERIVED = 512
 _UNLISTED_VALUE = "<other>"
 
 
-class Capacity(NamedTuple):
+class Allocatable(NamedTuple):
     """One resource of every node, prepared for the scorers."""
 
     amounts: Numbers
@@ -46,7 +46,7 @@ class NodeTable:
         self.image_sizes: dict[str, int] = {}
         """As in kube-scheduler, the first node to report an image sets its size."""
         self.label_columns: dict[str, Categories[str]] = {}
-        self._capacities: dict[str, Capacity] = {}
+        self._capacities: dict[str, Allocatable] = {}
         self._derived: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -124,12 +124,12 @@ class NodeTable:
 
         return None if self.taints.empty else self.derived((tolerations, effects), compute)
 
-    def capacity(self, resource: str) -> Capacity:
+    def capacity(self, resource: str) -> Allocatable:
         capacity = self._capacities.get(resource)
         if capacity is None:
             amounts = self.allocatable.vector(resource, len(self))
             everywhere = bool(amounts.all())
-            capacity = self._capacities[resource] = Capacity(
+            capacity = self._capacities[resource] = Allocatable(
                 amounts,
                 amounts if everywhere else frozen(np.maximum(amounts, 1)),
                 None if everywhere else frozen(amounts > 0),

@@ -14,7 +14,7 @@ from scheduler.cluster.storage_table import StorageTable
 from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
 from scheduler.model import kinds
 from scheduler.model.selectors import Requirement
-from scheduler.model.storage import Capacity, Claim, Modes, Request, Volume
+from scheduler.model.storage import Claim, Modes, Request, StorageCapacity, Volume
 
 _MODES = object()
 
@@ -46,15 +46,15 @@ class FreeVolumes(StorageTable[Volume, Request]):
         return ~found if requirement.accepts(None) else found
 
 
-class Capacities(StorageTable[Capacity, None]):
+class Capacities(StorageTable[StorageCapacity, None]):
     """A node gets the capacity that allows the largest volume."""
 
     _available: Numbers = np.zeros(0)
 
-    def cost(self, record: Capacity) -> float:
+    def cost(self, record: StorageCapacity) -> float:
         return -float(record.largest_volume or 0)
 
-    def add(self, record: Capacity) -> None:
+    def add(self, record: StorageCapacity) -> None:
         super().add(record)
         self._available = with_room(self._available, len(self.records))
         self._available[self.slot_of[record.key]] = record.available
@@ -85,13 +85,13 @@ class StorageSupply:
             _withdraw(self.free, old)
             if old.claim:
                 self.claimed.remove(old.claim, old.key)
-        elif isinstance(old, Capacity):
+        elif isinstance(old, StorageCapacity):
             _withdraw(self.capacities, old)
         if isinstance(new, Volume):
             self._offer(new.key)
             if new.claim:
                 self.claimed.add(new.claim, new.key)
-        elif isinstance(new, Capacity) and new.largest_volume:
+        elif isinstance(new, StorageCapacity) and new.largest_volume:
             if new.storage_class not in self.capacities:
                 self.capacities[new.storage_class] = Capacities(self._nodes)
             self.capacities[new.storage_class].add(new)
@@ -146,7 +146,7 @@ def _serves(volume: Modes, claim: Modes) -> bool:
     return volume.flavour == claim.flavour and claim.access <= volume.access
 
 
-def _withdraw(tables: dict[str, Any], record: Volume | Capacity) -> None:
+def _withdraw(tables: dict[str, Any], record: Volume | StorageCapacity) -> None:
     table = tables.get(record.storage_class)
     if table and record.key in table.slot_of:
         table.remove(record.key)

@@ -55,7 +55,7 @@ class Metadata(wire.Metadata, frozen=True):
     creation_timestamp: str = ""
 
 
-class Policy(Section, frozen=True):
+class SchedulingPolicy(Section, frozen=True):
     metadata: Metadata
     spec: Spec
     status: Status = Status()
@@ -72,17 +72,17 @@ class InForce:
 class Ruling(NamedTuple):
     """What became of a policy's latest generation."""
 
-    policy: Policy
+    policy: SchedulingPolicy
     reason: Literal["InForce", "Invalid", "Conflict"]
     message: str
 
 
 def choose(
-    config: Config, policies: Iterable[Policy], current: InForce | None
+    config: Config, policies: Iterable[SchedulingPolicy], current: InForce | None
 ) -> tuple[InForce | None, list[Ruling]]:
     """Of one profile's policies, the one in force stays. Otherwise the oldest valid one wins."""
 
-    def precedence(policy: Policy) -> tuple[bool, bool, str, str]:
+    def precedence(policy: SchedulingPolicy) -> tuple[bool, bool, str, str]:
         metadata = policy.metadata
         running = current is not None and current.uid == metadata.uid
         return not policy.status.in_force, not running, metadata.creation_timestamp, metadata.name
@@ -106,11 +106,13 @@ def choose(
     return chosen, rulings
 
 
-def _latest(policy: Policy) -> Revision:
+def _latest(policy: SchedulingPolicy) -> Revision:
     return Revision(policy.metadata.generation, policy.spec.scorers)
 
 
-def _earlier(config: Config, policy: Policy, current: InForce | None) -> Iterator[InForce]:
+def _earlier(
+    config: Config, policy: SchedulingPolicy, current: InForce | None
+) -> Iterator[InForce]:
     """The generations that were good once and still are, the newest first."""
     running = current.revision if current and current.uid == policy.metadata.uid else None
     known = filter(None, (running, policy.status.in_force))
@@ -119,7 +121,9 @@ def _earlier(config: Config, policy: Policy, current: InForce | None) -> Iterato
             yield _build(config, policy, revision, current)
 
 
-def _build(config: Config, policy: Policy, revision: Revision, current: InForce | None) -> InForce:
+def _build(
+    config: Config, policy: SchedulingPolicy, revision: Revision, current: InForce | None
+) -> InForce:
     metadata = policy.metadata
     if current and (current.uid, current.revision) == (metadata.uid, revision):
         return current

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster.columns import ResourceColumns
-from scheduler.cluster.node_table import Capacity
+from scheduler.cluster.node_table import Allocatable
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.config_schema import Section
 from scheduler.model.requests import Amounts
@@ -38,7 +38,7 @@ def scored_resources(
 
 
 def used_with(
-    columns: ResourceColumns, resource: str, requests: Amounts, capacity: Capacity
+    columns: ResourceColumns, resource: str, requests: Amounts, capacity: Allocatable
 ) -> Numbers:
     """A new vector of what every node would have in use with the pod, up to its capacity.
 

@@ -29,7 +29,7 @@ from scheduler.lab.policy import (
 )
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Job
-from scheduler.lab.scenario import Workload
+from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.services import Services
 from scheduler.lab.sweep import finish
 from scheduler.lab.trace import Trace
@@ -104,7 +104,7 @@ def compare(
         (replay and traced and arrive, "arrive: a trace is replayed by its own times; see speedup"),
     )
     release = named_release(kubernetes_version)
-    workload: Workload
+    workload: ScenarioSource
     if nodes and pods:
         workload = Trace.read(Path(nodes), Path(pods), timed=replay)
         arrive = arrive or (None if replay else _PUBLISHED_LOAD)

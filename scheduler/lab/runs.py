@@ -14,7 +14,7 @@ from msgspec import Struct
 from scheduler.errors import ClusterError, InputError, TesseraError
 from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Curves, Measures, Protocol
-from scheduler.lab.scenario import Workload
+from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.simulation import Simulation
 from scheduler.model.release import Release
 
@@ -35,7 +35,7 @@ class Run(Struct, frozen=True):
 @dataclass(frozen=True)
 class Job:
     key: str
-    workload: Workload
+    workload: ScenarioSource
     protocol: Protocol
     policy: Policy
     seed: int

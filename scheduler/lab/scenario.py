@@ -86,7 +86,7 @@ def copy_of(pod: Pod, number: int) -> Pod:
     return structs.replace(pod, name=f"{pod.name}-copy-{number}", uid=f"{pod.uid} {number}")
 
 
-class Workload(Protocol):
+class ScenarioSource(Protocol):
     """Plain data that can be sent to another machine."""
 
     def describe(self) -> str: ...

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from scheduler.engine.effects import Bind
 from scheduler.framework import policy_resource
-from scheduler.framework.policy_resource import Condition, InForce, Policy, Ruling, Status
+from scheduler.framework.policy_resource import Condition, InForce, Ruling, SchedulingPolicy, Status
 from scheduler.kube.client import MERGE_PATCH, Client
 from scheduler.kube.custom_resource import CustomResource
 from scheduler.kube.errors import ApiError
@@ -30,7 +30,7 @@ class Policies:
         self._context, self._client = context, client
         self._config = context.engine.config
         self._configured = dict(self._config.profiles)
-        self._source = CustomResource(client, login, RESOURCE, Policy)
+        self._source = CustomResource(client, login, RESOURCE, SchedulingPolicy)
         self._in_force: dict[str, InForce] = {}
         self._refusals: set[str] = set()
         self._unapplied = False
@@ -63,7 +63,7 @@ class Policies:
     async def run(self) -> None:
         await self._source.follow(self._apply)
 
-    async def _apply(self, policies: list[Policy]) -> None:
+    async def _apply(self, policies: list[SchedulingPolicy]) -> None:
         staying = [each for each in policies if not each.metadata.deletion_timestamp]
         rulings: list[Ruling] = []
         self._unapplied = True

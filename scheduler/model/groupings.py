@@ -25,7 +25,7 @@ class Service(Struct, frozen=True, gc=False):
     pods: PodSelector
 
 
-class Workload(Struct, frozen=True, gc=False):
+class ControllerSelector(Struct, frozen=True, gc=False):
     """A controller whose pods are spread by default."""
 
     key: str
@@ -50,13 +50,15 @@ def read_service(service: wire.MapSelecting) -> Service:
     return Service(key_of(service.metadata), pods)
 
 
-def read_replication_controller(controller: wire.MapSelecting) -> Workload:
-    return Workload(key_of(controller.metadata), Selector.of_labels(controller.spec.selector))
+def read_replication_controller(controller: wire.MapSelecting) -> ControllerSelector:
+    return ControllerSelector(
+        key_of(controller.metadata), Selector.of_labels(controller.spec.selector)
+    )
 
 
-def read_workload(workload: wire.Selecting) -> Workload:
+def read_workload(workload: wire.Selecting) -> ControllerSelector:
     selector = workload.spec.selector or wire.LabelSelector()
-    return Workload(key_of(workload.metadata), Selector.read(selector))
+    return ControllerSelector(key_of(workload.metadata), Selector.read(selector))
 
 
 def read_budget(budget: wire.Budget) -> Budget:

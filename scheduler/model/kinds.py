@@ -83,7 +83,7 @@ CAPACITY = Kind(
     "CSIStorageCapacity",
     _STORAGE,
     "csistoragecapacities",
-    wire_storage.Capacity,
+    wire_storage.CSIStorageCapacity,
     storage.read_capacity,
 )
 ATTACHMENT = Kind(

@@ -153,7 +153,7 @@ class CsiDriver(Struct, frozen=True, gc=False):
     """On a node, before a pod that uses the driver may go there."""
 
 
-class Capacity(Struct, frozen=True, gc=False):
+class StorageCapacity(Struct, frozen=True, gc=False):
     key: str
     storage_class: str
     nodes: NodeSelector
@@ -260,10 +260,10 @@ def read_csi_driver(driver: wire_storage.CsiDriver) -> CsiDriver:
     return CsiDriver(name, spec.storage_capacity, spec.prevent_pod_scheduling_if_missing)
 
 
-def read_capacity(capacity: wire_storage.Capacity) -> Capacity:
+def read_capacity(capacity: wire_storage.CSIStorageCapacity) -> StorageCapacity:
     given = (capacity.maximum_volume_size, capacity.capacity)
     sizes = [whole_bytes(parse_milli(size)) for size in given if size is not None]
-    return Capacity(
+    return StorageCapacity(
         key=key_of(capacity.metadata),
         storage_class=capacity.storage_class_name,
         nodes=NodeSelector((Selector.read(capacity.node_topology),)),

@@ -104,7 +104,7 @@ class CsiDriver(Object, frozen=True):
     spec: CsiDriverSpec = CsiDriverSpec()
 
 
-class Capacity(Object, frozen=True):
+class CSIStorageCapacity(Object, frozen=True):
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
     capacity: Quantity | None = None

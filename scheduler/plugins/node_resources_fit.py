@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.node_table import Capacity
+from scheduler.cluster.node_table import Allocatable
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Section
@@ -114,7 +114,7 @@ def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_AL
     return nodes.pick(np.floor(total + 0.5 if by_shape else total, out=total))
 
 
-def _percentage(part: Numbers, capacity: Capacity) -> Numbers:
+def _percentage(part: Numbers, capacity: Allocatable) -> Numbers:
     """Rounded down. Overwrites `part`."""
     if capacity.largest > _EXACT_IN_FLOATS:
         exact = part.astype(np.int64) * MAX_SCORE // capacity.divisor.astype(np.int64)

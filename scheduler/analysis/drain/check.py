@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scheduler.analysis import node_choice, phrases
 from scheduler.analysis.drain.floor import Floor, anti_affinity_floor
-from scheduler.analysis.drain.guards import Blocker, Guards, Policy
+from scheduler.analysis.drain.guards import Blocker, DrainOptions, Guards
 from scheduler.analysis.drain.moving import Mover, Moves
 from scheduler.analysis.placing import Placer, Progress, in_turn, is_replaced, quietly
 from scheduler.framework.config import Config
@@ -66,7 +66,7 @@ def drain_check(
     names: Sequence[str] = (),
     *,
     selector: str | None = None,
-    policy: Policy | None = None,
+    options: DrainOptions | None = None,
     plan: bool = False,
     progress: Progress = quietly,
 ) -> DrainReport:
@@ -85,7 +85,7 @@ def drain_check(
     minted = (p for p in simulation.unbound if not objects.entry("Pod", p.namespace, p.name))
     if pending := Placer(simulation, preempt=True).settle(in_turn(minted), progress).pending:
         simulation.warn(f"Pending before any drain: {phrases.listed(pending)}.")
-    drains = _Drains(simulation, Guards(expanded, simulation, policy or Policy()))
+    drains = _Drains(simulation, Guards(expanded, simulation, options or DrainOptions()))
     verdicts = {}
     for done, name in enumerate(candidates):
         progress(done, len(candidates))

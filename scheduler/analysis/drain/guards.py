@@ -36,7 +36,7 @@ class Blocker:
 
 
 @dataclass(frozen=True)
-class Policy:
+class DrainOptions:
     force: bool = False
     """Pods that no controller owns may go."""
     pool_label: str | None = None
@@ -45,19 +45,19 @@ class Policy:
 
 
 class Guards:
-    def __init__(self, objects: ObjectSet, simulation: Simulation, policy: Policy) -> None:
-        self._objects, self._policy = objects, policy
+    def __init__(self, objects: ObjectSet, simulation: Simulation, options: DrainOptions) -> None:
+        self._objects, self._options = objects, options
         self.budgets = Budgets(objects, simulation)
         self._named_nodes: dict[tuple[str, str, str], str] = {}
         nodes = simulation.cluster.nodes.records
         self._sizes = Counter(self._pool_of(node) for node in nodes if not node.cordoned)
         keys = sorted({key for node in nodes for key in node.labels})
-        if (label := policy.pool_label) and label not in keys:
+        if (label := options.pool_label) and label not in keys:
             raise InputError(
                 f"--pool-label: no node has the label {label}{phrases.hint(label, keys)}"
             )
         pools = sorted(set(map(self._pool_of, nodes)))
-        for pool in policy.min_sizes:
+        for pool in options.min_sizes:
             if pool is not None and pool not in pools:
                 raise InputError(
                     f"--min-pool-size: there is no pool {pool}{phrases.hint(pool, pools)}"
@@ -78,7 +78,7 @@ class Guards:
         for key in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
             if annotations.get(key) == "true":
                 yield f"the node is annotated {key}=true"
-        pool, sizes = self._pool_of(node), self._policy.min_sizes
+        pool, sizes = self._pool_of(node), self._options.min_sizes
         least = sizes.get(pool, sizes.get(None, 0))
         if (left := self._sizes[pool] - (not node.cordoned)) < least:
             which = f"pool {pool}" if pool else "its pool"
@@ -96,7 +96,7 @@ class Guards:
         safe = pod.annotations.get(SAFE_TO_EVICT)
         if safe == "false":
             yield f"it is annotated {SAFE_TO_EVICT}=false"
-        if pod.spec.controller is None and safe != "true" and not self._policy.force:
+        if pod.spec.controller is None and safe != "true" and not self._options.force:
             yield "it is unowned: no controller would recreate it"
         if self._node_in_template(pod) == pod.node_name:
             yield "its controller's template sets nodeName, so its replacement would come back"
@@ -116,5 +116,5 @@ class Guards:
 
     def _pool_of(self, node: Node) -> str:
         """The nodes with no such label form one pool, named ""."""
-        keys = (self._policy.pool_label,) if self._policy.pool_label else _POOL_LABELS
+        keys = (self._options.pool_label,) if self._options.pool_label else _POOL_LABELS
         return next((node.labels[key] for key in keys if key in node.labels), "")
