@@ -10,11 +10,12 @@ from scheduler.analysis.lint.running import broken_now
 from scheduler.analysis.lint.subjects import Subject, Surroundings
 from scheduler.analysis.lint.validity import missing_classes, validate, within
 from scheduler.loader.entries import Entry, Key
-from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS, WORKLOAD_KINDS, Admission
+from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS, WORKLOAD_KINDS
 from scheduler.loader.templates import mapping_at, template_path
 from scheduler.loader.validation.checking import compare, refuse_faults
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
+from scheduler.sim.admission import Admission
 from scheduler.sim.controllers.replicas import Replicas
 from scheduler.sim.likeness import Likeness
 from scheduler.sim.objects import ObjectSet
