@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from scheduler.analysis.explain import explanation_of
@@ -11,6 +12,7 @@ from scheduler.errors import InputError
 from scheduler.framework.config import read_config
 from scheduler.framework.loading import PluginSource, load_plugins
 from scheduler.framework.scoring import score_nodes
+from scheduler.loader.schema.input_kinds import READ_KINDS
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.quantity import Quantity
 from scheduler.plugins.registry import BUILTIN_PLUGINS
@@ -38,13 +40,31 @@ def make_node(
     memory: Quantity = "16Gi",
     resources: Mapping[str, Quantity] = {},
     labels: Mapping[str, str] = {},
+    annotations: Mapping[str, str] = {},
+    taints: Iterable[str | Mapping[str, str]] = (),
 ) -> dict[str, Any]:
-    return {
+    """A taint is a dict, or `key=value:Effect` as for `kubectl taint`."""
+    node: dict[str, Any] = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": {HOSTNAME: name, **labels}},
         "status": {"capacity": {"cpu": cpu, "memory": memory, "pods": 110, **resources}},
     }
+    if annotations:
+        node["metadata"]["annotations"] = dict(annotations)
+    if taints:
+        node["spec"] = {
+            "taints": list(map(_taint, [taints] if isinstance(taints, str) else taints))
+        }
+    return node
+
+
+def _taint(given: str | Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(given, str):
+        return dict(given)
+    pair, _, effect = given.partition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}
 
 
 def make_pod(
@@ -56,11 +76,18 @@ def make_pod(
     labels: Mapping[str, str] = {},
     annotations: Mapping[str, str] = {},
     on: str = "",
+    namespace: str = "",
+    priority: int | None = None,
+    owner: str | tuple[str, str] | None = None,
+    created: float | str | None = None,
 ) -> dict[str, Any]:
-    """A pending pod, or one that runs `on` a node."""
+    """A pending pod, or one that runs `on` a node.
+
+    `owner` is a kind and a name, or `ReplicaSet/web`. `created` is Unix seconds, or a timestamp.
+    """
     limits = {"cpu": cpu, "memory": memory, **resources}
     identity = {"name": name} if name else {"generateName": "pod-"}
-    return {
+    pod: dict[str, Any] = {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {**identity, "labels": dict(labels), "annotations": dict(annotations)},
@@ -69,6 +96,26 @@ def make_pod(
             "containers": [{"name": "main", "image": "main", "resources": {"limits": limits}}],
         },
     }
+    if namespace:
+        pod["metadata"]["namespace"] = namespace
+    if priority is not None:
+        pod["spec"]["priority"] = priority
+    if owner:
+        pod["metadata"]["ownerReferences"] = [_controller_reference(owner)]
+    if isinstance(created, int | float):
+        created = datetime.fromtimestamp(created, UTC).isoformat()
+    if created:
+        pod["metadata"]["creationTimestamp"] = created
+    return pod
+
+
+def _controller_reference(owner: str | tuple[str, str]) -> dict[str, Any]:
+    parts = owner.split("/") if isinstance(owner, str) else owner
+    if len(parts) != 2:
+        raise InputError(f"owner: expected a kind and a name, as in ReplicaSet/web, not {owner!r}")
+    kind, name = parts
+    version = READ_KINDS[kind].api_version if kind in READ_KINDS else "example.com/v1"
+    return {"apiVersion": version, "kind": kind, "name": name, "controller": True}
 
 
 def run_plugin(

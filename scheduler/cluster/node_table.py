@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.cluster.columns import MISSING, Categories, ResourceColumns
 from scheduler.cluster.meter import Meter
@@ -48,6 +49,8 @@ class NodeTable:
         self.label_columns: dict[str, Categories[str]] = {}
         self._capacities: dict[str, Allocatable] = {}
         self._derived: dict[Hashable, Any] = {}
+        self._annotations: dict[tuple[str, str | None], NDArray[np.object_]] = {}
+        """By annotation key and default value."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -67,6 +70,12 @@ class NodeTable:
             column.replace(row, value)
         self._count(old, row, -1)
         self._count(node, row, 1)
+
+    def replace_annotations(self, row: int, node: Node) -> None:
+        """Like `replace` for a node that changed in nothing else, so every cache stays valid."""
+        self.records[row] = node
+        for (key, default), column in self._annotations.items():
+            column[row] = node.annotations.get(key, default)
 
     def remove(self, name: str) -> None:
         """Removes a node. The node in the last row takes its place."""
@@ -92,8 +101,17 @@ class NodeTable:
             self._meter.built(self._meter.now() - started)
         return column
 
+    def annotation(self, key: str, default: str | None) -> NDArray[np.object_]:
+        """A new vector of each node's value of an annotation."""
+        if (key, default) not in self._annotations:
+            if len(self._annotations) >= MAX_LABEL_COLUMNS:
+                self._annotations.clear()
+            values = (node.annotations.get(key, default) for node in self.records)
+            self._annotations[key, default] = np.fromiter(values, object, len(self))
+        return self._annotations[key, default].copy()
+
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Remembers something computed from the nodes alone, until one of them changes."""
+        """Caches a value computed from the nodes, until one changes in more than annotations."""
         if key not in self._derived:
             value = compute()
             if len(self._derived) >= _MAX_DERIVED:
@@ -160,6 +178,7 @@ class NodeTable:
     def _count(self, node: Node, row: int, sign: int) -> None:
         self._derived.clear()
         self._capacities.clear()
+        self._annotations.clear()
         self.allocatable.add(node.allocatable, row, sign)
         self._taint_index.add(node.taints, row, sign)
         for image, size in node.image_sizes.items():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +28,8 @@ from scheduler.model.pod import Pod
 from scheduler.model.release import REFERENCE
 
 ONE_POD = {"pods": 1}
+BY_NAME = attrgetter("namespace", "name", "uid")
+"""The sort key for pods."""
 
 
 class Follower(Protocol):
@@ -43,6 +46,8 @@ class Cluster:
         self.release = REFERENCE
         self.clock: Callable[[], float] = lambda: math.inf
         """Unix seconds. Without a clock, every pod's start is in the past."""
+        self.simulated = False
+        """Whether the clock and the cluster are a simulator's."""
         self.meter = meter or Meter()
         self.nodes = NodeTable(self.meter)
         self.objects = ObjectStore()
@@ -65,6 +70,7 @@ class Cluster:
         self.assume_cache = self.supply.assume_cache
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
+        self._sorted_pods: dict[str, tuple[Pod, ...]] = {}
         self._nominees_by_node: dict[str, dict[str, Pod]] = {}
 
     @cached_property
@@ -82,6 +88,14 @@ class Cluster:
 
     def pods_on(self, node_name: str) -> Collection[Pod]:
         return self._pods_by_node.get(node_name, {}).values()
+
+    def sorted_pods_on(self, node_name: str) -> tuple[Pod, ...]:
+        """By namespace and name, so that the order in which they arrived does not show."""
+        pods = self._sorted_pods.get(node_name, ())
+        if not pods and node_name in self._pods_by_node:
+            pods = tuple(sorted(self.pods_on(node_name), key=BY_NAME))
+            self._sorted_pods[node_name] = pods
+        return pods
 
     def nominated_node(self, pod: Pod) -> str:
         nominee = self.nominated.get(pod.uid)
@@ -107,6 +121,9 @@ class Cluster:
             self.nodes.append(node)
             self._count_pods_on(node.name, 1)
             self._tell_followers(node.name, self.pods_on(node.name), 1)
+        elif node.schedules_like(self.nodes.records[row]):
+            self.nodes.replace_annotations(row, node)
+            return
         else:
             self.nodes.replace(row, node)
         self.supply.node_changed(node.name)
@@ -122,9 +139,13 @@ class Cluster:
 
     def put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.uid)
-        if old is None or old.node_name != pod.node_name or not old.schedules_like(pod):
-            if old is not None:
-                self.remove_pod(pod.uid)
+        if old is not None and (old.node_name != pod.node_name or not old.schedules_like(pod)):
+            self.remove_pod(pod.uid)
+            old = None
+        self.pods[pod.uid] = pod
+        self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
+        self._sorted_pods.pop(pod.node_name, None)
+        if old is None:
             self._count(pod, 1)
             self._tell_followers(pod.node_name, [pod], 1)
         elif pod.uid in self.pod_table.slot_of:
@@ -132,12 +153,11 @@ class Cluster:
             if self.followers and old.annotations != pod.annotations:
                 self._tell_followers(pod.node_name, [old], -1)
                 self._tell_followers(pod.node_name, [pod], 1)
-        self.pods[pod.uid] = pod
-        self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
 
     def remove_pod(self, uid: str) -> None:
         pod = self.pods.pop(uid)
         _unlist(self._pods_by_node, pod)
+        self._sorted_pods.pop(pod.node_name, None)
         self._count(pod, -1)
         self._tell_followers(pod.node_name, [pod], -1)
 

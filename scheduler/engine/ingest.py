@@ -105,6 +105,7 @@ def _node_changes(old: Node | None, new: Node | None) -> Change:
         | _if((old.taints, old.cordoned) != (new.taints, new.cordoned), Change.NODE_TAINTS)
         | _if(old.allocatable != new.allocatable, Change.NODE_ALLOCATABLE)
         | _if(old.features != new.features, Change.NODE_FEATURES)
+        | _if(old.annotations != new.annotations, Change.NODE_ANNOTATIONS)
     )
 
 

@@ -37,6 +37,7 @@ _EVENT_NAMES = {
     Change.NODE_TAINTS: "NodeUpdateNodeTaint",
     Change.NODE_ALLOCATABLE: "NodeUpdateNodeAllocatable",
     Change.NODE_FEATURES: "NodeUpdateNodeDeclaredFeature",
+    Change.NODE_ANNOTATIONS: "NodeUpdateNodeAnnotation",
     Change.POD_ADDED: "AssignedPodAdd",
     Change.POD_REMOVED: "AssignedPodDelete",
     Change.POD_LABELS: "AssignedPodUpdatePodLabel",
@@ -48,7 +49,7 @@ _EVENT_NAMES = {
     Change.CLAIM_IN_USE: "PersistentVolumeClaimUpdate",
     Change.STORAGE: "PersistentVolumeUpdate",
 }
-_NO_NEWS_TO_A_NOMINEE = Change.POD_ADDED | Change.POD_TERMINATING
+_NO_NEWS_TO_A_NOMINEE = Change.POD_ADDED | Change.POD_TERMINATING | Change.NODE_ANNOTATIONS
 
 Woken = list[tuple[Entry, str]]
 """Each with the event's name in kube-scheduler's metrics."""
@@ -117,6 +118,8 @@ class Wakeups:
     def note(self, changes: Change, name: str = "", pods: PodChange | None = None) -> None:
         if not self._waiting or not changes:
             return
+        if changes is Change.NODE_ANNOTATIONS and changes not in self._waiting.listened_to:
+            return  # agents rewrite them all the time, and no built-in filter reads them
         if name in self._openings:
             self._openings[name].screened = False
         if name and pods is None and changes is not Change.OWN_CLAIM:

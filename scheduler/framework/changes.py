@@ -31,6 +31,7 @@ class Change(Flag):
     STORAGE = auto()
     """A volume, storage class or CSI object."""
     NODE_FEATURES = auto()
+    NODE_ANNOTATIONS = auto()
 
 
 ANY_CHANGE = ~Change.NOTHING

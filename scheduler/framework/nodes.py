@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from scheduler.cluster.columns import MISSING, ResourceColumns
 from scheduler.cluster.pod_table import PodTable
-from scheduler.cluster.state import Cluster
+from scheduler.cluster.state import BY_NAME, Cluster
 from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
 from scheduler.framework.what_if import Counted, ListedPods, WhatIf
+from scheduler.model.node import has_taint
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
@@ -46,8 +47,9 @@ class Resources:
 class Nodes:
     """The candidate nodes for one pod, as vectors in one order.
 
-    Public: `len(nodes)`, `names`, `allocatable`, `requested`, `label`, `has_label`, `number`,
-    `matching`, `random` and `nodes[mask]`. The rest serves the built-in rules and may change.
+    Public: `len(nodes)`, `names`, `allocatable`, `requested`, `pods`, `label`, `has_label`,
+    `number`, `annotation`, `has_taint`, `matching`, `now`, `simulated`, `random` and `nodes[mask]`.
+    The rest serves the built-in plugins and may change.
     """
 
     __slots__ = ("_terms_acting", "cluster", "pod", "rows", "what_ifs")
@@ -84,6 +86,15 @@ class Nodes:
         return self.cluster.random
 
     @property
+    def now(self) -> float:
+        """Unix seconds, or simulated seconds in a simulation."""
+        return self.cluster.clock()
+
+    @property
+    def simulated(self) -> bool:
+        return self.cluster.simulated
+
+    @property
     def names(self) -> NDArray[np.object_]:
         return self.label(NODE_NAME)
 
@@ -96,6 +107,25 @@ class Nodes:
     def requested(self) -> Resources:
         """The sum over each node's bound and reserved pods, in the units of `allocatable`."""
         return Resources(self, self.cluster.requested, of_pods=True)
+
+    @property
+    def pods(self) -> NDArray[np.object_]:
+        """For each node, a tuple of its bound and reserved pods, by namespace and name."""
+        pods = np.fromiter(map(self.cluster.sorted_pods_on, self.names.tolist()), object, len(self))
+        changed: dict[int, dict[str, Pod]] = {}
+        for listed in (each.listed for each in self.what_ifs):
+            for pod, position, sign in zip(
+                listed.pods, listed.positions.tolist(), listed.signs.tolist()
+            ):
+                if sign and position not in changed:
+                    changed[position] = {each.uid: each for each in pods[position]}
+                if sign > 0:
+                    changed[position][pod.uid] = pod
+                elif sign < 0:
+                    changed[position].pop(pod.uid, None)
+        for position, by_uid in changed.items():
+            pods[position] = tuple(sorted(by_uid.values(), key=BY_NAME))
+        return frozen(pods)
 
     def label(self, key: str, default: str | None = "") -> NDArray[np.object_]:
         """Each node's value of a label, or `default` where it has none."""
@@ -114,6 +144,20 @@ class Nodes:
                 return default
 
         return self._by_label(key, ("number", key, default), to_number, default, np.float64)
+
+    def annotation(self, key: str, default: str | None = "") -> NDArray[np.object_]:
+        """Each node's value of an annotation, or `default` where it has none."""
+        return frozen(self.pick(self.cluster.nodes.annotation(key, default)))
+
+    def has_taint(self, key: str, effect: str | None = None) -> Mask:
+        """Whether each node has a taint with this key and, if one is given, this effect."""
+
+        def compute() -> Mask:
+            column = self.cluster.nodes.taints
+            by_code = [has_taint(taints or (), key, effect) for taints in column.values]
+            return np.array(by_code, bool).take(column.codes)
+
+        return frozen(self.pick(self.cluster.nodes.derived(("taint", key, effect), compute)))
 
     def matching(
         self,

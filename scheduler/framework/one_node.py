@@ -3,12 +3,15 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import wraps
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask
 from scheduler.framework.nodes import Nodes
+from scheduler.model.node import Node as NodeRecord
+from scheduler.model.node import has_taint
 from scheduler.model.pod import Pod
 
 
@@ -34,54 +37,102 @@ class Amounts(Mapping[str, float]):
         return self._of(resource) or default
 
 
-class Node:
-    """What `Nodes` offers, as plain values for one node.
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
 
-    Public: `name`, `labels`, `allocatable`, `requested`, `label`, `has_label`, `number`,
-    `matching` and `random`.
+
+class NodeObject:
+    """What a Node object says, and the clock.
+
+    It reads none of the cluster's tables, so it is safe on any thread and after the node has gone.
+    Public: every member but `cluster`.
     """
 
-    __slots__ = ("_nodes", "_position", "_vectors", "cluster", "row")
+    __slots__ = ("_record", "cluster")
 
-    def __init__(self, nodes: Nodes, position: int, vectors: dict[Hashable, Any]) -> None:
-        """The candidates of one call share `vectors`, so that each is computed once."""
-        self._nodes, self._position, self._vectors = nodes, position, vectors
-        self.cluster = nodes.cluster
-        self.row: int = position if nodes.rows is None else nodes.rows.item(position)
+    def __init__(self, record: NodeRecord, cluster: Cluster) -> None:
+        self._record, self.cluster = record, cluster
 
     def __repr__(self) -> str:
         return f"Node({self.name!r})"
 
     @property
     def name(self) -> str:
-        return self.cluster.nodes.records[self.row].name
+        return self._record.name
 
     @property
     def labels(self) -> Mapping[str, str]:
-        return MappingProxyType(self.cluster.nodes.records[self.row].labels)
+        return MappingProxyType(self._record.labels)
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return MappingProxyType(self._record.annotations)
+
+    @property
+    def taints(self) -> tuple[Taint, ...]:
+        return tuple(Taint(each.key, each.value, each.effect) for each in self._record.taints)
 
     @property
     def allocatable(self) -> Amounts:
-        allocatable = self.cluster.nodes.records[self.row].allocatable
+        allocatable = self._record.allocatable
         return Amounts(allocatable, lambda resource: float(allocatable.get(resource, 0)))
+
+    @property
+    def now(self) -> float:
+        return self.cluster.clock()
+
+    @property
+    def simulated(self) -> bool:
+        return self.cluster.simulated
+
+    def label(self, key: str, default: str | None = "") -> str | None:
+        return self._record.labels.get(key, default)
+
+    def has_label(self, key: str) -> bool:
+        return key in self._record.labels
+
+    def annotation(self, key: str, default: str | None = "") -> str | None:
+        return self._record.annotations.get(key, default)
+
+    def has_taint(self, key: str, effect: str | None = None) -> bool:
+        return has_taint(self._record.taints, key, effect)
+
+
+class Node(NodeObject):
+    """What `Nodes` offers, as plain values for one node.
+
+    Public: the members of `NodeObject`, and `requested`, `pods`, `number`, `matching` and `random`.
+    """
+
+    __slots__ = ("_nodes", "_position", "_vectors", "row")
+
+    def __init__(self, nodes: Nodes, position: int, vectors: dict[Hashable, Any]) -> None:
+        """The candidates of one call share `vectors`, so that each is computed once."""
+        self._nodes, self._position, self._vectors = nodes, position, vectors
+        self.row: int = position if nodes.rows is None else nodes.rows.item(position)
+        # Not `super().__init__`, whose call would be paid for every node of every decision.
+        self._record, self.cluster = nodes.cluster.nodes.records[self.row], nodes.cluster
 
     @property
     def requested(self) -> Amounts:
         requested = self._nodes.requested
-        return Amounts(requested, lambda name: self._own(name, lambda: requested[name]))
+        return Amounts(requested, lambda name: float(self._entry(name, lambda: requested[name])))
+
+    @property
+    def pods(self) -> tuple[Pod, ...]:
+        if not self._nodes.what_ifs:
+            return self.cluster.sorted_pods_on(self.name)
+        pods: tuple[Pod, ...] = self._entry(Pod, lambda: self._nodes.pods)
+        return pods
 
     @property
     def random(self) -> "np.random.Generator":
         return self._nodes.random
 
-    def label(self, key: str, default: str | None = "") -> str | None:
-        return self.labels.get(key, default)
-
-    def has_label(self, key: str) -> bool:
-        return key in self.labels
-
     def number(self, key: str, default: float = 0) -> float:
-        return self._own((key, default), lambda: self._nodes.number(key, default))
+        return float(self._entry((key, default), lambda: self._nodes.number(key, default)))
 
     def matching(
         self,
@@ -91,15 +142,17 @@ class Node:
         namespaces: Iterable[str] | None = None,
     ) -> float:
         names = namespaces if isinstance(namespaces, str | None) else tuple(namespaces)
-        return self._own(
+        count = self._entry(
             (repr(selector), per, names),
             lambda: self._nodes.matching(selector, per, namespaces=names),
         )
+        return float(count)
 
-    def _own(self, key: Hashable, compute: Callable[[], Any]) -> float:
+    def _entry(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """This node's entry of a vector over the candidates."""
         if key not in self._vectors:
             self._vectors[key] = compute()
-        return float(self._vectors[key][self._position])
+        return self._vectors[key][self._position]
 
 
 def scoring_each_node(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
 from scheduler.loader.schema.shapes import trimmed
 from scheduler.loader.templates import mapping_at, template_path
+from scheduler.model.annotations import LAST_APPLIED
 from scheduler.model.gangs import VOLCANO_ANNOTATION
 
 READ_ANNOTATIONS = (
@@ -24,7 +25,6 @@ READ_ANNOTATIONS = (
     VOLCANO_ANNOTATION,
 )
 """Prefixes."""
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _POD_CONDITIONS = ("Ready", "PodScheduled", "DisruptionTarget", "PodResizePending")
 
 
@@ -42,7 +42,7 @@ def trim(whole: Object, annotations: tuple[str, ...]) -> Object:
         _keep(item.get("status", {}), "conditions", lambda each: each.get("type") == "Ready")
     for metadata in (each.get("metadata", {}) for each in holders):
         given = metadata.pop("annotations", {})
-        kept = {k: v for k, v in given.items() if k.startswith(annotations) and k != _LAST_APPLIED}
+        kept = {k: v for k, v in given.items() if k.startswith(annotations) and k != LAST_APPLIED}
         if kept:
             metadata["annotations"] = kept
     return item

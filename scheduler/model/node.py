@@ -3,13 +3,16 @@
 import sys
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler.model import wire
-from scheduler.model.node_rules import NODE_NAME
+from scheduler.model.annotations import without_last_applied
+from scheduler.model.node_rules import HARD_EFFECTS, NODE_NAME
 from scheduler.model.quantity import MAX_ALLOCATABLE, Quantity, parse_list, to_units
 from scheduler.model.selectors import Labels
 from scheduler.model.sharing import remembered
+
+_EFFECTS = (*HARD_EFFECTS, "PreferNoSchedule")
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -20,6 +23,7 @@ class Node(Struct, frozen=True, gc=False):
     allocatable: Mapping[str, int]
     image_sizes: Mapping[str, int]
     features: tuple[str, ...] = ()
+    annotations: Mapping[str, str] = {}
 
     @property
     def key(self) -> str:
@@ -28,8 +32,20 @@ class Node(Struct, frozen=True, gc=False):
     def label(self, key: str) -> str | None:
         return self.name if key == NODE_NAME else self.labels.get(key)
 
+    def schedules_like(self, other: "Node") -> bool:
+        """Whether the two differ in nothing that a built-in plugin reads."""
+        return structs.replace(self, annotations=other.annotations) == other
+
+
+def has_taint(taints: tuple[wire.Taint, ...], key: str, effect: str | None) -> bool:
+    """An `effect` of None matches every effect."""
+    if effect is not None and effect not in _EFFECTS:
+        raise ValueError(f"a taint's effect is one of {', '.join(_EFFECTS)}, not {effect!r}")
+    return any(taint.key == key and effect in (None, taint.effect) for taint in taints)
+
 
 def read_node(node: wire.Node) -> Node:
+    annotations = without_last_applied(node.metadata.annotations)
     return Node(
         name=sys.intern(node.metadata.name),
         labels={sys.intern(k): sys.intern(v) for k, v in node.metadata.labels.items()},
@@ -43,6 +59,8 @@ def read_node(node: wire.Node) -> Node:
             for name in image.names or ()
         },
         features=tuple(map(sys.intern, node.status.declared_features)),
+        # Values are not interned: agents keep rewriting them, and Python 3.12 never frees one.
+        annotations={sys.intern(key): text for key, text in annotations.items()},
     )
 
 

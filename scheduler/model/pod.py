@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from scheduler.model import node_rules, wire
+from scheduler.model.annotations import without_last_applied
 from scheduler.model.features import required_features
 from scheduler.model.gangs import Gang, read_gang
 from scheduler.model.mounts import ClaimUse, Mount, read_mounts
@@ -17,7 +18,6 @@ from scheduler.model.sharing import read_only, remembered, shared
 from scheduler.model.timestamps import unix_seconds
 
 ANY_ADDRESS = "0.0.0.0"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class HostPort(NamedTuple):
@@ -29,6 +29,13 @@ class HostPort(NamedTuple):
 
 class Controller(NamedTuple):
     api_version: str
+    kind: str
+    name: str
+
+
+class Owner(NamedTuple):
+    """A pod's controller as plugins see it. It is in the pod's namespace."""
+
     kind: str
     name: str
 
@@ -62,7 +69,8 @@ class PodSpec(Struct, frozen=True, weakref=True):
 class Pod(Struct, frozen=True, gc=False):
     """A pod as plugins see it.
 
-    Public: `name`, `namespace`, `uid`, `labels`, `annotations`, `requests` and `priority`.
+    Public: `name`, `namespace`, `uid`, `labels`, `annotations`, `requests`, `priority`, `owner`,
+    `created`, `node_name` and `terminating`.
     """
 
     uid: str
@@ -77,6 +85,8 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool
     preempted: bool
     finished: bool
+    created: float | None
+    """Unix seconds. None if the manifest has no `creationTimestamp`."""
     start_time: float | None
     """Unix seconds."""
     generation: int
@@ -101,6 +111,11 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def priority(self) -> int:
         return self.spec.priority
+
+    @property
+    def owner(self) -> Owner | None:
+        controller = self.spec.controller
+        return Owner(controller.kind, controller.name) if controller else None
 
     @property
     def claims(self) -> list[ClaimUse]:
@@ -133,15 +148,13 @@ def read_pod(pod: wire.Pod) -> Pod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     conditions = {condition.type: condition for condition in status.conditions}
     disruption = conditions.get("DisruptionTarget")
-    annotations, started = metadata.annotations, status.start_time
-    if _LAST_APPLIED in annotations:
-        annotations = {key: text for key, text in annotations.items() if key != _LAST_APPLIED}
+    created, started = metadata.creation_timestamp, status.start_time
     return Pod(
         uid=metadata.uid,
         name=metadata.name,
         namespace=sys.intern(metadata.namespace),
         labels=read_only(metadata.labels),
-        annotations=read_only(annotations),
+        annotations=read_only(without_last_applied(metadata.annotations)),
         spec=_read_spec(
             structs.replace(spec, node_name="", volumes=()),
             metadata.namespace,
@@ -157,6 +170,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         preempted=disruption is not None
         and (disruption.status, disruption.reason) == ("True", "PreemptionByScheduler"),
         finished=status.phase in ("Succeeded", "Failed"),
+        created=unix_seconds(str(created), "metadata.creationTimestamp") if created else None,
         start_time=unix_seconds(started, "status.startTime") if started else None,
         generation=metadata.generation,
         version="" if spec.node_name else metadata.resource_version,

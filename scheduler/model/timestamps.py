@@ -12,4 +12,4 @@ def unix_seconds(timestamp: str, field: str) -> float:
         raise InputError(
             f"{field}: {timestamp!r} is not a time, such as 2026-01-31T12:00:00Z"
         ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

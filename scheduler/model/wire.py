@@ -4,6 +4,8 @@ Unknown fields and values pass: a newer API server must not make a running pod i
 structs live only until a record is made from them.
 """
 
+from typing import Any
+
 from msgspec import Struct, field
 
 from scheduler.model.quantity import Quantity
@@ -33,6 +35,8 @@ class Metadata(Wire, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: Any = None
+    """Text, or in a caller's dicts the `datetime` that PyYAML makes of it."""
     deletion_timestamp: str | None = None
 
 

@@ -61,8 +61,6 @@ def _fields(unread: str | None = None, **read: Shape) -> Fields:
 def _also_read(struct: type) -> dict[str, Shape]:
     """What defaulting, validation and `drain-check` read, and the scheduler does not."""
     match struct:
-        case wire.Metadata:
-            return {"creationTimestamp": Leaf.ANY}
         case wire.PodSpec:
             names = ("priorityClassName", "runtimeClassName", "restartPolicy")
             return dict.fromkeys(names, TEXT)
@@ -112,6 +110,8 @@ def _shape_of_type(info: inspect.Type) -> Shape:
             if len(kept) == 1:
                 return _shape_of_type(kept[0])
             return Leaf.QUANTITY if inspect.FloatType() in kept else COUNT
+        case inspect.AnyType():
+            return Leaf.ANY
         case inspect.StructType(cls=struct):
             return _shape(struct)
         case inspect.DictType(value_type=value):
