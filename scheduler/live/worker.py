@@ -41,12 +41,14 @@ class Worker:
         self.busy = False
         self.hung = asyncio.Event()
         self._hang = ""
+        self._serving_thread = threading.main_thread()
 
     def problems(self) -> list[str]:
         return [self._hang] if self.hung.is_set() else []
 
     def serve(self) -> None:
         """The main thread's job, until `close`."""
+        self._serving_thread = threading.current_thread()
         while call := self._calls.get():
             function, outcome = call
             try:
@@ -101,7 +103,7 @@ class Worker:
         first_seen: dict[FrameType | None, float] = {}
         while True:
             await asyncio.sleep(_SAMPLE_SECONDS)
-            stack, now = _stack(), time.monotonic()
+            stack, now = _stack(self._serving_thread), time.monotonic()
             hook = next(iter(plugin_frames(stack)), None)
             if hook:
                 first_seen.pop(None, None)
@@ -112,8 +114,8 @@ class Worker:
         self.hung.set()
 
 
-def _stack() -> list[FrameType]:
+def _stack(thread: threading.Thread) -> list[FrameType]:
     """The frames of the call under way, outermost first."""
-    innermost = sys._current_frames()[threading.main_thread().ident or 0]
+    innermost = sys._current_frames()[thread.ident or 0]
     frames = (frame for frame, _ in traceback.walk_stack(innermost))
     return list(takewhile(lambda frame: frame.f_code is not Worker.serve.__code__, frames))[::-1]
