@@ -2,9 +2,6 @@
 
 import asyncio
 import logging
-import multiprocessing
-import signal
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,13 +12,14 @@ from scheduler.bench.hard_cases import workload_class
 from scheduler.bench.plan import Case, Plan
 from scheduler.bench.results import Results, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
-from scheduler.errors import InputError, TesseraError
+from scheduler.errors import InputError
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
 from scheduler.kube.login import Login
 from scheduler.sandbox.binaries import find_binaries
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.processes import Processes
+from scheduler.workers import worker_pool
 
 logger = logging.getLogger(__name__)
 
@@ -49,32 +47,13 @@ def run_plan(
     # Repeats are outermost, so that a slow minute of the machine's does not fall on one case.
     for repeat in range(plan.engine_repeats):
         for case in engine_cases:
-            on_run(*_in_a_fresh_process(plan, case, repeat))
+            died = f"{case.workload}: the engine's process died; is memory short?"
+            with worker_pool(1, if_one_dies=died) as fresh_process:
+                outcome = fresh_process.submit(run_engine, plan, case, repeat).result()
+            on_run(*outcome)
     if e2e_cases:
         with _stage(plan, folder, cluster) as stage:
             asyncio.run(_run_end_to_end(stage, e2e_cases, results, on_run))
-
-
-def _in_a_fresh_process(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
-    # The child inherits this, so that Ctrl-C reaches only us, and we end it.
-    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        pool = multiprocessing.get_context("spawn").Pool(1, _print_to_stderr)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    with pool:
-        workers = multiprocessing.active_children()
-        outcome = pool.apply_async(run_engine, (plan, case, repeat))
-        while not outcome.ready():
-            if not all(each.is_alive() for each in workers):
-                raise TesseraError(f"{case.workload}: the engine's process died; is memory short?")
-            outcome.wait(0.5)
-        return outcome.get()
-
-
-def _print_to_stderr() -> None:
-    """What a plugin prints must not mix with the results."""
-    sys.stdout = sys.stderr
 
 
 @contextmanager

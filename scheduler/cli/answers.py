@@ -1,9 +1,7 @@
 """What the commands that answer a question print alike."""
 
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, TypeVar
 
 from typer import Option
@@ -17,8 +15,6 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 ANSWER_IS_NO = 1
 SCREENFUL = 20
-
-_SECONDS_BETWEEN_UPDATES = 0.5
 
 NodeTemplates = Annotated[
     list[str] | None,
@@ -62,26 +58,6 @@ def print_counts(heading: str, counts: Mapping[str, int], unit: str) -> None:
     if any(name and count for name, count in counts.items()):
         say()
         print_table((heading, unit), rows)
-
-
-@contextmanager
-def showing_progress(what: str) -> Iterator[Callable[[int, int], None]]:
-    """One line on a terminal, and only if the work takes a while. A total of 0 is unknown."""
-    on_terminal, shown = sys.stderr.isatty(), False
-    due = time.monotonic() + _SECONDS_BETWEEN_UPDATES
-
-    def show(done: int, total: int) -> None:
-        nonlocal due, shown
-        if on_terminal and time.monotonic() > due:
-            due, shown = time.monotonic() + _SECONDS_BETWEEN_UPDATES, True
-            of = f"/{total}" if total else ""
-            print(f"\r\x1b[K{what} {done}{of}", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def print_pending(messages: Mapping[str, str], prefix: str = "Pending") -> None:

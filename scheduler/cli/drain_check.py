@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say, showing_progress
+from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
 from scheduler.cli.sources import (
     Files,
@@ -16,6 +16,7 @@ from scheduler.cli.sources import (
 )
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
+from scheduler.report.progress import showing_progress
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from scheduler.cli.answers import (
     print_counts,
     print_pending,
     say,
-    showing_progress,
 )
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
 from scheduler.cli.sources import (
@@ -23,6 +22,7 @@ from scheduler.cli.sources import (
     source_of,
 )
 from scheduler.cli.tables import print_table
+from scheduler.report.progress import showing_progress
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:

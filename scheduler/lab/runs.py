@@ -1,26 +1,26 @@
 """One policy on one seed, here or in a pool of workers."""
 
 import logging
-import signal
-import sys
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import cloudpickle
 from msgspec import Struct
 
-from scheduler.errors import ClusterError, InputError, TesseraError
+from scheduler.errors import ClusterError, InputError
 from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Curves, Measures, Protocol
 from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.simulation import Simulation
 from scheduler.model.release import Release
+from scheduler.workers import worker_pool
 
 logger = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
+_DIED = "a worker died: memory is short, or a plugin ended it"
 
 
 class Run(Struct, frozen=True):
@@ -57,36 +57,16 @@ def perform(job: Job) -> Run:
 def perform_all(
     jobs: Sequence[Job], processes: int, dask: str | None
 ) -> Generator[Run, None, None]:
-    """In the order in which they end. Closing the iterator abandons the rest."""
+    """Yields each job's run as it ends. Closing the iterator abandons the rest."""
     if not jobs or (dask is None and min(processes, len(jobs)) == 1):
         # A copy, as a worker would get: no run may see what another left in a function's globals.
         for job in jobs:
             yield perform(replace(job, policy=cloudpickle.loads(cloudpickle.dumps(job.policy))))
         return
-    with _dask(dask) if dask else _pool(min(processes, len(jobs))) as executor:
-        try:
-            for future in as_completed([executor.submit(perform, job) for job in jobs]):
-                yield future.result()
-        except BrokenExecutor:
-            raise TesseraError("a worker died: memory is short, or a plugin ended it") from None
-
-
-@contextmanager
-def _pool(processes: int) -> Iterator[Executor]:
-    # Unlike the standard library's, it takes a notebook's functions and needs no `__main__` guard.
-    from loky import ProcessPoolExecutor
-
-    executor = ProcessPoolExecutor(processes, initializer=_prepare_worker)
-    try:
-        yield executor
-    finally:
-        executor.shutdown(kill_workers=True)
-
-
-def _prepare_worker() -> None:
-    """Ctrl-C is for the parent, and what a plugin prints must not mix with the results."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.stdout = sys.stderr
+    workers = _dask(dask) if dask else worker_pool(min(processes, len(jobs)), if_one_dies=_DIED)
+    with workers as executor:
+        for future in as_completed([executor.submit(perform, job) for job in jobs]):
+            yield future.result()
 
 
 @contextmanager
