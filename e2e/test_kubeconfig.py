@@ -13,6 +13,7 @@ import uvloop
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from e2e.support.account import USER, token
 from e2e.support.api import eventually
@@ -245,7 +246,7 @@ def test_plain_http_gets_no_credentials(plane, config, both_refuse, scheme):
 def test_an_intermediate_authority_is_enough(plane, api, config, tmp_path, agreed_user):
     authority = Authority(tmp_path)
     own = x509.load_pem_x509_certificate(authority.certificate.read_bytes())
-    root_key = serialization.load_pem_private_key((plane.folder / "ca.key").read_bytes(), None)
+    root_key = ec.generate_private_key(ec.SECP256R1())
     now, day = datetime.now(UTC), timedelta(days=1)
     root = x509.Name.from_rfc4514_string("CN=root")
     signed = (

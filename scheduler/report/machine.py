@@ -7,6 +7,8 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+import psutil
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -16,7 +18,7 @@ def hardware() -> dict[str, str | int | None]:
     return {
         "cpu": _proc_field("cpuinfo", "model name") or platform.machine(),
         "cores": cores(),
-        "memory_bytes": _kibibytes(_proc_field("meminfo", "MemTotal")),
+        "memory_bytes": psutil.virtual_memory().total,
         "system": platform.system(),
     }
 
@@ -30,13 +32,18 @@ def versions() -> dict[str, str]:
 
 
 def peak_memory(pid: int) -> int | None:
-    return _kibibytes(_proc_field(f"{pid}/status", "VmHWM"))
+    """The most that the process has had resident, in bytes. None except on Linux.
+
+    psutil has no such figure there, and `ru_maxrss` starts from the parent process's peak.
+    """
+    size = _proc_field(f"{pid}/status", "VmHWM")
+    return int(size.split()[0]) * 1024 if size else None
 
 
 def cpu_seconds(pid: int) -> float | None:
-    with suppress(OSError):
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    with suppress(psutil.NoSuchProcess):
+        times = psutil.Process(pid).cpu_times()
+        return times.user + times.system
     return None
 
 
@@ -45,7 +52,3 @@ def _proc_field(file: str, name: str) -> str | None:
         if match := re.search(rf"^{name}\s*:\s*(.*)", Path("/proc", file).read_text(), re.M):
             return match[1]
     return None
-
-
-def _kibibytes(text: str | None) -> int | None:
-    return int(text.split()[0]) * 1024 if text else None

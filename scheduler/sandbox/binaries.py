@@ -33,7 +33,7 @@ def find_binaries(folder: Path | None = None, version: str = KUBERNETES_VERSION)
             f"conda-forge has no Kubernetes {version} control plane for "
             f"{sys.platform} on {platform.machine()}; name a folder of binaries with --binaries"
         )
-    if not all(find_spec(module) for module in ("cryptography", "rattler")):
+    if not all(find_spec(module) for module in ("rattler", "trustme")):
         raise InputError("the sandbox needs an extra: install tessera-scheduler[sandbox]")
     if folder is None:
         packages = (f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd=3.4.16")

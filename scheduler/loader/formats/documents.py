@@ -1,6 +1,6 @@
 """Files as UTF-8 text, and as plain data."""
 
-import codecs
+import json
 import os
 import sys
 from pathlib import Path
@@ -12,13 +12,6 @@ from scheduler.loader.limits import MAX_JSON_BYTES
 
 STDIN = "<stdin>"
 _CHUNK = 2**24
-# UTF-32's mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -55,9 +48,7 @@ def _read_bounded(stream: IO[bytes], name: str, size: int) -> bytes:
 
 
 def _as_utf8(data: bytes, name: str) -> bytes:
-    encoding = next((each for mark, each in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    encoding = json.detect_encoding(data).removesuffix("-sig")  # YAML has the same rule as JSON
     if encoding == "utf-8" and data.isascii():
         return data
     try:
