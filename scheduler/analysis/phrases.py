@@ -1,7 +1,7 @@
 """Rules and amounts in a few words, close to how kubectl writes them."""
 
-from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from collections.abc import Iterable
+from functools import partial
 
 from scheduler.model import wire
 from scheduler.model.node import Node
@@ -9,6 +9,7 @@ from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import HostPort
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selectors import NOTHING, PodSelector, Requirement, Selector
+from scheduler.model.spelling import suggestion
 
 _MAX_LISTED = 3
 _BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
@@ -24,11 +25,8 @@ def listed(items: Iterable[str], most: int = _MAX_LISTED) -> str:
     return ", ".join(items[:most]) + rest
 
 
-def hint(word: str, known: Collection[str]) -> str:
-    """The end of an error about an unknown name. There may be thousands of known ones."""
-    if closest := get_close_matches(word, known, n=1):
-        return f"; did you mean {closest[0]}?"
-    return f"; known: {listed(sorted(known), 8)}" if known else ""
+hint = partial(suggestion, join=partial(listed, most=8))
+"""A `suggestion` among a cluster's names, of which there may be thousands."""
 
 
 def requirement(each: Requirement) -> str:

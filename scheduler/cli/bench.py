@@ -176,7 +176,7 @@ def _run(
 
 def _workloads(given: list[str]) -> tuple[str, ...]:
     from scheduler.bench.plan import HARD_WORKLOADS, WORKLOADS
-    from scheduler.model.strict import suggestion
+    from scheduler.model.spelling import suggestion
 
     names = [name for each in given for name in (WORKLOADS if each == "all" else each.split(","))]
     known = WORKLOADS + HARD_WORKLOADS

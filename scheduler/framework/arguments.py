@@ -7,7 +7,8 @@ from typing import Any
 
 from scheduler.errors import InputError
 from scheduler.framework.plugin import Plugin
-from scheduler.model.strict import convert_strictly, suggestion
+from scheduler.model.spelling import suggestion
+from scheduler.model.strict import convert_strictly
 
 
 def spellings_of(plugin: Plugin) -> dict[str, str]:

@@ -18,7 +18,8 @@ from scheduler.framework.config_schema import (
 from scheduler.framework.plugin import Plugin, Ties
 from scheduler.framework.profile import Profile, build_profile
 from scheduler.model.release import REFERENCE, Release
-from scheduler.model.strict import convert_strictly, suggestion
+from scheduler.model.spelling import suggestion
+from scheduler.model.strict import convert_strictly
 
 DEFAULT_NAME = "tessera"
 

@@ -12,7 +12,7 @@ from scheduler.errors import InputError
 from scheduler.framework.failures import describe_failure, file_of
 from scheduler.framework.plugin import Hook, Plugin
 from scheduler.framework.stateful import Stateful
-from scheduler.model.strict import suggestion
+from scheduler.model.spelling import suggestion
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

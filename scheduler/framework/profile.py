@@ -9,7 +9,7 @@ from scheduler.errors import InputError
 from scheduler.framework.arguments import read_arguments
 from scheduler.framework.config_schema import PluginEntry, PluginSet, ProfileSection
 from scheduler.framework.plugin import Function, Hook, Plugin, Point, Ties
-from scheduler.model.strict import suggestion
+from scheduler.model.spelling import suggestion
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -10,7 +10,8 @@ from scheduler.errors import InputError
 from scheduler.kube.kubeconfig_file import located, read_config
 from scheduler.kube.kubeconfig_schema import Cluster, Context, User, extension_of
 from scheduler.kube.target import ORIGIN, Origin, Target, server_url
-from scheduler.model.strict import convert, suggestion
+from scheduler.model.spelling import suggestion
+from scheduler.model.strict import convert
 
 
 def choose(files: Sequence[Path], context_name: str | None) -> Target | None:

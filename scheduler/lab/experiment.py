@@ -35,7 +35,7 @@ from scheduler.lab.sweep import finish
 from scheduler.lab.trace import Trace
 from scheduler.model.pod import Pod
 from scheduler.model.release import REFERENCE, named_release
-from scheduler.model.strict import suggestion
+from scheduler.model.spelling import suggestion
 from scheduler.policies.gpu_cards import GPU
 from scheduler.report.machine import cores, versions
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
-from difflib import get_close_matches
 from itertools import product
 from math import prod
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from scheduler.errors import InputError
 from scheduler.framework.arguments import spellings_of
 from scheduler.lab.policy import Policy
-from scheduler.model.strict import suggestion
+from scheduler.model.spelling import closest, suggestion
 
 Grid = Mapping[str, Sequence[Any]]
 """Values by axis: `PLUGIN.PARAMETER`, `PLUGIN.weight`, or a bare one of a user's plugin."""
@@ -36,8 +35,8 @@ def swept(policies: Sequence[Policy], grid: Grid) -> list[Policy]:
 
 
 def _bare_hint(axis: str, known: Sequence[str]) -> str:
-    close = get_close_matches(axis, known, 1) or [k for k in known if k.endswith(f".{axis}")]
-    return f"; did you mean {close[0]}?" if close else "; a parameter comes after a * in the def"
+    close = closest(axis, known) or next((k for k in known if k.endswith(f".{axis}")), None)
+    return f"; did you mean {close}?" if close else "; a parameter comes after a * in the def"
 
 
 def _variations(policy: Policy, axes: Mapping[str, list[str]], grid: Grid) -> Iterator[Policy]:

@@ -24,7 +24,8 @@ from scheduler.framework.loading import (
 )
 from scheduler.framework.plugin import Hook
 from scheduler.loader.configuration import load_config, read_config_file
-from scheduler.model.strict import suggestion, without_nulls
+from scheduler.model.spelling import suggestion
+from scheduler.model.strict import without_nulls
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 
 logger = logging.getLogger(__name__)

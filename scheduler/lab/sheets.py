@@ -6,12 +6,12 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
 from scheduler.errors import InputError
 from scheduler.loader.formats.documents import read_text
+from scheduler.model.spelling import closest
 
 logger = logging.getLogger(__name__)
 
@@ -111,6 +111,6 @@ def _check_header(where: str, header: Sequence[str], known: Sequence[str]) -> No
         if name in known and header.count(name) > 1:
             raise InputError(f"{where}: the column {name} appears twice")
         if name not in known:
-            if meant := get_close_matches(name, absent, 1, 0.8):
-                raise InputError(f"{where}: unknown column {name}; did you mean {meant[0]}?")
+            if meant := closest(name, absent, 0.8):
+                raise InputError(f"{where}: unknown column {name}; did you mean {meant}?")
             logger.warning("%s: the column %s is not used", where, name)

@@ -1,7 +1,8 @@
-"""Tells a slip of the keyboard from a name that merely resembles another."""
+"""Finds the known name that a user meant, for "did you mean" hints."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from difflib import get_close_matches
 from functools import lru_cache
 
 _SEPARATORS = re.compile(r"[-_.]")
@@ -9,37 +10,40 @@ _NUMBERING = re.compile(r"\d+[a-z]?|(?<=[-_.])[a-z]$")
 _LONGEST = 320
 
 
+def closest(word: object, known: Iterable[str], similarity: float = 0.6) -> str | None:
+    """The most similar known name, as a hint for a word that is certainly wrong."""
+    return next(iter(get_close_matches(str(word), known, 1, similarity)), None)
+
+
+def suggestion(
+    word: object, known: Collection[str], join: Callable[[list[str]], str] = ", ".join
+) -> str:
+    """The end of an error about an unknown name: the closest known one, or else all of them."""
+    if meant := closest(word, known):
+        return f"; did you mean {meant}?"
+    return f"; known: {join(sorted(known))}" if known else ""
+
+
 def meant_by(word: str, known: Iterable[str]) -> str | None:
-    """The known name of which `word` is a misspelling. `node-7` is none of `node-1`."""
+    """The known name of which `word` is a typo, for a word that may well be right.
+
+    It allows an edit or two, and takes `node-7` for a sibling of `node-1` rather than a typo.
+    """
+    from rapidfuzz.distance import OSA  # slow to import, and only files need it
+
     if len(word) > _LONGEST:
         return None
     bare, numbered = _bare(word), _NUMBERING.sub("0", word)
     allowed = 0 if len(bare) < 3 else 1 if len(bare) < 9 else 2
     near = [
-        (_edits(bare, other), name)
+        (edits, name)
         for name in known
-        if abs(len(other := _bare(name)) - len(bare)) <= allowed
-        and len(set(bare) ^ set(other)) <= 2 * allowed
+        if (edits := OSA.distance(bare, _bare(name), score_cutoff=allowed)) <= allowed
         and _NUMBERING.sub("0", name) != numbered
     ]
-    edits, name = min(near, default=(allowed + 1, ""))
-    return name if edits <= allowed else None
+    return min(near)[1] if near else None
 
 
 @lru_cache(maxsize=2**14)
 def _bare(word: str) -> str:
     return _SEPARATORS.sub("", word.lower())
-
-
-def _edits(a: str, b: str) -> int:
-    """Insertions, deletions, replacements and swaps of neighbours."""
-    rows = [list(range(len(b) + 1))]
-    for i in range(1, len(a) + 1):
-        row = [i]
-        for j in range(1, len(b) + 1):
-            best = min(row[-1] + 1, rows[-1][j] + 1, rows[-1][j - 1] + (a[i - 1] != b[j - 1]))
-            if i > 1 and j > 1 and a[i - 2 : i] == b[j - 2 : j][::-1]:
-                best = min(best, rows[-2][j - 2] + 1)
-            row.append(best)
-        rows.append(row)
-    return rows[-1][-1]

@@ -1,7 +1,6 @@
 """Plain data to typed values, refusing fields that the type does not have."""
 
 from collections.abc import Callable, Collection, Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from scheduler.errors import InputError
+from scheduler.model.spelling import suggestion
 
 T = TypeVar("T")
 
@@ -54,13 +54,6 @@ def without_nulls(data: Any, field: object = None) -> Any:
     if isinstance(data, list | tuple):
         return ["" if item is None and field == "values" else without_nulls(item) for item in data]
     return data
-
-
-def suggestion(word: object, known: Collection[str]) -> str:
-    """The end of an error message about a name that is not among the known ones."""
-    if closest := get_close_matches(str(word), known, n=1):
-        return f"; did you mean {closest[0]}?"
-    return f"; known: {', '.join(sorted(known))}" if known else ""
 
 
 _type_info: Callable[[Any], inspect.Type] = lru_cache(maxsize=64)(inspect.type_info)

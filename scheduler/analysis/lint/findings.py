@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from scheduler.errors import InputError
 from scheduler.loader.entries import Entry
-from scheduler.model.strict import suggestion
+from scheduler.model.spelling import suggestion
 
 Severity = Literal["error", "warning"]
 RULES = (

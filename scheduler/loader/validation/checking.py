@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from msgspec import Struct
 
@@ -15,7 +14,7 @@ from scheduler.loader.templates import mapping_at, template_path
 from scheduler.loader.validation import objects as api_rules
 from scheduler.loader.validation.syntax import is_plain
 from scheduler.model import validation, wire
-from scheduler.model.spelling import meant_by
+from scheduler.model.spelling import closest, meant_by
 from scheduler.model.strict import convert, refuse_misspelt_fields
 from scheduler.model.validation import Faults
 
@@ -89,8 +88,8 @@ def unknown_field_faults(comparison: Comparison, *, only_near_misses: bool) -> F
         if advice := next(_advice(field), ""):
             yield f"{field.path}: unknown field; {advice}"
         elif not only_near_misses:
-            nearest = get_close_matches(field.name, _known(field), n=1)
-            yield f"{field.path}: unknown field" + "".join(f"; did you mean {n}?" for n in nearest)
+            nearest = closest(field.name, _known(field))
+            yield f"{field.path}: unknown field" + (f"; did you mean {nearest}?" if nearest else "")
 
 
 def _advice(field: UnknownField) -> Iterator[str]:

@@ -7,7 +7,8 @@ from scheduler.loader.validation.syntax import each
 from scheduler.model import wire
 from scheduler.model.quantity import parse_list, parse_milli
 from scheduler.model.requests import Resize, container_total
-from scheduler.model.strict import convert, suggestion
+from scheduler.model.spelling import suggestion
+from scheduler.model.strict import convert
 from scheduler.model.validation import Faults, one_of
 
 _POD_LEVEL = ("cpu", "memory")
