@@ -85,8 +85,7 @@ def test_every_placement_is_the_definitions(tmp_path, policy, seed):
     files = write_trace(tmp_path, seed)
     trace = Trace.read(**files, timed=False)
     scenario, by_name = trace.scenario(0, 130), {pod.name: pod for pod in trace.pods}
-    nodes = {node.name: NaiveNode(node) for node in trace.nodes}
-    nodes = [nodes[record.name] for _, record in scenario.cluster]
+    nodes = [NaiveNode(node) for node in sorted(trace.nodes)]
     counts, shapes = Counter((p.cpu, p.gpu, p.models) for p in trace.pods), []
     for shape in sorted(counts, key=lambda each: (-counts[each], each)):
         if sum(weight for _, weight in shapes) < 0.95 * len(trace.pods):

@@ -22,6 +22,7 @@ from scheduler.model.spelling import suggestion
 from scheduler.model.strict import convert_strictly
 
 DEFAULT_NAME = "tessera"
+DEFAULT_TIES: Ties = "random"
 
 _POINTS_WITHOUT_HOOKS = ("preScore", "permit", "preBind", "postBind")
 
@@ -34,13 +35,15 @@ class Config:
     """One for each field that is set and has no effect here."""
     registry: Mapping[str, Plugin]
     release: Release = REFERENCE
+    ties: Ties | None = None
+    """Overrides what the scorers declare."""
 
     def for_release(self, release: Release | None) -> "Config":
         return self if release is None else replace(self, release=release)
 
     def with_ties(self, ties: Ties) -> "Config":
         profiles = {name: replace(each, ties=ties) for name, each in self.profiles.items()}
-        return replace(self, profiles=profiles)
+        return replace(self, profiles=profiles, ties=ties)
 
     def rescored(
         self, scheduler_name: str, scorers: Sequence[tuple[str, int, Mapping[str, Any] | None]]
@@ -68,10 +71,13 @@ class Config:
             plugins=structs.replace(section.plugins, score=only),
             plugin_config=tuple(PluginConfig(*each) for each in arguments.items()),
         )
-        return build_profile(scheduler_name, section, self.registry, scheduler_name)
+        profile = build_profile(scheduler_name, section, self.registry, scheduler_name)
+        return replace(profile, ties=self.ties or _declared_ties(profile))
 
 
-def read_config(data: object, plugins: Sequence[Plugin], name: str | None = None) -> Config:
+def read_config(
+    data: object, plugins: Sequence[Plugin], name: str | None = None, ties: Ties | None = None
+) -> Config:
     """`plugins` are all enabled by default. `name` is for a lone profile that has none."""
     file = convert_strictly({} if data is None else data, ConfigFile)
     registry: dict[str, Plugin] = {}
@@ -85,11 +91,20 @@ def read_config(data: object, plugins: Sequence[Plugin], name: str | None = None
         own_name = section.scheduler_name or name or DEFAULT_NAME
         if own_name in profiles:
             raise InputError(f"profiles[{i}].schedulerName: {own_name} is used twice")
-        profiles[own_name] = build_profile(own_name, section, registry, f"profiles[{i}]")
+        profile = build_profile(own_name, section, registry, f"profiles[{i}]")
+        profiles[own_name] = replace(profile, ties=ties or _declared_ties(profile))
     if name is not None and name not in profiles:
         raise InputError(f"no profile has the scheduler name {name}; found {', '.join(profiles)}")
     warnings = (f"{field} has no effect: {why}" for field, why in _idle_fields(file, registry))
-    return Config(file, profiles, tuple(dict.fromkeys(warnings)), registry)
+    return Config(file, profiles, tuple(dict.fromkeys(warnings)), registry, ties=ties)
+
+
+def _declared_ties(profile: Profile) -> Ties:
+    declared = {step.hook.ties: step.hook.name for step in profile.scorers if step.hook.ties}
+    if len(declared) > 1:
+        both = " and ".join(f'{name} declares ties="{ties}"' for ties, name in declared.items())
+        raise InputError(f"{both}; choose with --ties")
+    return next(iter(declared), DEFAULT_TIES)
 
 
 def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[tuple[str, str]]:

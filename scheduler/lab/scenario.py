@@ -26,8 +26,6 @@ class Scenario:
     pods: Sequence[Pod]
     times: Sequence[tuple[float, float]] | None = None
     """Each pod's arrival and lifetime in seconds, if the workload has them."""
-    ties_follow_nodes: bool = False
-    """Among equal nodes the first wins, not a random one."""
 
     @cached_property
     def capacity(self) -> Counter[str]:

@@ -2,8 +2,6 @@
 
 import time
 from dataclasses import replace
-from random import Random
-from typing import Any
 
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind, Evict
@@ -17,11 +15,6 @@ from scheduler.model.pod import Pod
 
 # Shorter than the retry after an error, which would otherwise never let a run settle.
 _INSTANT_SECONDS = 0.5
-
-
-class _FirstChoice(Random):
-    def randrange(self, *_: Any, **__: Any) -> int:
-        return 0
 
 
 class _Recorder(StrictObserver):
@@ -50,10 +43,7 @@ class Simulation:
         names = {pod.spec.scheduler_name for pod in (*given, *scenario.pods)}
         self.recorder = _Recorder()
         self._engine = Engine(
-            replace(config, profiles=dict.fromkeys(names, self.profile)),
-            seed,
-            self.recorder,
-            ties=_FirstChoice() if scenario.ties_follow_nodes else None,
+            replace(config, profiles=dict.fromkeys(names, self.profile)), seed, self.recorder
         )
         self.cluster = self._engine.cluster
         self.placements: dict[str, str] = {}

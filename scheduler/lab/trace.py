@@ -7,7 +7,6 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from random import Random
 from typing import Any, NamedTuple
 
 import msgspec
@@ -81,16 +80,15 @@ class Trace:
         return typical_shapes(Counter((pod.cpu, pod.gpu, pod.models) for pod in self.pods))
 
     def scenario(self, seed: int, percent: float) -> Scenario:
-        nodes = Random(f"nodes {seed}").sample(self.nodes, len(self.nodes))
         template = cache(_pod_record)
         return Scenario(
-            [(kinds.NODE, _node_record(node)) for node in nodes],
+            # By name, as an API server lists them, so that a seed draws the same nodes live.
+            [(kinds.NODE, _node_record(node)) for node in sorted(self.nodes)],
             [
                 structs.replace(template(p.cpu, p.memory, p.gpu, p.models), name=p.name, uid=str(i))
                 for i, p in enumerate(self.pods)
             ],
             [(pod.arrival, pod.lifetime) for pod in self.pods],
-            ties_follow_nodes=True,
         )
 
 

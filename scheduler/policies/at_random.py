@@ -8,7 +8,7 @@ from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU, WHOLE, GpuCards, naming
 
 
-class AtRandom(Stateful, name="random"):
+class AtRandom(Stateful, name="random", ties="first"):
     def score(self, pod: Pod, nodes: Nodes) -> Numbers:
         return nodes.random.random(len(nodes))
 

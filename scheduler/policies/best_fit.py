@@ -8,7 +8,7 @@ from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
 
 
-@scorer(name="best-fit", range=(0, 1))
+@scorer(name="best-fit", range=(0, 1), ties="first")
 def best_fit(
     pod: Pod, nodes: Nodes, *, max_cpu: Positive = 128_000, max_gpu: Positive = 8000
 ) -> Numbers:

@@ -8,7 +8,7 @@ from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
 
 
-@scorer(name="dot-product", range=(0, 1))
+@scorer(name="dot-product", range=(0, 1), ties="first")
 def dot_product(
     pod: Pod, nodes: Nodes, *, max_cpu: Positive = 128_000, max_gpu: Positive = 8000
 ) -> Numbers:

@@ -95,7 +95,7 @@ class _Remembered:
         self.model = NodeArray(dtype=object)
 
 
-class Fgd(Stateful, name="fgd", range=(0, 1)):
+class Fgd(Stateful, name="fgd", range=(0, 1), ties="first"):
     """Without `shapes`, the typical pods are taken from those that are running."""
 
     def __init__(self) -> None:

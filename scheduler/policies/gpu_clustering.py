@@ -12,7 +12,7 @@ from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU, MAX_CARDS, WHOLE
 
 
-class GpuClustering(Stateful, name="gpu-clustering", range=(0, 100)):
+class GpuClustering(Stateful, name="gpu-clustering", range=(0, 100), ties="first"):
     def __init__(self) -> None:
         self._pods_by_class = NodeArray(MAX_CARDS + 1)
 

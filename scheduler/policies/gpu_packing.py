@@ -9,7 +9,7 @@ from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU, WHOLE, GpuCards, split
 
 
-@scorer(name="gpu-packing", range=(0, 100))
+@scorer(name="gpu-packing", range=(0, 100), ties="first")
 def gpu_packing(pod: Pod, nodes: Nodes) -> Numbers | None:
     count, share = split(pod.requests[GPU])
     if not count:
