@@ -117,10 +117,11 @@ class EventWriter:
                 return await self._write(event)
             except RequestError as error:
                 status = error.status if isinstance(error, ApiError) else None
-                if status == 409:  # an earlier try did arrive
+                if status == 409:  # an earlier write did arrive, perhaps without the series
                     event.created = True
-                    return None
-                if status == 404 and event.created:  # it has expired
+                    if event.count == 1:
+                        return None
+                elif status == 404 and event.created:  # it has expired
                     event.created = False
                 elif error.transient:
                     await backoff.wait(error)
