@@ -78,9 +78,11 @@ class Service:
             Client(login) as policy_client,
         ):
             permissions = Permissions(control_client, self.engine.config, self._lease_settings)
-            await permissions.first_contact()
             version = ServerVersion(control_client, self.engine)
-            await version.read()
+            for step in (permissions.first_contact, version.read):
+                await until_first_ends(step(), self._stop.wait())
+                if self._stop.is_set():
+                    return
             for each in (client, event_client, control_client):
                 each.on_forbidden = permissions.in_doubt.set
             lease = Lease(control_client, self._lease_settings) if self._lease_settings else None
