@@ -2,8 +2,8 @@
 
 A test writes and reads objects directly, looks at the requests that came, and puts faults in their
 way. Requests are named as in RBAC: ("watch", "nodes"), ("create", "pods/binding"). No controller
-or kubelet runs, and nothing is defaulted. e2e/test_scripted_server.py holds its replies to the
-real server's.
+or kubelet runs, and nothing is defaulted. e2e/test_scripted_server.py compares its replies with
+the real server's.
 """
 
 import asyncio

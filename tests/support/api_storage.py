@@ -70,13 +70,15 @@ class Storage:
         return self.update(key, merged(self.get(key), patch, strategic=strategic))
 
     def delete(self, key, options):
-        """A pod on a node only starts to terminate, unless it has no grace period."""
+        """A pod is first marked as terminating. One on a node stays so for its grace period."""
         item = self.get(key)
         self._check_uid(key, options.get("preconditions", {}).get("uid"))
         spec = item.get("spec", {})
         grace = options.get("gracePeriodSeconds", spec.get("terminationGracePeriodSeconds", 30))
-        if key.resource == "pods" and spec.get("nodeName") and grace:
-            return self.patch(key, {"metadata": {"deletionTimestamp": NOW}})
+        if key.resource == "pods":
+            item = self.patch(key, {"metadata": {"deletionTimestamp": NOW}})
+            if spec.get("nodeName") and grace:
+                return item
         self._write(key, None)
         return item
 

@@ -8,13 +8,17 @@ from scheduler.live.service import Service
 from scheduler.loader.configuration import load_config
 from scheduler.telemetry.metrics import Metrics
 from tests.support.generate import make
-from tests.support.waiting import eventually, result_of
+from tests.support.waiting import eventually
 
 # Only the `lease_clock` fixture makes this much time pass.
 ELECTION = LeaseSettings(
     "kube-system", "tessera", duration=150, renew_deadline=100, retry_period=0.02
 )
 LEASE = make("coordination.k8s.io/v1", "Lease", ELECTION.name, ELECTION.namespace)
+
+
+def held_by(identity, **spec):
+    return LEASE | {"spec": {"holderIdentity": identity, "leaseDurationSeconds": 150} | spec}
 
 
 def holder(api):
@@ -51,6 +55,7 @@ class Replica:
         """Raises what `run` raised."""
         self.service.stop()
         try:
-            await result_of(self.running)
+            await eventually(self.running.done)
         finally:
             self.service.worker.close()
+        self.running.result()

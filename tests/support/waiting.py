@@ -17,7 +17,7 @@ async def eventually(condition):
 
 
 async def result_of(awaitable):
-    return await asyncio.wait_for(awaitable, SECONDS)
+    return await asyncio.wait_for(asyncio.shield(awaitable), SECONDS)
 
 
 async def more_requests(api, verb, resource, name=None, count=3):
