@@ -58,7 +58,7 @@ def _rejected(hook: Hook, changes: dict[str, Any], nodes: Nodes) -> Mask:
     pod = altered(nodes.pod, **changes)
     rejected = np.zeros(len(nodes), bool)
     for reason, mask in hook(pod, Nodes(nodes.cluster, pod, nodes.rows, nodes.what_ifs)):
-        if reason != inter_pod_affinity.FORBIDDEN_BY_RESIDENTS:
+        if reason != inter_pod_affinity.EXISTING_ANTI_AFFINITY_UNMET:
             rejected |= mask
     return rejected
 

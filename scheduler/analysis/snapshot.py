@@ -19,7 +19,7 @@ def snapshot_text(
     as_yaml: bool = False,
     annotations: Sequence[str] = (),
 ) -> Iterator[bytes]:
-    """In pieces. `annotations` are further prefixes to keep. JSON has one object on each line."""
+    """Yields the file, in JSON one object a line. `annotations` are further prefixes to keep."""
     metadata: Object = {SNAPSHOT_FIELD: SNAPSHOT_VERSION}
     if release:
         metadata[RELEASE_FIELD] = str(release)

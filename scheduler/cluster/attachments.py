@@ -33,11 +33,11 @@ class Need(NamedTuple):
 
     volume: Attachable
     where: str = ""
-    """The trait that a node must have for the volume to count there, if any."""
+    """The entry of `Attachments.traits` that a node needs for the volume to count, if any."""
 
     @classmethod
     def of(cls, volume: Attachable, in_tree_plugin: str) -> "Need":
-        """Of the in-tree plugins, only Portworx counts no sooner than the node has migrated it."""
+        """An in-tree volume counts on nodes with a CSINode; a Portworx one, only once migrated."""
         if not in_tree_plugin:
             return cls(volume)
         return cls(volume, PORTWORX if in_tree_plugin == PORTWORX else _CSI_NODE)
@@ -46,7 +46,7 @@ class Need(NamedTuple):
 class Usage(NamedTuple):
     csi_node: CsiNode
     in_use: tuple[Attachable, ...]
-    """By the node's pods."""
+    """The volumes that the node's pods use."""
     counts: Mapping[str, int]
     """By driver, including what is still attached though no pod uses it."""
     sole_users: Mapping[str, Rows]
@@ -87,7 +87,7 @@ class Attachments:
                 self._count(name, 1)
 
     def invalidate(self, node_name: str) -> None:
-        """Call it before the node's row changes, too."""
+        """Marks a node to be recounted. It must also be called before the node changes rows."""
         if node_name in self._usage:
             self._count(node_name, -1)
             del self._usage[node_name]
@@ -105,7 +105,7 @@ class Attachments:
             self.invalidate(name)
 
     def having(self, trait: str = _CSI_NODE) -> Mask:
-        """The nodes whose CSINode lists a driver or a migrated plugin, or else that have one."""
+        """The nodes whose CSINode lists this driver or migrated plugin; by default, any CSINode."""
         self.refresh()
         return self.traits.vector(trait, len(self._nodes)) > 0
 
@@ -116,7 +116,7 @@ class Attachments:
         return freed
 
     def usage(self, node_name: str, pods: Iterable[Pod]) -> Usage:
-        """For a node that has a CSINode."""
+        """Counts the volumes that a node would attach for these pods. It must have a CSINode."""
         csi_node = self._objects[kinds.CSI_NODE][node_name]
         if not csi_node.limits:
             return Usage(csi_node, (), {}, {}, {}, {})

@@ -1,4 +1,4 @@
-"""Which disruption budgets select each pod, kept current so that preemption matches none."""
+"""The PodDisruptionBudgets of each pod, kept current so that preemption evaluates no selector."""
 
 from collections.abc import Iterable
 
@@ -22,11 +22,11 @@ class BudgetColumn:
         """By slot, the keys of the pod's budgets."""
 
     def put_pod(self, slot: int, pod: Pod | None) -> None:
-        """None frees the slot."""
+        """Looks up the budgets of the pod in a slot, or clears the slot if `pod` is None."""
         if not self._budgets and self.keys.empty:
             return
         budgets = self._objects.budgets_of(pod) if pod and pod.labels else ()
-        self._cover(slot + 1)
+        self.keys.pad(slot + 1)
         self.keys.replace(slot, tuple(sorted(each.key for each in budgets)) or None)
 
     def budget_changed(self, old: Budget | None, new: Budget | None) -> None:
@@ -37,8 +37,11 @@ class BudgetColumn:
                 self.put_pod(slot, self._pods.records[slot])
 
     def selecting(self, slots: Rows) -> tuple[Rows, Rows, list[Budget]]:
-        """Each pair of a pod and a budget: an index into `slots`, and one into the list."""
-        self._cover(len(self._pods.records))
+        """Each pair of one of these pods and a budget that selects it.
+
+        Returns the pairs' indexes into `slots`, their indexes into the budgets, and the budgets.
+        """
+        self.keys.pad(len(self._pods.records))
         codes = self.keys.codes[slots]
         found = np.bincount(codes).nonzero()[0]
         keys = [self.keys.values[code] or () for code in found.tolist()]
@@ -48,7 +51,7 @@ class BudgetColumn:
         lengths[found] = _as_rows(map(len, keys))
         per_pod = lengths[codes]
         pods = np.repeat(np.arange(len(slots)), per_pod)
-        # From where a pod's pairs start to where its budgets start in `listed`.
+        # For each pod, the offset from its first pair to its first budget in `listed`.
         shifts = (np.cumsum(lengths) - lengths)[codes] - (np.cumsum(per_pod) - per_pod)
         budgets = listed[np.arange(len(pods)) + shifts[pods]]
         return pods, budgets, [self._budgets[key] for key in index_of]
@@ -60,13 +63,9 @@ class BudgetColumn:
             for key, budget in self._budgets.items()
             if budget.disruptions_allowed <= 0 and not budget.already_disrupted
         }
-        self._cover(size)
+        self.keys.pad(size)
         by_code = [not spent.isdisjoint(keys or ()) for keys in self.keys.values]
         return np.array(by_code, bool).take(self.keys.codes[:size])
-
-    def _cover(self, size: int) -> None:
-        if len(self.keys.codes) < size:
-            self.keys.pad(size)
 
 
 def _as_rows(numbers: Iterable[int]) -> Rows:

@@ -1,4 +1,4 @@
-"""The affinity terms that running pods carry, and where: what they ask of incoming pods."""
+"""The existing pods' affinity and anti-affinity terms, and the nodes that those pods are on."""
 
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.tally import Tallies, Tally
@@ -8,7 +8,7 @@ from scheduler.model.selectors import Labels
 
 
 class CarriedTerms:
-    """A term is kept exactly as long as some pod carries it."""
+    """For each distinct term, how many pods on each node have it. A term goes with its last pod."""
 
     def __init__(self) -> None:
         self.tallies: Tallies[AffinityTerm] = Tallies()

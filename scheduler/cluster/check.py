@@ -102,7 +102,7 @@ def _storage(
 
 
 def _chosen(table: StorageTable[Any, Any], asked: Iterable[tuple[Any, ...]]) -> object:
-    choices = (slots for wishes in asked for slots in table.choose(wishes))
+    choices = (slots for requests in asked for slots in table.choose(requests))
     records = {key: table.records[slot] for key, slot in table.slot_of.items()}
     return records, [[table.records[slot] for slot in slots] for slots in choices]
 
@@ -126,8 +126,8 @@ def _listed(table: PodTable) -> object:
         if pod
     }
     holders = {key: uids(table.holders.slots(key)) for key in table.holders}
-    forbidding = {term: uids(table.anti_affinity.slots(term)) for term in table.anti_affinity}
-    return columns, holders, forbidding
+    anti_affinity = {term: uids(table.anti_affinity.slots(term)) for term in table.anti_affinity}
+    return columns, holders, anti_affinity
 
 
 def _budgets_by_pod(cluster: Cluster) -> set[tuple[str, str]]:

@@ -87,7 +87,7 @@ class Categories(Generic[V]):
         return len(self.code_of) - 1 == len(self.codes)
 
     def in_use(self, among: Mask | None) -> Mask:
-        """By code, whether one of these rows has it. None stands for every row."""
+        """For each code, whether a row in `among` has it. None stands for every row."""
         if among is None and not self._free:
             used = np.ones(len(self.values), bool)
         else:
@@ -103,7 +103,9 @@ class Categories(Generic[V]):
         self.codes = self._buffer[: row + 1]
 
     def pad(self, size: int) -> None:
-        """Adds rows without a value, up to `size`."""
+        """Adds rows without a value until there are at least `size`."""
+        if size <= len(self.codes):
+            return
         self._buffer = with_room(self._buffer, size)
         self._buffer[len(self.codes) : size] = MISSING
         self._uses[MISSING] += size - len(self.codes)

@@ -1,8 +1,8 @@
-"""How many pods of a group run on each node: what incoming pods' rules ask.
+"""How many pods on each node match a selector, for affinity terms and spread constraints.
 
-A count is built from the pod table on first use, and then kept current. Every rollout mints new
-selectors, so a count goes with its last pod, when keeping it has cost more than building it again
-would, or when there are too many and it is the least recently used.
+A count is built from the pod table on first use, and then kept current. Every rollout brings new
+selectors, so counts are dropped: when their last pod goes, when updating them has cost more than a
+rebuild would, and, if there are too many, the least recently used first.
 """
 
 from collections import OrderedDict
@@ -19,7 +19,7 @@ MAX_GROUPS = 8192
 MAX_ENTRIES = 500_000
 """Bounds the sum, over the groups, of the nodes that each had when it was built."""
 _MAX_UNREAD = 1000
-"""How many pods are tried against a count that nobody reads."""
+"""A count is dropped after this many pod changes without a read."""
 
 
 class _Counted:

@@ -1,4 +1,4 @@
-"""How the engine's costs get out. It owns no clock, and no decision depends on a reading."""
+"""Reports the engine's timings to the metrics. No decision depends on them."""
 
 
 class Meter:
@@ -14,4 +14,4 @@ class Meter:
         """A count or a label column was built on its first use."""
 
     def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
-        """A stateful plugin could not take a pod into account."""
+        """A stateful plugin raised in `reserve` or `release`."""

@@ -1,4 +1,4 @@
-"""An index from names to names, for when nearly every key has just one."""
+"""A map from a key to a set of names, compact where most keys have only one."""
 
 from collections.abc import Collection, Hashable
 from typing import Generic, TypeVar

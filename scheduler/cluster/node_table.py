@@ -1,4 +1,4 @@
-"""What nodes say about themselves, by row."""
+"""The nodes' labels, annotations, taints, allocatable resources and images, as columns by row."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar, cast
@@ -28,9 +28,9 @@ class Allocatable(NamedTuple):
 
     amounts: Numbers
     divisor: Numbers
-    """With 1 in place of 0."""
+    """The amounts with 1 in place of 0, safe to divide by."""
     present: Mask | None
-    """None if every node has some."""
+    """Which nodes have any of the resource. None if all do."""
     largest: float
 
 
@@ -134,7 +134,7 @@ class NodeTable:
     def untolerated(
         self, tolerations: tuple[wire.Toleration, ...], effects: tuple[str, ...]
     ) -> Numbers | None:
-        """How many taints with these effects each node has that are not tolerated, if any has."""
+        """Each node's number of untolerated taints with these effects. None if all are 0."""
 
         def compute() -> Numbers | None:
             counts = self._taint_index.untolerated(tolerations, effects, len(self))

@@ -35,7 +35,7 @@ class ObjectStore:
             self._attachments.remove(old.node, old.key)
         if isinstance(record, Attachment):
             self._attachments.add(record.node, record.key)
-        # To scheduling, an empty selector on either of these selects nothing.
+        # kube-scheduler treats a Service's or budget's empty selector as matching no pod.
         if isinstance(old, Service | Budget) and old.pods.selector.requirements:
             self._selecting[kind].remove(old)
         if isinstance(record, Service | Budget) and record.pods.selector.requirements:
@@ -52,7 +52,7 @@ class ObjectStore:
         return namespace.labels if namespace else {}
 
     def siblings(self, pod: Pod) -> Selector:
-        """Selects the pods that share all of this pod's Services and its controller."""
+        """Default spreading's selector: those of the pod's Services and controller, combined."""
         selector = EVERYTHING
         for service in self._selecting_pod(kinds.SERVICE, pod):
             selector &= service.pods.selector

@@ -27,16 +27,16 @@ class PodTable:
         """By UID."""
         self.records: list[Pod | None] = []
         self.rows: Rows = np.zeros(0, np.intp)
-        """Each pod's node."""
+        """The row of each pod's node."""
         self.priorities: Numbers = np.zeros(0)
         self.start_times: Numbers = np.zeros(0)
         """NaN for a pod that has not started."""
         self.arrivals: Numbers = np.zeros(0)
         """The order in which the pods were added."""
         self.holders: Postings[Hashable] = Postings()
-        """By what a pod occupies on its node besides resources."""
+        """The pods that use each host port and volume."""
         self.anti_affinity: Postings[AffinityTerm] = Postings()
-        """By required anti-affinity term."""
+        """The pods that have each required anti-affinity term."""
         self._term_index: SelectorIndex[AffinityTerm] = SelectorIndex()
         self._in_use: Mask = np.zeros(0, bool)
         self._terminating: Mask = np.zeros(0, bool)
@@ -78,7 +78,7 @@ class PodTable:
         return slot
 
     def update(self, pod: Pod) -> None:
-        """Takes a newer record of a pod that schedules like the last."""
+        """Replaces a pod's record. The new one must be `schedules_like` the old."""
         slot = self.slot_of[pod.uid]
         self.records[slot] = pod
         self.start_times[slot] = np.nan if pod.start_time is None else pod.start_time
@@ -110,7 +110,7 @@ class PodTable:
         return [pod for slot in slots.tolist() if (pod := self.records[slot])]
 
     def requests(self, resource: str, slots: Rows) -> Numbers:
-        """Each pod requests one of `pods`."""
+        """These pods' requests for a resource. Every pod counts as 1 of the resource `pods`."""
         if resource == "pods" or resource not in self._requests:
             return np.full(len(slots), float(resource == "pods"))
         self._requests[resource] = with_room(self._requests[resource], len(self.records))
@@ -128,7 +128,7 @@ class PodTable:
         return listed
 
     def repeated(self, times: Numbers) -> Rows:
-        """Each pod's slot, as many times as a column says."""
+        """Each pod's slot, repeated `times[slot]` times."""
         slots = self._in_use.nonzero()[0]
         return np.repeat(slots, times[slots].astype(np.intp))
 
@@ -137,7 +137,7 @@ class PodTable:
         return self.rows[self.holders.slots(key)]
 
     def anti_affinity_against(self, pod: Pod) -> list[AffinityTerm]:
-        """The required anti-affinity terms, of the pods here, that match another pod."""
+        """The required anti-affinity terms of this table's pods that match an incoming pod."""
         namespace_labels = self._namespace_labels(pod.namespace)
         return [
             term

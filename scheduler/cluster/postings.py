@@ -104,6 +104,6 @@ class Postings(Generic[K]):
 
 
 def _is_dense(count: int, latest: int, slots: set[int]) -> bool:
-    """The latest slot usually settles it, without a walk over the set."""
+    """Whether a bitmap would be smaller than the set. `latest` often spares finding the maximum."""
     span = count * _SLOTS_PER_MEMBER
     return latest < span and max(slots) < span

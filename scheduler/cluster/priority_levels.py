@@ -31,10 +31,10 @@ class PriorityLevels:
         pods = self._pods[level] = self._pods.item(level) + sign
         if not pods:
             self._free.append(self._level_of.pop(key))
-            self._rows[level] = 0  # its node may be about to go
+            self._rows[level] = 0  # the old row may cease to exist, and `bincount` reads it
 
     def requested_below(self, priority: int, resource: str, size: int) -> Numbers:
-        """By row, the sum over the pods of lower priority. Each requests one of `pods`."""
+        """By row, the sum over the pods of lower priority. A pod counts as 1 of `pods`."""
         levels, lower = len(self._rows), self._priorities < priority
         if not np.count_nonzero(lower):
             return np.zeros(size)

@@ -31,7 +31,7 @@ class SelectorIndex(Generic[T]):
         widest = len(pods.namespaces) * max(map(len, choices))
         if pods.namespace_selector is not None or widest > _MAX_BUCKETS_PER_ITEM:
             scopes = [None]
-        # The least crowded label tells a rollout's selector from its predecessors.
+        # Use the label with the fewest items, such as pod-template-hash rather than app.
         buckets = self._filed_under[item] = min(
             ([(scope, label) for scope in scopes for label in labels] for labels in choices),
             key=lambda keys: sum(len(self._buckets.get(key, ())) for key in keys),

@@ -33,13 +33,16 @@ BY_NAME = attrgetter("namespace", "name", "uid")
 
 
 class Follower(Protocol):
-    """State that is kept elsewhere, in step with the pods that count."""
+    """A stateful plugin, which is told when pods are added to (1) or removed from (-1) nodes."""
 
     def count(self, pods: Iterable[Pod], sign: int) -> None: ...
 
 
 class Cluster:
-    """A pod can arrive before its node and outlive it. It counts only while the node exists."""
+    """The scheduler's cache.
+
+    A pod can arrive before its node and outlive it. It is in the tables only while the node exists.
+    """
 
     def __init__(self, meter: Meter | None = None, seed: int | None = None) -> None:
         self._seed = seed
@@ -56,7 +59,7 @@ class Cluster:
         self.nominated: dict[str, Pod] = {}
         """Pending pods for which room is held, by UID, each as if placed on its nominated node."""
         self.pod_table = PodTable(self.objects.namespace_labels)
-        """The pods that count."""
+        """The bound and reserved pods whose node exists."""
         self.nominees = PodTable(self.objects.namespace_labels)
         """The nominated pods whose node exists."""
         self.budgets = BudgetColumn(self.pod_table, self.objects)
@@ -102,7 +105,7 @@ class Cluster:
         return nominee.node_name if nominee else ""
 
     def with_nomination(self, pod: Pod) -> Pod:
-        """A pending pod's record can be behind the nomination that it has here."""
+        """The pod with its latest nomination, which the API server may not show yet."""
         node = self.nominated_node(pod)
         return pod if node == pod.nominated_node else structs.replace(pod, nominated_node=node)
 
@@ -162,7 +165,7 @@ class Cluster:
         self._tell_followers(pod.node_name, [pod], -1)
 
     def nominate(self, pod: Pod, node_name: str) -> None:
-        """Holds room for a pending pod on a node, or on none."""
+        """Sets a pending pod's nominated node. An empty name clears it."""
         if old := self.nominated.pop(pod.uid, None):
             _unlist(self._nominees_by_node, old)
             self._count_nominee(old, -1)
@@ -186,7 +189,7 @@ class Cluster:
 
     def _tell_followers(self, node_name: str, pods: Collection[Pod], sign: int) -> None:
         if self.followers and node_name in self.nodes.row_of:
-            for follower in list(self.followers.values()):  # a hook may start another
+            for follower in list(self.followers.values()):  # a hook may register another follower
                 follower.count(pods, sign)
 
     def _count_pods_on(self, node_name: str, sign: int) -> None:
@@ -215,7 +218,7 @@ class Cluster:
             self.budgets.put_pod(self.pod_table.remove(pod), None)
         self.requested.add(ONE_POD, row, sign)
         self.requested.add(spec.requests.effective, row, sign)
-        self.scored_requests.add(spec.requests.scored_resident, row, sign)
+        self.scored_requests.add(spec.requests.scored_existing, row, sign)
         self._levels.add(pod, row, sign)
         self.groups.add(pod, row, sign)
         for term in spec.affinity.terms:

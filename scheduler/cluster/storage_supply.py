@@ -26,12 +26,12 @@ class FreeVolumes(StorageTable[Volume, Request]):
         # As floats, sizes still differ by the byte up to 4 PiB.
         return float(record.size)
 
-    def suitable(self, wish: Request, slots: Rows) -> Rows:
-        for requirement in wish.selector.requirements:
+    def suitable(self, request: Request, slots: Rows) -> Rows:
+        for requirement in request.selector.requirements:
             slots = slots[self._satisfying(requirement, slots)]
         modes = self.column(_MODES, lambda volume: volume.modes)
-        serving = np.array([bool(each and _serves(each, wish.modes)) for each in modes.values])
-        large_enough = self.costs.take(slots) >= float(wish.size or 0)
+        serving = np.array([bool(each and _serves(each, request.modes)) for each in modes.values])
+        large_enough = self.costs.take(slots) >= float(request.size or 0)
         return slots.compress(serving.take(modes.codes.take(slots)) & large_enough)
 
     def _satisfying(self, requirement: Requirement, slots: Rows) -> Mask:

@@ -28,14 +28,14 @@ class Located(Protocol):
 
 
 R = TypeVar("R", bound=Located)
-W = TypeVar("W", bound=Hashable)
+Q = TypeVar("Q", bound=Hashable)
 
 
-class StorageTable(Generic[R, W]):
-    """Holds one storage class's records, each in a slot, and chooses among them for wishes `W`.
+class StorageTable(Generic[R, Q]):
+    """Holds one storage class's records, each in a slot, and picks one for each node and request.
 
-    The choices are remembered, and made again only on the nodes that a change has touched. A slot
-    is never used twice, so remembered ones stay valid until the table is packed.
+    The choices are cached, and made again only on the nodes that a change has touched. A slot is
+    never reused, so cached slots stay valid until the table is compacted.
     """
 
     def __init__(self, nodes: NodeTable) -> None:
@@ -46,7 +46,7 @@ class StorageTable(Generic[R, W]):
         self.records: list[R | None] = [None]
         self.slot_of: dict[str, int] = {}
         self.costs: Numbers = np.zeros(1)
-        self.remembered: dict[tuple[W, ...], tuple[int, list[Rows]]] = {}
+        self.remembered: dict[tuple[Q, ...], tuple[int, list[Rows]]] = {}
         self._ties, self._topology = np.zeros(1, np.int64), np.zeros(1, np.intp)
         self._columns: dict[Hashable, tuple[Categories[Any], Callable[[R], Any]]] = {}
         self._topologies = Topologies(self._nodes)
@@ -59,11 +59,11 @@ class StorageTable(Generic[R, W]):
         return len(self.slot_of)
 
     def cost(self, record: R) -> float:
-        """The lowest is chosen."""
+        """Of the suitable records, the one with the lowest cost is chosen."""
         raise NotImplementedError
 
-    def suitable(self, wish: W, slots: Rows) -> Rows:
-        """Those of these slots that the wish may get."""
+    def suitable(self, request: Q, slots: Rows) -> Rows:
+        """Those of these slots whose record satisfies the request."""
         return slots
 
     def add(self, record: R) -> None:
@@ -97,27 +97,27 @@ class StorageTable(Generic[R, W]):
             self._columns[name] = Categories(values), read
         return self._columns[name][0]
 
-    def choose(self, wishes: tuple[W, ...]) -> list[Rows]:
-        """For each wish in turn, by row, the slot that it gets of those still left to that node."""
+    def choose(self, requests: tuple[Q, ...]) -> list[Rows]:
+        """For each request, the slot that it gets on each node. No two get the same on one node."""
         self._refresh()
         size = len(self._nodes)
-        made_at, chosen = self.remembered.pop(wishes, (-1, [NO_ROWS] * len(wishes)))
+        made_at, chosen = self.remembered.pop(requests, (-1, [NO_ROWS] * len(requests)))
         chosen = [with_room(each, size) for each in chosen]
         if made_at < self._clock:
             stale = self._touched_at[:size] > made_at
             rows = stale.nonzero()[0]
-            for by_row, slots in zip(chosen, self._choose_on(stale, wishes)):
+            for by_row, slots in zip(chosen, self._choose_on(stale, requests)):
                 by_row[rows] = slots
         if len(self.remembered) >= MAX_REMEMBERED:
             del self.remembered[next(iter(self.remembered))]
-        self.remembered[wishes] = self._clock, chosen
+        self.remembered[requests] = self._clock, chosen
         return [each[:size] for each in chosen]
 
-    def choose_anywhere(self, wish: W) -> R | None:
-        slots = self.suitable(wish, np.fromiter(self.slot_of.values(), np.intp))
+    def choose_anywhere(self, request: Q) -> R | None:
+        slots = self.suitable(request, np.fromiter(self.slot_of.values(), np.intp))
         return self.records[self._cheapest(slots, np.zeros_like(slots), 1).item()]
 
-    def _choose_on(self, wanted: Mask, wishes: Sequence[W]) -> list[Rows]:
+    def _choose_on(self, wanted: Mask, requests: Sequence[Q]) -> list[Rows]:
         """As `choose`, for the wanted rows only."""
         topologies, rows = self._topologies, wanted.nonzero()[0]
         pairs = wanted.take(topologies.rows).nonzero()[0]
@@ -129,10 +129,10 @@ class StorageTable(Generic[R, W]):
         pair_groups = group_of[topologies.numbers[pairs]]
         reachable = reached.take(self._topology[: len(self.records)]).nonzero()[0]
         chosen: list[Rows] = []
-        for wish in wishes:
-            slots = self.suitable(wish, reachable)
+        for request in requests:
+            slots = self.suitable(request, reachable)
             groups = group_of[self._topology[slots]]
-            # Each earlier wish can have taken one of a topology's cheapest, so offer one more.
+            # Each earlier request can have taken one of a topology's cheapest, so offer one more.
             offers, offered_to = [], []
             for turn in range(len(chosen) + 1):
                 cheapest = self._cheapest(slots, groups, len(numbers))
@@ -160,7 +160,7 @@ class StorageTable(Generic[R, W]):
         return np.where(lowest < np.inf, first & (2**_SLOT_BITS - 1), NONE)
 
     def _refresh(self) -> None:
-        """Stamps the rows where a choice may have changed."""
+        """Marks as stale the rows whose node, or a record that it can reach, has changed."""
         topologies = self._topologies
         rows = topologies.refresh()
         self._touched_at = with_room(self._touched_at, len(self._nodes))
@@ -180,7 +180,7 @@ class StorageTable(Generic[R, W]):
 
 
 def _numbered(indexes: Rows, size: int) -> Rows:
-    """At each of these indexes, its position among them."""
+    """The inverse of `indexes`: `result[indexes[i]] == i`. Other entries are undefined."""
     positions = np.empty(size, np.intp)
     positions[indexes] = np.arange(len(indexes))
     return positions

@@ -1,4 +1,4 @@
-"""The nodes' taints by effect, key and value, so that a pod looks only at those that it names."""
+"""The nodes' taints by effect, key and value, so that tolerations are matched by look-up."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +11,7 @@ from scheduler.model.selectors import NUMERIC_OPERATORS
 from scheduler.model.wire import Taint, Toleration
 
 _UNLISTED = "<other>"
-"""No toleration can name this key or value. What tolerates it tolerates any."""
+"""A key or value that no toleration can name, so only a wildcard toleration matches it."""
 
 
 class TaintIndex:

@@ -1,4 +1,4 @@
-"""Which nodes each of many node selectors matches. Local storage brings one for every node."""
+"""Which nodes each of many node selectors matches. Local volumes bring one selector a node."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _Label = tuple[str, str]
 
 
 class Topologies:
-    """Numbers the selectors, and holds each match of one with a node as a pair of entries."""
+    """Gives each selector a number. Selector `numbers[i]` matches the node in `rows[i]`."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
@@ -24,7 +24,7 @@ class Topologies:
         self._new: list[NodeSelector] = []
         self._changed_rows: set[int] = set()
         self._terms: dict[_Label | None, list[tuple[Selector, int]]] = {}
-        """By a label that they ask for, so that a node is tried only against those it may match."""
+        """The selectors' terms by a label that they require, so a node is tried against few."""
         self.numbers = self.rows = NO_ROWS
 
     def __len__(self) -> int:

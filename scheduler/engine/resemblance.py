@@ -18,7 +18,8 @@ class Resemblance:
         """None takes the pod out."""
         if step not in self._reads:
             self._reads[step] = Categories()
-        self._padded(step, slot + 1).replace(slot, reads)
+        self._reads[step].pad(slot + 1)
+        self._reads[step].replace(slot, reads)
         if self._reads[step].empty:
             del self._reads[step]
 
@@ -29,21 +30,19 @@ class Resemblance:
         """By slot, the pods that a filter takes for this one."""
         if step not in self._reads:
             return np.zeros(size, bool)
-        codes = self._padded(step, size).codes[:size]
+        codes = self._codes(step, size)
         alike: Mask = (codes == codes[slot]) & (codes != MISSING)
         return alike
 
     def classes(self, step: Step, among: Mask) -> Iterator[Rows]:
         """The slots of these pods, split by what a filter reads."""
-        codes = self._padded(step, len(among)).codes[: len(among)]
+        codes = self._codes(step, len(among))
         slots = (among & (codes != MISSING)).nonzero()[0]
         return _split(slots, codes[slots])
 
-    def _padded(self, step: Step, size: int) -> Categories[Hashable]:
-        column = self._reads[step]
-        if len(column.codes) < size:
-            column.pad(size)
-        return column
+    def _codes(self, step: Step, size: int) -> Rows:
+        self._reads[step].pad(size)
+        return self._reads[step].codes[:size]
 
 
 def by_shared_steps(slots: Rows, alike: Mapping[Step, Mask]) -> Iterator[tuple[Rows, list[Step]]]:

@@ -1,4 +1,4 @@
-"""Changes to the cluster that might let a waiting pod in."""
+"""The cluster events that can make an unschedulable pod schedulable."""
 
 from enum import Flag, auto
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Change(Flag):
     NODE_REMOVED = auto()
     NODE_LABELS = auto()
     NODE_TAINTS = auto()
-    """Cordons too."""
+    """A node's taints or `spec.unschedulable`."""
     NODE_ALLOCATABLE = auto()
     POD_ADDED = auto()
     POD_REMOVED = auto()
@@ -24,8 +24,9 @@ class Change(Flag):
     POD_TERMINATING = auto()
     NAMESPACE_LABELS = auto()
     SIBLINGS = auto()
-    """A Service's or controller's selector."""
+    """The selector of a Service or controller, from which default spreading takes its pods."""
     OWN_CLAIM = auto()
+    """A claim that the waiting pod mounts."""
     CLAIM_IN_USE = auto()
     """A claim that a pod on some node mounts."""
     STORAGE = auto()
@@ -45,7 +46,7 @@ POD_CHANGES = (
 
 
 class PodChange(NamedTuple):
-    """A pod on a node, before and after."""
+    """A bound, reserved or nominated pod before and after a change. None where it was not there."""
 
     old: Pod | None
     new: Pod | None

@@ -189,22 +189,20 @@ class Nodes:
         return self.pick(self.cluster.nodes.selected(selector))
 
     def codes(self, key: str) -> Rows:
-        """Each candidate's domain of a topology key."""
+        """Each candidate's topology domain as an integer, or `MISSING` if it lacks the label."""
         return self.pick(self.cluster.nodes.label(key).codes)
 
     def members(self, group: PodGroup, key: str) -> Numbers:
-        """A group's pods in each candidate's domain."""
-        counts = self.per_domain(self.cluster.groups.tally(group), key)
+        """How many of a group's pods are in each candidate's topology domain."""
+        counts = self.weighted_per_domain([(self.cluster.groups.tally(group), 1)], key)
+        if counts is None:
+            counts = np.zeros(len(self))
         if self.what_ifs:
             counts += self.change_in(group) * self.has_label(key)
         return counts
 
-    def per_domain(self, tally: Tally, key: str) -> Numbers:
-        counts = self.weighted_per_domain([(tally, 1)], key)
-        return np.zeros(len(self)) if counts is None else counts
-
     def weighted_per_domain(self, tallies: Iterable[tuple[Tally, int]], key: str) -> Numbers | None:
-        """A new vector of weighted sums over each candidate's domain. None if none has a count."""
+        """The tallies' weighted sum over each candidate's domain. None if no domain has a pod."""
         column = self.cluster.nodes.label(key)
         totals: Numbers | None = None
         for tally, weight in tallies:
@@ -221,7 +219,7 @@ class Nodes:
         return totals[self.pick(column.codes)]
 
     def occupied(self, tallies: Sequence[Tally], key: str) -> Mask:
-        """Whether a tally counts anything in each candidate's domain. Less work than the sum."""
+        """Whether any tally has a pod in each candidate's domain. Faster than summing them."""
         column = self.cluster.nodes.label(key)
         rows = tallies[0].rows if len(tallies) == 1 else np.concatenate([t.rows for t in tallies])
         if column.distinct:
@@ -245,7 +243,7 @@ class Nodes:
         return counts + self.change_in_held(key)
 
     def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
-        """The running pods' terms that match the incoming pod, and where their pods run."""
+        """The existing pods' affinity terms that match the incoming pod, and those pods' nodes."""
         if self._terms_acting is None:
             labels = self.cluster.objects.namespace_labels(self.pod.namespace)
             self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
@@ -262,7 +260,7 @@ class Nodes:
         return self.change(key, lambda pods: pods.holders.slots(key))
 
     def what_if(self, table: PodTable, chosen: Mask, sign: int) -> ListedPods:
-        """Puts those of these pods whose node is a candidate onto it, or takes them off."""
+        """A what-if that adds (1) or removes (-1) the chosen pods that are on candidate nodes."""
         if self.rows is None:
             slots = chosen.nonzero()[0]
             return ListedPods(table, slots, table.rows[slots], sign)

@@ -1,4 +1,4 @@
-"""What the two resource scorers share."""
+"""What the scorers of NodeResourcesFit and NodeResourcesBalancedAllocation share."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -40,7 +40,7 @@ def scored_resources(
 def used_with(
     columns: ResourceColumns, resource: str, requests: Amounts, capacity: Allocatable
 ) -> Numbers:
-    """A new vector of what every node would have in use with the pod, up to its capacity.
+    """A new vector of every node's requests with the pod's added, capped at its allocatable.
 
     Scoring the infeasible nodes too costs less than gathering the others from each column.
     """

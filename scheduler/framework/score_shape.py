@@ -1,4 +1,4 @@
-"""A broken line from utilization to score, as NodeResourcesFit and VolumeBinding take it."""
+"""The `shape` of NodeResourcesFit and VolumeBinding: piecewise linear, utilization to score."""
 
 from bisect import bisect_left
 from functools import lru_cache

@@ -29,7 +29,7 @@ class Scores:
 
 
 def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
-    """A scorer that fails is left out: a worse placement is better than none."""
+    """Sums the weighted scores. A scorer that fails is left out, so the pod is still placed."""
     scores = Scores(np.zeros(len(nodes)))
     now = nodes.cluster.meter.now
     constant = 0.0
@@ -59,7 +59,7 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
 
 
 def _checked_score(step: Step, nodes: Nodes) -> Score | None:
-    # What would warn is reported once, as a score that is not finite.
+    # A division by zero is reported as a score that is not finite, so NumPy need not warn too.
     with np.errstate(all="ignore"):
         raw = step.call(nodes.pod, nodes)
         return None if raw is None else _rescaled(raw, step.hook, len(nodes))
@@ -82,6 +82,6 @@ def _rescaled(raw: Any, hook: Hook, size: int) -> Score:
 
 
 def share_of_highest(counts: Numbers) -> Score:
-    """kube-scheduler's default normalisation."""
+    """Scales the counts so that the highest is 100, as kube-scheduler's DefaultNormalizeScore."""
     highest = counts[counts.argmax()]  # quicker than max()
     return np.floor(counts * MAX_SCORE / highest) if highest else 0.0

@@ -1,4 +1,4 @@
-"""Pods imagined onto or off nodes, for preemption and nominations. The cluster is not touched."""
+"""Adds nominated pods to a view of the nodes, or removes victims, without changing the cluster."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -11,13 +11,14 @@ from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.model.pod import Pod
 
 Counted = Callable[[PodTable], Rows]
-"""The slots of the pods that count, each as often as it does."""
+"""Picks the slots of the pods to count. A slot that is listed twice counts twice."""
 
 
 class WhatIf(Protocol):
-    """Each candidate node is judged as if only its own pods had changed.
+    """Pods added to or removed from the candidates, as by kube-scheduler's AddPod and RemovePod.
 
-    That makes the nodes independent, so one pass of the filters answers for all of them.
+    Each node is judged as if only its own pods had changed. That makes the nodes independent, so
+    one pass of the filters answers for all of them.
     """
 
     table: PodTable
@@ -28,10 +29,10 @@ class WhatIf(Protocol):
         """The same changes, pod by pod."""
 
     def change_in_requests(self, resource: str, size: int) -> Numbers:
-        """By candidate, of which there are `size`."""
+        """The change in the requests on each of the `size` candidates."""
 
     def change_in_count(self, key: Hashable, counted: Counted, size: int) -> Numbers:
-        """By candidate, how the number of certain pods changes. `key` says which."""
+        """The change in the number of `counted` pods on each candidate, cached under `key`."""
 
 
 class ListedPods:
@@ -55,7 +56,7 @@ class ListedPods:
         return self.table.pods(self.slots)
 
     def set_signs(self, which: Rows, sign: int) -> None:
-        """For at most one pod on each node. It costs only as much as there are such pods."""
+        """Sets the sign of these pods, at most one a node, and updates the cached sums in place."""
         steps, positions = sign - self.signs[which], self.positions[which]
         self.signs[which] = sign
         for amounts, sums in self._sums.values():

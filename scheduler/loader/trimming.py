@@ -24,7 +24,7 @@ READ_ANNOTATIONS = (
     "storageclass.beta.kubernetes.io/is-default-class",
     VOLCANO_ANNOTATION,
 )
-"""Prefixes."""
+"""The prefixes of the annotations that Tessera itself reads. A snapshot always keeps them."""
 _POD_CONDITIONS = ("Ready", "PodScheduled", "DisruptionTarget", "PodResizePending")
 
 
@@ -49,7 +49,7 @@ def trim(whole: Object, annotations: tuple[str, ...]) -> Object:
 
 
 def _trim_volumes(spec: Object) -> list[Object]:
-    """Returns the claim templates. Of a Secret or ConfigMap volume only the name was left."""
+    """Drops the volumes, such as Secrets, left with only a name. Returns the claim templates."""
     _keep(spec, "volumes", lambda each: len(each) > 1)
     for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
         _keep(container, "volumeMounts", bool)

@@ -1,4 +1,4 @@
-"""The node record. It holds nothing that a heartbeat changes."""
+"""The node record. It leaves out conditions, so a kubelet's heartbeat does not change it."""
 
 import sys
 from collections.abc import Mapping
@@ -7,12 +7,12 @@ from msgspec import Struct, structs
 
 from scheduler.model import wire
 from scheduler.model.annotations import without_last_applied
-from scheduler.model.node_rules import HARD_EFFECTS, NODE_NAME
+from scheduler.model.node_rules import HARD_EFFECTS, NODE_NAME, SOFT_EFFECTS
 from scheduler.model.quantity import MAX_ALLOCATABLE, Quantity, parse_list, to_units
 from scheduler.model.selectors import Labels
 from scheduler.model.sharing import remembered
 
-_EFFECTS = (*HARD_EFFECTS, "PreferNoSchedule")
+_EFFECTS = HARD_EFFECTS + SOFT_EFFECTS
 
 
 class Node(Struct, frozen=True, gc=False):

@@ -24,7 +24,7 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     address: str | None
-    """None stands for the port on whichever address."""
+    """The host IP. None in the key that counts a port's users on all addresses together."""
 
 
 class Controller(NamedTuple):
@@ -41,7 +41,7 @@ class Owner(NamedTuple):
 
 
 class PodSpec(Struct, frozen=True, weakref=True):
-    """What replicas have in common. They share one instance."""
+    """The scheduling fields of a pod's spec. Replicas share one instance."""
 
     scheduler_name: str
     priority: int
@@ -52,7 +52,7 @@ class PodSpec(Struct, frozen=True, weakref=True):
     volume_images: tuple[str, ...]
     host_ports: tuple[HostPort, ...]
     held_ports: tuple[HostPort, ...]
-    """Each port twice: at its address, and at whichever address."""
+    """Each host port with its address and again with None, for pods that ask for 0.0.0.0."""
     required_nodes: NodeSelector | None
     named_nodes: frozenset[str] | None
     preferred_nodes: NodePreferences | None
@@ -62,7 +62,7 @@ class PodSpec(Struct, frozen=True, weakref=True):
     controller: Controller | None
     resource_claims: tuple[str, ...]
     features: tuple[str, ...]
-    """What its node must declare."""
+    """What a node must list in `status.declaredFeatures` to run the pod."""
     gang: Gang | None
 
 
@@ -123,7 +123,7 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def holds(self) -> tuple[Hashable, ...]:
-        """What the pod occupies on its node besides resources, as keys that the cluster counts."""
+        """The pod's host ports and volumes, as keys of `PodTable.holders`."""
         return self.spec.held_ports + self.mounts
 
     def placed_on(self, node_name: str) -> "Pod":
@@ -135,7 +135,7 @@ class Pod(Struct, frozen=True, gc=False):
         return structs.replace(self, annotations=read_only({**self.annotations, **more}))
 
     def schedules_like(self, other: "Pod") -> bool:
-        """Whether the two differ in nothing that a built-in rule reads."""
+        """Whether the two differ in nothing that a built-in plugin reads."""
         return (
             self.spec == other.spec
             and self.labels == other.labels
@@ -220,7 +220,7 @@ def _read_spec(
 
 @remembered
 def _same_tolerations(tolerations: tuple[wire.Toleration, ...]) -> tuple[wire.Toleration, ...]:
-    """A DaemonSet's pods have a spec each, for their affinity, but can share these."""
+    """Interns tolerations. Each DaemonSet pod has its own spec, and would hold its own copy."""
     return tolerations
 
 

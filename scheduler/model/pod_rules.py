@@ -17,12 +17,12 @@ class AffinityTerm(Struct, frozen=True, cache_hash=True, gc=False):
     """Negative for anti-affinity. A required term weighs 1 or -1."""
     topology_key: str
     incoming_pods: PodSelector
-    """The pods that the term acts on once its own pod is running."""
+    """What the term matches when it belongs to an existing pod."""
     existing_pods: PodGroup
-    """The running pods that the term counts while its own pod is being placed."""
+    """What the term matches when it belongs to the incoming pod."""
 
     @property
-    def forbids(self) -> bool:
+    def is_required_anti(self) -> bool:
         return self.required and self.weight < 0
 
 
@@ -48,12 +48,12 @@ def read_pod_affinity(affinity: wire.Affinity, namespace: str) -> PodAffinity:
         )
     if not terms:
         return _NO_AFFINITY
-    needed = [term for term in terms if term.required and not term.forbids]
+    needed = [term for term in terms if term.required and not term.is_required_anti]
     selectors = tuple(dict.fromkeys(term.existing_pods.selectors[0] for term in needed))
     return PodAffinity(
         terms=tuple(terms),
         preferred=tuple(term for term in terms if not term.required),
-        required_anti=tuple(term for term in terms if term.forbids),
+        required_anti=tuple(term for term in terms if term.is_required_anti),
         required=PodGroup(selectors) if needed else None,
         required_keys=tuple(dict.fromkeys(term.topology_key for term in needed)),
     )
@@ -77,7 +77,7 @@ def _read_term(
 
 
 def spread_selector(constraint: wire.SpreadConstraint, labels: Labels) -> Selector:
-    """Unlike affinity's, these `matchLabelKeys` follow the pod's labels as they are now."""
+    """The constraint's selector with its `matchLabelKeys`, taken from the pod's current labels."""
     own = {key: labels[key] for key in constraint.match_label_keys if key in labels}
     return _merged_selector(constraint.label_selector, own)
 
@@ -89,6 +89,6 @@ def _merged_selector(selector: wire.LabelSelector | None, labels: dict[str, str]
 
 @lru_cache(maxsize=512)
 def spread_group(selector: Selector, namespace: str) -> PodGroup:
-    """Spreading counts no terminating pod, and no pod at all for an empty selector."""
+    """The pods that a spread constraint counts: none that terminate, none for an empty selector."""
     pods = PodSelector(selector if selector.requirements else NOTHING, frozenset([namespace]))
     return PodGroup((pods,), with_terminating=False)

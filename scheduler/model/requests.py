@@ -20,7 +20,7 @@ class Requests(Struct, frozen=True, weakref=True):
     """What the pod needs, and holds once it is bound."""
     scored_incoming: Amounts
     """What NodeResourcesFit scores the pod by: with defaults, without pod-level requests."""
-    scored_resident: Amounts
+    scored_existing: Amounts
     """The CPU and memory that the bound pod adds to its node in that score."""
 
 
@@ -91,11 +91,11 @@ def _read_sizing(spec: wire.PodSpec, resize: Resize) -> Requests:
     effective = total({}, pod_level)
     # With pod-level requests, a default applies only to a resource that nothing requests.
     missing = {r: a for r, a in _SCORING_DEFAULTS.items() if not (pod_level and r in effective)}
-    resident = total(missing, pod_level)
+    existing = total(missing, pod_level)
     return Requests(
         _freeze(effective),
         _freeze(total(_SCORING_DEFAULTS, {})),
-        _freeze({resource: resident.get(resource, 0) for resource in _SCORING_DEFAULTS}),
+        _freeze({resource: existing.get(resource, 0) for resource in _SCORING_DEFAULTS}),
     )
 
 

@@ -1,4 +1,4 @@
-"""ImageLocality: prefers nodes that have the pod's images, the more so the commoner they are."""
+"""ImageLocality: prefers nodes that have the pod's images, weighted by size and by spread."""
 
 import numpy as np
 

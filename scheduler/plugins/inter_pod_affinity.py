@@ -1,4 +1,4 @@
-"""InterPodAffinity: a pod's rules about other pods, and the running pods' rules about it.
+"""InterPodAffinity: the incoming pod's affinity terms, and the existing pods' terms that match it.
 
 Both directions are read from counts that the cluster keeps current, so the cost does not depend on
 how many pods run.
@@ -22,19 +22,19 @@ from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selectors import PodGroup
 
 NAME = "InterPodAffinity"
-NO_COMPANION = Unresolvable("node(s) didn't match pod affinity rules")
-FORBIDDEN_BY_OWN_RULES = "node(s) didn't match pod anti-affinity rules"
-FORBIDDEN_BY_RESIDENTS = "node(s) didn't satisfy existing pods anti-affinity rules"
+AFFINITY_UNMET = Unresolvable("node(s) didn't match pod affinity rules")
+ANTI_AFFINITY_UNMET = "node(s) didn't match pod anti-affinity rules"
+EXISTING_ANTI_AFFINITY_UNMET = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 
-def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
-    """Whether a companion came or went, or something that stood in the way went."""
+def _may_unblock(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
+    """Whether the changed pod matches the required affinity, or had an anti-affinity conflict."""
     affinity, includes = pod.spec.affinity, nodes.cluster.groups.includes
     if affinity.required and change.joins_or_leaves(affinity.required, nodes.cluster):
         return True
     return change.old is not None and (
         any(includes(term.existing_pods, change.old) for term in affinity.required_anti)
-        or any(_terms_against(nodes, change.old))
+        or any(_anti_affinity_of(nodes, change.old))
     )
 
 
@@ -44,9 +44,9 @@ def _watched(pod: Pod, nodes: Nodes) -> list[PodGroup]:
 
 def _reads(pod: Pod) -> Hashable:
     affinity = pod.spec.affinity
-    companions = affinity.required.selectors if affinity.required else ()
-    is_companion = all(each.selector.matches(pod.labels) for each in companions)
-    return affinity.terms, pod.namespace, is_companion
+    selectors = affinity.required.selectors if affinity.required else ()
+    matches_itself = all(each.selector.matches(pod.labels) for each in selectors)
+    return affinity.terms, pod.namespace, matches_itself
 
 
 @hook(
@@ -59,22 +59,26 @@ def _reads(pod: Pod) -> Hashable:
     | Change.NODE_LABELS
     | Change.NODE_REMOVED
     | Change.NAMESPACE_LABELS,
-    retry_if=_matters,
+    retry_if=_may_unblock,
     watched=_watched,
     reads=_reads,
 )
 def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
     affinity = pod.spec.affinity
     if affinity.required is not None:
-        yield NO_COMPANION, _without_companion(pod, nodes, affinity.required)
+        yield AFFINITY_UNMET, _violating_affinity(pod, nodes, affinity.required)
     for term in affinity.required_anti:
-        yield FORBIDDEN_BY_OWN_RULES, nodes.has_member(term.existing_pods, term.topology_key)
-    for opposed in _opposed(nodes):
-        yield FORBIDDEN_BY_RESIDENTS, opposed
+        yield ANTI_AFFINITY_UNMET, nodes.has_member(term.existing_pods, term.topology_key)
+    for violating in _violating_existing_pods_anti_affinity(nodes):
+        yield EXISTING_ANTI_AFFINITY_UNMET, violating
 
 
-def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
-    """The first pod of a group that is affine to itself needs only the topology keys."""
+def _violating_affinity(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
+    """The nodes whose domain lacks a pod that the required affinity matches.
+
+    If no such pod exists and the incoming pod matches its own terms, it is the first of its group,
+    and any node with the topology keys will do.
+    """
     cluster, keys = nodes.cluster, pod.spec.affinity.required_keys
     lacking = np.zeros(len(nodes), bool)
     for key in keys:
@@ -91,41 +95,43 @@ def _without_companion(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
     return lacking & ~first
 
 
-def _opposed(nodes: Nodes) -> Iterator[Mask]:
-    """Masks of the nodes in whose domain some running pod forbids the incoming one."""
-    opponents: dict[str, list[Tally]] = {}
+def _violating_existing_pods_anti_affinity(nodes: Nodes) -> Iterator[Mask]:
+    """For each topology key, the nodes from which existing pods' anti-affinity bars the pod."""
+    tallies_by_key: dict[str, list[Tally]] = {}
     for term, tally in nodes.terms_acting():
-        if term.forbids:
-            opponents.setdefault(term.topology_key, []).append(tally)
+        if term.is_required_anti:
+            tallies_by_key.setdefault(term.topology_key, []).append(tally)
     if not nodes.what_ifs:
-        yield from (nodes.occupied(tallies, key) for key, tallies in opponents.items())
+        yield from (nodes.occupied(tallies, key) for key, tallies in tallies_by_key.items())
         return
     by_key = {
         key: nodes.weighted_per_domain([(each, 1) for each in tallies], key)
-        for key, tallies in opponents.items()
+        for key, tallies in tallies_by_key.items()
     }
-    # With no rule in play so far kube-scheduler skips the plugin, nominated pods' terms and all.
+    # kube-scheduler's PreFilter skips the plugin if no required term applies. Nominated pods are
+    # added only after that, so their anti-affinity is then ignored.
     own = nodes.pod.spec.affinity
     if own.required_anti or own.required or any(each is not None for each in by_key.values()):
         tables = (nodes.cluster.pod_table, *(each.table for each in nodes.what_ifs))
         for key in {
             t.topology_key for table in tables for t in table.anti_affinity_against(nodes.pod)
         }:
-            change = nodes.change((NAME, key), partial(_terms_carried, nodes.pod, key))
+            change = nodes.change((NAME, key), partial(_anti_affinity_slots, nodes.pod, key))
             counts = by_key.get(key)
             yield nodes.has_label(key) & ((0 if counts is None else counts) + change > 0)
 
 
-def _terms_against(nodes: Nodes, resident: Pod) -> Iterator[AffinityTerm]:
+def _anti_affinity_of(nodes: Nodes, existing: Pod) -> Iterator[AffinityTerm]:
+    """An existing pod's required anti-affinity terms that match the incoming pod."""
     pod = nodes.pod
     namespace_labels = nodes.cluster.objects.namespace_labels(pod.namespace)
-    for term in resident.spec.affinity.required_anti:
+    for term in existing.spec.affinity.required_anti:
         if term.incoming_pods.matches(pod.labels, pod.namespace, namespace_labels):
             yield term
 
 
-def _terms_carried(pod: Pod, key: str, pods: PodTable) -> Rows:
-    """A pod's slot for each of its terms, on one topology key, that forbids the incoming pod."""
+def _anti_affinity_slots(pod: Pod, key: str, pods: PodTable) -> Rows:
+    """The slots of the pods whose required anti-affinity on `key` matches `pod`, once a term."""
     terms = [term for term in pods.anti_affinity_against(pod) if term.topology_key == key]
     return np.concatenate([np.zeros(0, np.intp), *map(pods.anti_affinity.slots, terms)])
 
@@ -167,7 +173,7 @@ def raw_score(
         )
     for term, tally in nodes.terms_acting():
         weight = hard_pod_affinity_weight if term.required else term.weight
-        if weight and not term.forbids:
+        if weight and not term.is_required_anti:
             by_key.setdefault(term.topology_key, []).append((tally, weight))
     total: Numbers | None = None
     for key, tallies in by_key.items():

@@ -21,7 +21,7 @@ NAME = "NodeResourcesFit"
 TOO_MANY_PODS = "Too many pods"
 INSUFFICIENT = "Insufficient {}"
 
-# Up to here, a float division by it rounds down to the same percentage as an integer one.
+# Up to this allocatable, float division gives the same percentage as upstream's integer division.
 _EXACT_IN_FLOATS = 2**46
 
 
@@ -47,7 +47,7 @@ def _needs(
 def _checked_requests(
     pod: Pod, ignored: tuple[str, ...], ignored_groups: tuple[str, ...]
 ) -> Amounts:
-    """Only extended resources can be ignored."""
+    """The requests without `ignoredResources`, which applies to extended resources only."""
     if not ignored and not ignored_groups:
         return pod.requests
     return {
@@ -115,7 +115,7 @@ def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_AL
 
 
 def _percentage(part: Numbers, capacity: Allocatable) -> Numbers:
-    """Rounded down. Overwrites `part`."""
+    """`part` as a percentage of the allocatable, rounded down. It may overwrite `part`."""
     if capacity.largest > _EXACT_IN_FLOATS:
         exact = part.astype(np.int64) * MAX_SCORE // capacity.divisor.astype(np.int64)
         return exact.astype(np.float64)

@@ -50,7 +50,10 @@ def full_nodes(pod: Pod, nodes: Nodes) -> Rejections:
 
 
 def _uncountable(pod: Pod, nodes: Nodes) -> Rejections:
-    """With the default plugins, a pre-filter has already turned away a pod with such a claim."""
+    """Rejects nodes for a volume that cannot be counted: a missing or foreign claim, or a bad disk.
+
+    With the default plugins, a pre-filter has already rejected a pod with such a claim.
+    """
     for mount in pod.mounts:
         if isinstance(mount, ClaimUse):
             claim = nodes.cluster.objects[kinds.CLAIM].get(mount.key)
@@ -88,7 +91,7 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
     limit = nodes.pick(attachments.limits.vector(driver, size)) - 1
     attached = nodes.pick(attachments.counts.vector(driver, size))
     if nodes.what_ifs:
-        # Where pods share volumes, a what-if is no simple sum. Those nodes are counted again.
+        # Removing a pod does not detach a volume that another uses, so such nodes are recounted.
         arriving = _mounts_arriving(nodes)
         sharing = nodes.pick(in_use | (attachments.shared.vector(driver, size) > 0)) | (
             arriving > 0
@@ -113,7 +116,7 @@ def _freed_by(driver: str, cluster: Cluster, pods: PodTable) -> Rows:
 
 
 def _mounts_arriving(nodes: Nodes) -> Numbers:
-    """Those of the nominated pods."""
+    """How many volumes the pods nominated to each candidate mount."""
     mounts = np.zeros(len(nodes))
     for what_if in (each.listed for each in nodes.what_ifs if each.adds_pods):
         np.add.at(mounts, what_if.positions, [len(pod.mounts) for pod in what_if.pods])

@@ -45,9 +45,10 @@ class Skew(NamedTuple):
     levels: Numbers
     """The totals of the eligible domains."""
     floor: Numbers | float
+    """The global minimum: the lowest level, or 0 with fewer domains than `minDomains`."""
 
 
-def _matters(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
+def _may_unblock(pod: Pod, nodes: Nodes, change: PodChange) -> bool:
     """Whether a pod joined or left a group that is being spread."""
     rules = _rules(pod, nodes, HARD, (SpreadConstraint(when_unsatisfiable=HARD),))
     return any(change.joins_or_leaves(rule.group, nodes.cluster) for rule in rules)
@@ -58,7 +59,7 @@ def _watched(pod: Pod, nodes: Nodes, *, default_constraints: Constraints) -> lis
 
 
 def _reads(pod: Pod) -> Hashable:
-    """None under the default constraints, whose selector changes with the Services."""
+    """What the filter reads of a pod. None for default constraints, which depend on Services."""
     spec = pod.spec
     if not spec.spread:
         return None
@@ -80,7 +81,7 @@ def _reads(pod: Pod) -> Hashable:
     | Change.NODE_TAINTS
     | Change.NODE_REMOVED
     | Change.SIBLINGS,
-    retry_if=_matters,
+    retry_if=_may_unblock,
     watched=_watched,
     reads=_reads,
 )
@@ -106,7 +107,7 @@ def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = (
 
 
 def skews(pod: Pod, nodes: Nodes, default_constraints: Constraints = ()) -> list[Skew]:
-    """What each hard constraint counts."""
+    """For each DoNotSchedule constraint, the matching pods in each domain."""
     rules = _rules(pod, nodes, HARD, default_constraints)
     if not rules:
         return []
@@ -157,7 +158,7 @@ def raw_score(
 def _crowding_where_scored(
     pod: Pod, nodes: Nodes, defaults: Constraints, defaulting: Defaulting
 ) -> tuple[Numbers | int, Mask | None] | None:
-    """With the candidates that have every topology key. None stands for all of them."""
+    """The raw scores of the candidates with every topology key, and their mask (None for all)."""
     by_system = defaulting == "System" and not pod.spec.spread
     rules = _rules(pod, nodes, SOFT, _SYSTEM_DEFAULTS if by_system else defaults)
     if not rules:
@@ -174,7 +175,7 @@ def _crowding_where_scored(
 
 
 def _crowding(pod: Pod, nodes: Nodes, rule: _Rule, with_keys: Mask | None) -> Numbers:
-    """A domain's pods weigh more where there are more domains to choose from."""
+    """One constraint's raw score: the domain's pods times log(domains + 2), plus maxSkew - 1."""
     constraint, cluster = rule.constraint, nodes.cluster
     column = cluster.nodes.label(constraint.topology_key)
     if constraint.topology_key == HOSTNAME:
@@ -206,7 +207,10 @@ def _fewest_first(crowding: Numbers | int) -> Score:
 
 
 def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> list[_Rule]:
-    """Defaults apply to a pod with no constraint of its own, if a Service or controller has it."""
+    """The pod's constraints whose `whenUnsatisfiable` is `strictness`.
+
+    A pod with no constraints gets the defaults, if a Service or controller selects it.
+    """
     if not pod.spec.spread and not defaults:
         return []
     constraints = [c for c in pod.spec.spread or defaults if c.when_unsatisfiable == strictness]
@@ -225,7 +229,7 @@ def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> li
 
 
 def _with_all_keys(nodes: Nodes, rules: Sequence[_Rule]) -> Mask | None:
-    """Over every node. None stands for all of them."""
+    """Which of the cluster's nodes have every topology key. None if all do."""
     columns = (nodes.cluster.nodes.label(rule.constraint.topology_key) for rule in rules)
     return _all_of([column.codes != MISSING for column in columns if not column.complete])
 

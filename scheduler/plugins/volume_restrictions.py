@@ -1,4 +1,4 @@
-"""VolumeRestrictions: disks that two pods cannot share on a node, and claims for one pod only."""
+"""VolumeRestrictions: disks that two pods cannot share on a node, and ReadWriteOncePod claims."""
 
 import numpy as np
 
@@ -44,7 +44,8 @@ def conflicts(pod: Pod, nodes: Nodes) -> Rejections:
             yield DISK_IN_USE, nodes.holding(DiskUse(disk, other_writes)) > 0
     held = nodes.cluster.pod_table.holders
     exclusive = [use for use in pod.claims if _is_exclusive(use, nodes)]
-    # With nothing in conflict so far kube-scheduler skips the plugin, nominated pods and all.
+    # kube-scheduler's PreFilter skips the plugin if the pod has no disk and no claim in use.
+    # Nominated pods are added only after that, so their claims are then ignored.
     if disks or any(use in held for use in exclusive):
         for use in exclusive:
             users = nodes.change_in_held(use) + len(held.slots(use))

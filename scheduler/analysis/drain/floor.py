@@ -56,7 +56,7 @@ def anti_affinity_floor(cluster: Cluster) -> Floor:
 def _groups(cluster: Cluster) -> list[_Group]:
     def separates(term: AffinityTerm) -> bool:
         # A node that lacks the topology key could take them all.
-        return term.forbids and cluster.nodes.label(term.topology_key).complete
+        return term.is_required_anti and cluster.nodes.label(term.topology_key).complete
 
     def terms_of(pod: Pod) -> tuple[Terms, Terms]:
         acting = cluster.carried.acting_on(pod, cluster.objects.namespace_labels(pod.namespace))

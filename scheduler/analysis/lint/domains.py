@@ -13,7 +13,7 @@ from scheduler.cluster.columns import MISSING
 from scheduler.framework.nodes import Nodes
 from scheduler.loader.schema.wire_extras import Strategy
 from scheduler.model.pod import Pod
-from scheduler.plugins.inter_pod_affinity import FORBIDDEN_BY_RESIDENTS, broken_rules
+from scheduler.plugins.inter_pod_affinity import EXISTING_ANTI_AFFINITY_UNMET, broken_rules
 from scheduler.sim.controllers.ownership import TEMPLATE_HASH
 
 _DEADLOCK = (
@@ -65,7 +65,7 @@ def _kept_out(pod: Pod, around: Surroundings) -> bool:
     """A running pod keeps the terms that it was created with, whatever the template says now."""
     allowed = around.open_to(pod)
     for reason, rejected in broken_rules(pod, Nodes(around.cluster, pod)):
-        if reason == FORBIDDEN_BY_RESIDENTS:
+        if reason == EXISTING_ANTI_AFFINITY_UNMET:
             allowed = allowed & ~rejected
     return not allowed.any()
 
@@ -113,7 +113,7 @@ def _ceilings(subject: Subject, other: Pod, around: Surroundings) -> Iterator[_C
             elif usable < domains and rule.given.get("nodeTaintsPolicy") != "Honor":
                 why = f"it counts {present} but can use only {usable}, for {allowance} each"
                 yield _Ceiling(usable * skew, rule.path, why)
-        elif rule.term.forbids and MISSING not in column.codes[allowed]:
+        elif rule.term.is_required_anti and MISSING not in column.codes[allowed]:
             domains = np.count_nonzero(column.in_use(allowed))
             why = f"it allows one pod in each of {counted(int(domains), 'domain')} of {key}"
             yield _Ceiling(int(domains), rule.path, why)

@@ -29,7 +29,7 @@ def contradictions(subject: Subject, _: Surroundings) -> Iterator[Note]:
         if (
             needed.needs_company
             and banned.term is not None
-            and banned.term.forbids
+            and banned.term.is_required_anti
             and needed.pods == banned.pods
             and needed.topology_key in (banned.topology_key, HOSTNAME)
         ):

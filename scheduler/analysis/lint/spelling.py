@@ -112,7 +112,7 @@ def topology_keys(subject: Subject, around: Surroundings) -> Iterator[Note]:
             lacking = allowed & (around.nodes.label(key).codes == MISSING)
             if lacking.any():
                 names = around.names(lacking)
-                keeps_out = rule.required and not (rule.term and rule.term.forbids)
+                keeps_out = rule.required and not (rule.term and rule.term.is_required_anti)
                 effect = "the pod cannot go there" if keeps_out else "the rule does nothing there"
                 message = (
                     f"{key} is missing from {len(names):,} of the "

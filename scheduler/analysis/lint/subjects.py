@@ -65,7 +65,7 @@ class PodRule(NamedTuple):
 
     @property
     def needs_company(self) -> bool:
-        return self.term is not None and self.required and not self.term.forbids
+        return self.term is not None and self.required and not self.term.is_required_anti
 
 
 @dataclass(frozen=True)

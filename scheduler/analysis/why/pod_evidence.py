@@ -22,7 +22,7 @@ def pods_behind(tally: Tally, nodes: Nodes, counts: Callable[[Pod], bool]) -> It
 
 
 def opposing_terms(nodes: Nodes) -> list[tuple[AffinityTerm, Tally]]:
-    forbidding = ((term, tally) for term, tally in nodes.terms_acting() if term.forbids)
+    forbidding = ((term, tally) for term, tally in nodes.terms_acting() if term.is_required_anti)
     return sorted(forbidding, key=lambda pair: (-len(pair[1]), phrases.term(pair[0], "")))
 
 
@@ -59,10 +59,10 @@ def _spread(case: Case) -> Iterator[Evidence]:
 def _other_pods(case: Case) -> Iterator[Evidence]:
     nodes, groups = case.nodes, case.nodes.cluster.groups
     own = [(rule, rule.content) for rule in case.rules if isinstance(rule.content, AffinityTerm)]
-    alone = case.rejected_for(inter_pod_affinity.NO_COMPANION)
+    alone = case.rejected_for(inter_pod_affinity.AFFINITY_UNMET)
     for rule, term in own:
         key, companions = term.topology_key, case.pod.spec.affinity.required
-        if term.forbids:
+        if term.is_required_anti:
             tally, counts = (
                 groups.tally(term.existing_pods),
                 partial(groups.includes, term.existing_pods),

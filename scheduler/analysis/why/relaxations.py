@@ -169,7 +169,7 @@ def _running_pods(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
 def _without_term(pod: Pod, term: AffinityTerm) -> Pod:
     affinity = pod.spec.affinity
     terms = tuple(each for each in affinity.terms if each != term)
-    forbidding = tuple(each for each in terms if each.forbids)
+    forbidding = tuple(each for each in terms if each.is_required_anti)
     return altered(pod, affinity=structs.replace(affinity, terms=terms, required_anti=forbidding))
 
 
