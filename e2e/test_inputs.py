@@ -20,10 +20,10 @@ from scheduler.loader.files import read_entries
 from scheduler.loader.formats.documents import read_documents
 from scheduler.loader.schema.input_kinds import READ_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
-from scheduler.loader.schema.shapes import Fields, ListOf
 from scheduler.loader.templates import template_path
 from scheduler.model import kinds
 from scheduler.model.node_rules import tolerates
+from scheduler.model.shapes import Fields, ListOf
 from scheduler.model.wire import Taint
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sim.controllers.expansion import expand

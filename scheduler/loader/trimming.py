@@ -5,10 +5,10 @@ from collections.abc import Callable
 from scheduler.loader.entries import Object
 from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
-from scheduler.loader.schema.shapes import trimmed
 from scheduler.loader.templates import mapping_at, template_path
 from scheduler.model.annotations import LAST_APPLIED
 from scheduler.model.gangs import VOLCANO_ANNOTATION
+from scheduler.model.shapes import trimmed
 
 READ_ANNOTATIONS = (
     "tessera.dev/",

@@ -1,13 +1,11 @@
-"""Plain data to typed values, refusing fields that the type does not have."""
+"""Converts plain data to typed values, with errors that name the field."""
 
-from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import inspect
 
 from scheduler.errors import InputError
+from scheduler.model.shapes import Comparison, closed_shape
 from scheduler.model.spelling import suggestion
 
 T = TypeVar("T")
@@ -19,7 +17,7 @@ _SELECTOR_FIELDS = frozenset(("matchLabels", "matchExpressions"))
 
 
 def convert(data: object, to: type[T], path: str = "") -> T:
-    """As in Kubernetes, a null field is an absent one. Errors start with the field's path."""
+    """Unknown fields pass, and null ones count as absent. Errors start with the field's path."""
     try:
         return msgspec.convert(without_nulls(data), to)
     except msgspec.ValidationError as error:
@@ -29,24 +27,19 @@ def convert(data: object, to: type[T], path: str = "") -> T:
 
 
 def convert_strictly(data: object, to: type[T], path: str = "") -> T:
-    for where, name, known in _unknown_fields(data, _type_info(to), path):
-        raise InputError(f"{where}: unknown field{suggestion(name, known)}")
+    """Like `convert`, but refuses a field that the type does not have."""
+    for field in Comparison(data, closed_shape(to), path).unknown:
+        raise InputError(f"{field.path}: unknown field{suggestion(field.name, field.among.read)}")
     return convert(data, to, path)
 
 
-def refuse_misspelt_fields(data: object, to: type) -> None:
-    """For a type that leaves fields out on purpose: only a near miss of one that it has."""
-    for where, name, known in _unknown_fields(data, _type_info(to), ""):
-        bare = name.replace("_", "").lower()
-        for field in known:
-            if field.lower() == bare or (
-                bare.endswith("duringscheduling") and field.lower().startswith(bare)
-            ):
-                raise InputError(f"{where}: unknown field; did you mean {field}?")
+def to_plain(value: object) -> Any:
+    """The reverse of `convert`."""
+    return without_nulls(msgspec.to_builtins(value))
 
 
 def without_nulls(data: Any, field: object = None) -> Any:
-    """`field` is the name under which `data` stands."""
+    """A copy with nulls treated as the API server treats them. `field` is the key of `data`."""
     if isinstance(data, dict):
         if field in _NULL_IN and _SELECTOR_FIELDS.isdisjoint(data):
             return {key: _NULL_IN[field] if value is None else value for key, value in data.items()}
@@ -54,26 +47,3 @@ def without_nulls(data: Any, field: object = None) -> Any:
     if isinstance(data, list | tuple):
         return ["" if item is None and field == "values" else without_nulls(item) for item in data]
     return data
-
-
-_type_info: Callable[[Any], inspect.Type] = lru_cache(maxsize=64)(inspect.type_info)
-
-
-def _unknown_fields(
-    data: object, expected: inspect.Type, path: str
-) -> Iterator[tuple[str, str, Collection[str]]]:
-    """Each one's path and name, and the names that are known there."""
-    if isinstance(expected, inspect.UnionType):
-        for alternative in expected.types:
-            yield from _unknown_fields(data, alternative, path)
-    elif isinstance(expected, inspect.CollectionType) and isinstance(data, list | tuple):
-        for i, item in enumerate(data):
-            yield from _unknown_fields(item, expected.item_type, f"{path}[{i}]")
-    elif isinstance(expected, inspect.StructType) and isinstance(data, dict):
-        fields = {field.encode_name: field.type for field in expected.fields}
-        for name, value in data.items():
-            where = f"{path}.{name}".lstrip(".")
-            if name in fields:
-                yield from _unknown_fields(value, fields[name], where)
-            else:
-                yield where, str(name), fields

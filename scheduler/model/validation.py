@@ -1,143 +1,215 @@
-"""Faults in placement rules that the API server would reject, each with its field's path.
+"""What the API server rejects in selectors, affinity, spread constraints, taints and tolerations.
 
-Watched objects have passed the API server. Files and configurations have not.
+The checks take plain data of the right types. They always report what leaves a rule without a
+meaning. With `strict`, for files that are meant for a cluster, they report the rest too.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from scheduler.errors import InputError
-from scheduler.model import wire
+from scheduler.model import syntax
 from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS, canonical_integer
 from scheduler.model.selector_syntax import LABEL_OPERATORS
 from scheduler.model.selectors import NUMERIC_OPERATORS
+from scheduler.model.syntax import Faults, Object, each, one_of
 from scheduler.model.wire import PREFERRED, REQUIRED
 
-Faults = Iterator[str]
+_EFFECTS = HARD_EFFECTS + SOFT_EFFECTS
 
 
 def refuse(faults: Iterable[str]) -> None:
+    """Raises the first fault, if there is one."""
     for fault in faults:
         raise InputError(fault)
 
 
-def object_faults(item: wire.Object) -> Faults:
-    if isinstance(item, wire.Pod):
-        yield from _pod_faults(item.spec)
-    elif isinstance(item, wire.Node):
-        for i, taint in enumerate(item.spec.taints):
-            yield from one_of(taint.effect, HARD_EFFECTS + SOFT_EFFECTS, f"spec.taints[{i}].effect")
-    elif isinstance(item, wire.Selecting):
-        yield from selector_faults(item.spec.selector, "spec.selector")
+def node_terms(affinity: Object, path: str) -> Iterator[tuple[Object, str, bool]]:
+    """Each term of a `nodeAffinity`, with its path and whether it is required."""
+    for term, here in each(affinity.get(REQUIRED, {}), "nodeSelectorTerms", f"{path}.{REQUIRED}"):
+        yield term, here, True
+    for weighted, here in each(affinity, PREFERRED, path):
+        yield weighted.get("preference", {}), f"{here}.preference", False
 
 
-def node_terms(
-    affinity: wire.NodeAffinity, path: str
-) -> Iterator[tuple[str, wire.NodeSelectorTerm]]:
-    if affinity.required is not None:
-        for i, term in enumerate(affinity.required.node_selector_terms or ()):
-            yield f"{path}.{REQUIRED}.nodeSelectorTerms[{i}]", term
-    for i, preferred in enumerate(affinity.preferred):
-        yield f"{path}.{PREFERRED}[{i}].preference", preferred.preference
+def pod_terms(spec: Object, path: str) -> Iterator[tuple[Object, str]]:
+    """Each inter-pod term of a pod's spec with its path, in the order of `PodAffinity.terms`."""
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(kind, {})
+        yield from each(rules, REQUIRED, f"{path}.affinity.{kind}")
+        for weighted, here in each(rules, PREFERRED, f"{path}.affinity.{kind}"):
+            yield weighted.get("podAffinityTerm", {}), f"{here}.podAffinityTerm"
 
 
-def node_term_faults(term: wire.NodeSelectorTerm, path: str) -> Faults:
-    for i, expression in enumerate(term.match_expressions):
-        operators = LABEL_OPERATORS + NUMERIC_OPERATORS
-        yield from _expression_faults(expression, operators, f"{path}.matchExpressions[{i}]")
-    for i, expression in enumerate(term.match_fields):
-        yield from one_of(expression.key, ("metadata.name",), f"{path}.matchFields[{i}].key")
-        yield from one_of(expression.operator, ("In", "NotIn"), f"{path}.matchFields[{i}].operator")
-        if len(expression.values) != 1:
-            yield f"{path}.matchFields[{i}].values: must hold exactly one name"
+def pod_faults(spec: Object, path: str, strict: bool, unmerged: Collection[str]) -> Faults:
+    """`unmerged` are the pod's label keys that `matchLabelKeys` has yet to add to its selectors."""
+    for kind, rules in spec.get("affinity", {}).items():
+        for weighted, here in each(rules, PREFERRED, f"{path}.affinity.{kind}"):
+            if not 1 <= (weight := weighted.get("weight", 0)) <= 100:
+                yield f"{here}.weight: must be from 1 to 100, not {weight}"
+    nodes, here = spec.get("affinity", {}).get("nodeAffinity", {}), f"{path}.affinity.nodeAffinity"
+    if REQUIRED in nodes:
+        yield from node_selector_faults(nodes[REQUIRED], f"{here}.{REQUIRED}", strict)
+    for weighted, where in each(nodes, PREFERRED, here):
+        term = weighted.get("preference", {})
+        yield from node_term_faults(term, f"{where}.preference", strict, any_value=True)
+    for term, here in pod_terms(spec, path):
+        yield from _key_faults(term.get("topologyKey", ""), f"{here}.topologyKey", strict)
+        yield from _pod_selector_faults(term, here, strict, unmerged)
+        yield from selector_faults(term, "namespaceSelector", here, strict)
+        for namespace, where in each(term, "namespaces", here) if strict else ():
+            yield from syntax.dns_label(namespace, where)
+    spread = spec.get("topologySpreadConstraints", ())
+    yield from spread_faults(spread, f"{path}.topologySpreadConstraints", strict, unmerged)
+    if "schedulingGroup" in spec and not spec["schedulingGroup"].get("podGroupName"):
+        yield f"{path}.schedulingGroup.podGroupName: must not be empty"
+    for toleration, here in each(spec, "tolerations", path):
+        yield from _toleration_faults(toleration, here, strict)
+    if not strict:
+        return
+    yield from syntax.labels(spec.get("nodeSelector", {}), f"{path}.nodeSelector")
+    gates = [(gate.get("name", ""), here) for gate, here in each(spec, "schedulingGates", path)]
+    for name, here in gates:
+        yield from syntax.label_key(name, here)
+    yield from syntax.unique(gates, "gate")
+    if "preemptionPolicy" in spec:
+        allowed = ("PreemptLowerPriority", "Never")
+        yield from one_of(spec["preemptionPolicy"], allowed, f"{path}.preemptionPolicy")
 
 
-def spread_faults(constraints: Sequence[wire.SpreadConstraint], path: str) -> Faults:
-    seen = set()
-    for i, each in enumerate(constraints):
-        here = f"{path}[{i}]"
-        for field, number in (("maxSkew", each.max_skew), ("minDomains", each.min_domains)):
-            if number < 1:
-                yield f"{here}.{field}: must be at least 1"
-        if not each.topology_key:
-            yield f"{here}.topologyKey: must not be empty"
-        for field, value, allowed in (
-            ("whenUnsatisfiable", each.when_unsatisfiable, ("DoNotSchedule", "ScheduleAnyway")),
-            ("nodeAffinityPolicy", each.node_affinity_policy, ("Honor", "Ignore")),
-            ("nodeTaintsPolicy", each.node_taints_policy, ("Honor", "Ignore")),
-        ):
-            yield from one_of(value, allowed, f"{here}.{field}")
-        yield from selector_faults(each.label_selector, f"{here}.labelSelector")
-        if (each.topology_key, each.when_unsatisfiable) in seen:
-            yield f"{here}: repeats the topologyKey and whenUnsatisfiable of an earlier constraint"
-        seen.add((each.topology_key, each.when_unsatisfiable))
+def node_selector_faults(selector: Object, path: str, strict: bool) -> Faults:
+    if not selector.get("nodeSelectorTerms"):
+        yield f"{path}.nodeSelectorTerms: must hold at least one term"
+    for term, here in each(selector, "nodeSelectorTerms", path):
+        yield from node_term_faults(term, here, strict)
 
 
-def _pod_faults(spec: wire.PodSpec) -> Faults:
-    yield from node_affinity_faults(spec.affinity.node_affinity, "spec.affinity.nodeAffinity")
-    yield from _pod_affinity_faults(spec.affinity.pod_affinity, "spec.affinity.podAffinity")
-    yield from _pod_affinity_faults(
-        spec.affinity.pod_anti_affinity, "spec.affinity.podAntiAffinity"
+def node_term_faults(term: Object, path: str, strict: bool, any_value: bool = False) -> Faults:
+    yield from _expression_faults(
+        term, path, LABEL_OPERATORS + NUMERIC_OPERATORS, strict, any_value
     )
-    yield from spread_faults(spec.topology_spread_constraints, "spec.topologySpreadConstraints")
-    if spec.scheduling_group and not spec.scheduling_group.pod_group_name:
-        yield "spec.schedulingGroup.podGroupName: must not be empty"
-    for i, toleration in enumerate(spec.tolerations):
-        path = f"spec.tolerations[{i}]"
-        operators = ("Equal", "Exists", *NUMERIC_OPERATORS) if toleration.key else ("Exists",)
-        yield from one_of(toleration.operator or "Equal", operators, f"{path}.operator")
-        if toleration.operator in NUMERIC_OPERATORS and canonical_integer(toleration.value) is None:
-            yield (
-                f"{path}.value: {toleration.operator} needs a whole number with no plus sign or "
-                f"leading zero, not {toleration.value!r}"
+    for field, here in each(term, "matchFields", path):
+        yield from one_of(field.get("key", ""), ("metadata.name",), f"{here}.key")
+        yield from one_of(field.get("operator", ""), ("In", "NotIn"), f"{here}.operator")
+        if len(field.get("values", ())) != 1:
+            yield f"{here}.values: must hold exactly one name"
+        for name, where in each(field, "values", here) if strict else ():
+            yield from syntax.subdomain(name, where)
+
+
+def spread_faults(
+    constraints: Iterable[Object], path: str, strict: bool, unmerged: Collection[str] = ()
+) -> Faults:
+    seen = set()
+    for i, constraint in enumerate(constraints):
+        here = f"{path}[{i}]"
+        key, action = constraint.get("topologyKey", ""), constraint.get("whenUnsatisfiable", "")
+        for field, default in (("maxSkew", 0), ("minDomains", 1)):
+            if constraint.get(field, default) < 1:
+                yield f"{here}.{field}: must be at least 1"
+            elif strict:
+                yield from syntax.in_range(constraint, field, here, 1)
+        yield from _key_faults(key, f"{here}.topologyKey", strict=False)
+        yield from one_of(action, ("DoNotSchedule", "ScheduleAnyway"), f"{here}.whenUnsatisfiable")
+        for field in ("nodeAffinityPolicy", "nodeTaintsPolicy"):
+            yield from one_of(
+                constraint.get(field, "Honor"), ("Honor", "Ignore"), f"{here}.{field}"
             )
-        if toleration.effect:
-            yield from one_of(toleration.effect, HARD_EFFECTS + SOFT_EFFECTS, f"{path}.effect")
+        yield from _pod_selector_faults(constraint, here, strict, unmerged)
+        if strict and "minDomains" in constraint and action != "DoNotSchedule":
+            yield f"{here}.minDomains: needs whenUnsatisfiable: DoNotSchedule"
+        if (key, action) in seen:
+            yield f"{here}: repeats the topologyKey and whenUnsatisfiable of an earlier constraint"
+        seen.add((key, action))
 
 
-def node_affinity_faults(affinity: wire.NodeAffinity, path: str) -> Faults:
-    if affinity.required is not None and not affinity.required.node_selector_terms:
-        yield f"{path}.{REQUIRED}.nodeSelectorTerms: must hold at least one term"
-    for i, preferred in enumerate(affinity.preferred):
-        yield from _weight_faults(preferred.weight, f"{path}.{PREFERRED}[{i}]")
-    for where, term in node_terms(affinity, path):
-        yield from node_term_faults(term, where)
+def selector_faults(parent: Object, field: str, path: str, strict: bool) -> Faults:
+    """For the label selector in one field of `parent`."""
+    selector, path = parent.get(field, {}), f"{path}.{field}"
+    yield from _expression_faults(selector, path, LABEL_OPERATORS, strict)
+    if strict:
+        yield from syntax.labels(selector.get("matchLabels", {}), f"{path}.matchLabels")
 
 
-def _pod_affinity_faults(affinity: wire.PodAffinity, path: str) -> Faults:
-    terms = {f"{path}.{REQUIRED}[{i}]": term for i, term in enumerate(affinity.required)}
-    for i, preferred in enumerate(affinity.preferred):
-        yield from _weight_faults(preferred.weight, f"{path}.{PREFERRED}[{i}]")
-        terms[f"{path}.{PREFERRED}[{i}].podAffinityTerm"] = preferred.pod_affinity_term
-    for where, term in terms.items():
-        if not term.topology_key:
-            yield f"{where}.topologyKey: must not be empty"
-        yield from selector_faults(term.label_selector, f"{where}.labelSelector")
-        yield from selector_faults(term.namespace_selector, f"{where}.namespaceSelector")
+def taint_faults(spec: Object, strict: bool) -> Faults:
+    taints = list(each(spec, "taints", "spec"))
+    for taint, here in taints:
+        yield from one_of(taint.get("effect", ""), _EFFECTS, f"{here}.effect")
+        if strict:
+            yield from syntax.label_key(taint.get("key", ""), f"{here}.key")
+            yield from syntax.label_value(taint.get("value", ""), f"{here}.value")
+    if strict:
+        pairs = (((taint.get("key"), taint.get("effect")), here) for taint, here in taints)
+        yield from syntax.unique(pairs, "key and effect")
 
 
-def selector_faults(selector: wire.LabelSelector | None, path: str) -> Faults:
-    for i, expression in enumerate(selector.match_expressions if selector else ()):
-        yield from _expression_faults(expression, LABEL_OPERATORS, f"{path}.matchExpressions[{i}]")
-
-
-def _expression_faults(expression: wire.Expression, operators: Sequence[str], path: str) -> Faults:
-    operator, count = expression.operator, len(expression.values)
-    if not expression.key:
-        yield f"{path}.key: must not be empty"
+def _toleration_faults(toleration: Object, path: str, strict: bool) -> Faults:
+    key, value, effect = (toleration.get(field, "") for field in ("key", "value", "effect"))
+    operator = toleration.get("operator") or "Equal"
+    operators = ("Equal", "Exists", *NUMERIC_OPERATORS) if key else ("Exists",)
     yield from one_of(operator, operators, f"{path}.operator")
-    if operator in ("In", "NotIn") and not count:
-        yield f"{path}.values: {operator} needs at least one value"
-    elif operator in ("Exists", "DoesNotExist") and count:
-        yield f"{path}.values: {operator} takes no values"
-    elif operator in NUMERIC_OPERATORS and count != 1:
-        yield f"{path}.values: {operator} needs exactly one value"
+    if operator in NUMERIC_OPERATORS and canonical_integer(value) is None:
+        yield (
+            f"{path}.value: {operator} needs a whole number with no plus sign or "
+            f"leading zero, not {value!r}"
+        )
+    if effect:
+        yield from one_of(effect, _EFFECTS, f"{path}.effect")
+    if not strict:
+        return
+    if key:
+        yield from syntax.label_key(key, f"{path}.key")
+    if operator not in ("Exists", *NUMERIC_OPERATORS):
+        yield from syntax.label_value(value, f"{path}.value")
+    elif operator == "Exists" and value:
+        yield f"{path}.value: must be empty with the operator Exists"
+    if "tolerationSeconds" in toleration and effect != "NoExecute":
+        yield f"{path}.effect: must be NoExecute when tolerationSeconds is set"
 
 
-def _weight_faults(weight: int, path: str) -> Faults:
-    if not 1 <= weight <= 100:
-        yield f"{path}.weight: must be from 1 to 100, not {weight}"
+def _pod_selector_faults(
+    term: Object, path: str, strict: bool, unmerged: Collection[str]
+) -> Faults:
+    """In `labelSelector`, `matchLabelKeys` and `mismatchLabelKeys`."""
+    yield from selector_faults(term, "labelSelector", path, strict)
+    if not strict:
+        return
+    for field in ("matchLabelKeys", "mismatchLabelKeys"):
+        if term.get(field) and "labelSelector" not in term:
+            yield f"{path}.{field}: needs a labelSelector"
+        for key, here in each(term, field, path):
+            yield from syntax.label_key(key, here)
+    selector = term.get("labelSelector", {})
+    used = [
+        *selector.get("matchLabels", ()),
+        *(expression.get("key") for expression in selector.get("matchExpressions", ())),
+        *(key for key in term.get("matchLabelKeys", ()) if key in unmerged),
+    ]
+    for key, here in each(term, "matchLabelKeys", path):
+        if key in term.get("mismatchLabelKeys", ()):
+            yield f"{here}: {key} is in mismatchLabelKeys too"
+        elif "labelSelector" in term and used.count(key) > 1:
+            yield f"{here}: {key} is in the labelSelector too"
 
 
-def one_of(value: str, allowed: Sequence[str], path: str) -> Faults:
-    if value not in allowed:
-        yield f"{path}: {value!r} is not one of {', '.join(allowed)}"
+def _expression_faults(
+    parent: Object, path: str, operators: tuple[str, ...], strict: bool, any_value: bool = False
+) -> Faults:
+    for expression, here in each(parent, "matchExpressions", path):
+        operator, count = expression.get("operator", ""), len(expression.get("values", ()))
+        yield from _key_faults(expression.get("key", ""), f"{here}.key", strict)
+        yield from one_of(operator, operators, f"{here}.operator")
+        if operator in ("In", "NotIn") and not count:
+            yield f"{here}.values: {operator} needs at least one value"
+        elif operator in ("Exists", "DoesNotExist") and count:
+            yield f"{here}.values: {operator} takes no values"
+        elif operator in NUMERIC_OPERATORS and count != 1:
+            yield f"{here}.values: {operator} needs exactly one value"
+        for value, where in each(expression, "values", here) if strict and not any_value else ():
+            yield from syntax.label_value(value, where)
+
+
+def _key_faults(key: str, path: str, strict: bool) -> Faults:
+    if not key:
+        yield f"{path}: must not be empty"
+    elif strict:
+        yield from syntax.label_key(key, path)

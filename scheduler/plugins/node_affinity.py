@@ -20,6 +20,7 @@ from scheduler.model import node_rules, validation, wire
 from scheduler.model.node_rules import NodePreferences, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.sharing import remembered
+from scheduler.model.strict import convert, to_plain
 
 NAME = "NodeAffinity"
 NOT_SELECTED = Unresolvable("node(s) didn't match Pod's node affinity/selector")
@@ -91,9 +92,10 @@ def _check(*, added_affinity: wire.NodeAffinity | None = None) -> None:
         for i, preferred in enumerate(added_affinity.preferred):
             if preferred.weight < 0:
                 raise ValueError(f"addedAffinity.{wire.PREFERRED}[{i}].weight: is negative")
-        for path, term in validation.node_terms(added_affinity, "addedAffinity"):
-            validation.refuse(validation.node_term_faults(term, path))
-            validation.refuse(f"{path}.{error}" for error in node_rules.term_errors(term))
+        for term, path, _ in validation.node_terms(to_plain(added_affinity), "addedAffinity"):
+            validation.refuse(validation.node_term_faults(term, path, strict=False))
+            errors = node_rules.term_errors(convert(term, wire.NodeSelectorTerm))
+            validation.refuse(f"{path}.{error}" for error in errors)
 
 
 PLUGIN = Plugin(

@@ -18,6 +18,7 @@ from scheduler.model.node_rules import HARD_EFFECTS, HOSTNAME, ZONE
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import spread_group, spread_selector
 from scheduler.model.selectors import PodGroup
+from scheduler.model.strict import to_plain
 from scheduler.model.wire import SpreadConstraint
 
 NAME = "PodTopologySpread"
@@ -266,7 +267,9 @@ def _check(
 ) -> None:
     if default_constraints and defaulting_type == "System":
         raise ValueError("defaultingType: must be List when there are defaultConstraints")
-    validation.refuse(validation.spread_faults(default_constraints, "defaultConstraints"))
+    validation.refuse(
+        validation.spread_faults(to_plain(default_constraints), "defaultConstraints", strict=False)
+    )
     for i, constraint in enumerate(default_constraints):
         if constraint.label_selector is not None:
             raise ValueError(f"defaultConstraints[{i}].labelSelector: it is deduced for each pod")

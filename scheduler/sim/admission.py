@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from scheduler.errors import InputError
 from scheduler.loader.entries import Object
 from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS
-from scheduler.loader.validation.placement import pod_terms
 from scheduler.model import wire
 from scheduler.model.requests import Resize, container_total
 from scheduler.model.strict import convert
+from scheduler.model.validation import pod_terms
 
 _SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,

@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from scheduler.loader.entries import Entry
-from scheduler.loader.validation.syntax import is_subdomain
 from scheduler.model.pod import Pod
+from scheduler.model.syntax import is_subdomain
 
 
 class _Parts(Struct, forbid_unknown_fields=True):

@@ -12,14 +12,14 @@ from scheduler.cluster.columns import MISSING
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask
 from scheduler.loader.entries import Entry, Object
-from scheduler.loader.validation.placement import node_terms, pod_terms
-from scheduler.loader.validation.syntax import each
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
 from scheduler.model.node_rules import CORDON, HARD_EFFECTS, NODE_NAME, NodeSelector, tolerates
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm, spread_selector
 from scheduler.model.selectors import PodSelector, Requirement, Selector
+from scheduler.model.syntax import each
+from scheduler.model.validation import node_terms, pod_terms
 from scheduler.sim.controllers.replicas import Replicas
 from scheduler.sim.objects import ObjectSet
 
@@ -84,7 +84,8 @@ class Subject:
 
     @cached_property
     def node_terms(self) -> list[NodeTerm]:
-        terms = node_terms(self.spec, self.path)
+        affinity = self.spec.get("affinity", {}).get("nodeAffinity", {})
+        terms = node_terms(affinity, f"{self.path}.affinity.nodeAffinity")
         return [NodeTerm(_clauses(term, path), path, required) for term, path, required in terms]
 
     @cached_property

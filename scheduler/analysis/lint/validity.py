@@ -8,8 +8,8 @@ from msgspec import structs
 from scheduler.analysis.lint.findings import Note
 from scheduler.errors import InputError
 from scheduler.loader.entries import Entry, Object
-from scheduler.loader.validation.checking import compare, placement_faults, unknown_field_faults
-from scheduler.loader.validation.objects import other_faults
+from scheduler.loader.validation.checking import compare, unknown_field_faults
+from scheduler.loader.validation.objects import other_faults, placement_faults
 from scheduler.sim.admission import Admission, apply_defaults
 
 
@@ -23,7 +23,7 @@ def validate(entry: Entry) -> tuple[Entry, list[Note]]:
         unknown = unknown_field_faults(comparison, only_near_misses=entry.stored)
         notes += _notes("unknown-field", unknown)
         mistyped = list(notes)
-        faults = chain(placement_faults(entry, data), other_faults(data))
+        faults = chain(placement_faults(data, stored=entry.stored, strict=True), other_faults(data))
         by_path = {note.path: note for note in list(_notes("invalid-field", faults))[::-1]}
     # What is missing because it was left out as wrong has been reported.
     notes += (each for each in by_path.values() if not any(within(each, m) for m in mistyped))

@@ -5,14 +5,11 @@ derived from the wire types, so a field that the scheduler starts to read is in 
 """
 
 from functools import cache
-from typing import Any
-
-from msgspec import inspect
 
 from scheduler.loader.schema import wire_extras
 from scheduler.loader.schema.input_kinds import READ_KINDS
-from scheduler.loader.schema.shapes import Fields, Leaf, ListOf, MapOf, Shape
 from scheduler.model import wire, wire_storage
+from scheduler.model.shapes import Fields, Leaf, ListOf, MapOf, Schema, Shape
 
 TEXT, INTEGER, BOOLEAN, COUNT = Leaf.TEXT, Leaf.INTEGER, Leaf.BOOLEAN, Leaf.COUNT_OR_PERCENT
 
@@ -96,29 +93,7 @@ def _also_read(struct: type) -> dict[str, Shape]:
     return {}
 
 
-@cache
-def _shape(struct: type) -> Fields:
-    info: Any = inspect.type_info(struct)
-    read = {field.encode_name: _shape_of_type(field.type) for field in info.fields}
-    return _fields(_UNREAD.get(struct), **read | _also_read(struct))
-
-
-def _shape_of_type(info: inspect.Type) -> Shape:
-    match info:
-        case inspect.UnionType(types=types):
-            kept = [each for each in types if not isinstance(each, inspect.NoneType)]
-            if len(kept) == 1:
-                return _shape_of_type(kept[0])
-            return Leaf.QUANTITY if inspect.FloatType() in kept else COUNT
-        case inspect.AnyType():
-            return Leaf.ANY
-        case inspect.StructType(cls=struct):
-            return _shape(struct)
-        case inspect.DictType(value_type=value):
-            return MapOf(_shape_of_type(value))
-        case inspect.CollectionType(item_type=item):
-            return ListOf(_shape_of_type(item))
-    return {inspect.StrType: TEXT, inspect.IntType: INTEGER, inspect.BoolType: BOOLEAN}[type(info)]
+_shape = Schema(lambda struct: _fields(_UNREAD.get(struct), **_also_read(struct))).shape
 
 
 def _template(spec: type) -> Fields:

@@ -1,1 +1,1 @@
-"""What Kubernetes 1.34 rejects beyond `model.validation`, on plain data of the right types."""
+"""What the API server of Kubernetes 1.34 rejects in each kind of object."""

@@ -9,14 +9,11 @@ from scheduler.loader.entries import Entry, Object
 from scheduler.loader.formats.yaml_errors import TEMPLATE
 from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS, READ_KINDS, WORKLOAD_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
-from scheduler.loader.schema.shapes import Comparison, UnknownField, paths_to
-from scheduler.loader.templates import mapping_at, template_path
-from scheduler.loader.validation import objects as api_rules
-from scheduler.loader.validation.syntax import is_plain
+from scheduler.loader.validation.objects import placement_faults
 from scheduler.model import validation, wire
+from scheduler.model.shapes import Comparison, UnknownField, closed_shape, paths_to
 from scheduler.model.spelling import closest, meant_by
-from scheduler.model.strict import convert, refuse_misspelt_fields
-from scheduler.model.validation import Faults
+from scheduler.model.syntax import Faults, is_plain
 
 
 class _Binding(Struct, rename="camel"):
@@ -38,13 +35,12 @@ def refuse_faults(entry: Entry) -> None:
         if entry.trusted:
             return
         # Callers in Python are held to less than files, which are meant for an API server.
-        if entry.place is None:
-            refuse_misspelt_fields(entry.body, READ_KINDS[entry.kind].wire_type)
-            validation.refuse(_engine_faults(entry, comparison.data))
-        else:
+        if strict := entry.place is not None:
             validation.refuse(unknown_field_faults(comparison, only_near_misses=True))
             validation.refuse(_stray_characters(comparison.data))
-            validation.refuse(placement_faults(entry, comparison.data))
+        else:
+            validation.refuse(_respelt_fields(entry))
+        validation.refuse(placement_faults(comparison.data, stored=entry.stored, strict=strict))
 
 
 def compare(entry: Entry) -> Comparison:
@@ -71,15 +67,6 @@ def _repeated_keys(data: object, path: str) -> Faults:
                 yield f"{here}: appears twice"
             seen.add(key)
             yield from _repeated_keys(value, here)
-
-
-def placement_faults(entry: Entry, data: Object) -> Faults:
-    """What the API server would reject in the fields that say which pods go where."""
-    version = READ_KINDS[entry.kind].api_version
-    if data.get("apiVersion", version) != version:
-        yield f"apiVersion: a {entry.kind} is in {version}, not {data['apiVersion']}"
-    yield from _engine_faults(entry, data)
-    yield from api_rules.placement_faults(data, entry.stored)
 
 
 def unknown_field_faults(comparison: Comparison, *, only_near_misses: bool) -> Faults:
@@ -111,12 +98,15 @@ def _known(field: UnknownField) -> list[str]:
     return sorted((*field.among.read, *(field.among.unread or ())))
 
 
-def _engine_faults(entry: Entry, data: Object) -> Faults:
-    yield from validation.object_faults(convert(data, READ_KINDS[entry.kind].wire_type))
-    if entry.kind in WORKLOAD_KINDS:
-        path = template_path(entry.kind)
-        template = convert(mapping_at(data, path), wire.Pod, path)
-        yield from (f"{path}.{fault}" for fault in validation.object_faults(template))
+def _respelt_fields(entry: Entry) -> Faults:
+    """The scheduler's own fields, written in another case, in snake_case or cut short."""
+    for field in Comparison(entry.body, closed_shape(READ_KINDS[entry.kind].wire_type)).unknown:
+        bare = field.name.replace("_", "").lower()
+        for known in field.among.read:
+            if known.lower() == bare or (
+                bare.endswith("duringscheduling") and known.lower().startswith(bare)
+            ):
+                yield f"{field.path}: unknown field; did you mean {known}?"
 
 
 def _stray_characters(data: Object) -> Faults:

@@ -2,14 +2,12 @@
 
 from scheduler.errors import InputError
 from scheduler.loader.entries import Object
-from scheduler.loader.validation import syntax
-from scheduler.loader.validation.syntax import each
-from scheduler.model import wire
+from scheduler.model import syntax, wire
 from scheduler.model.quantity import parse_list, parse_milli
 from scheduler.model.requests import Resize, container_total
 from scheduler.model.spelling import suggestion
 from scheduler.model.strict import convert
-from scheduler.model.validation import Faults, one_of
+from scheduler.model.syntax import Faults, each, one_of
 
 _POD_LEVEL = ("cpu", "memory")
 _STANDARD = (*_POD_LEVEL, "ephemeral-storage")

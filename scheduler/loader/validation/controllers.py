@@ -2,11 +2,10 @@
 
 from scheduler.loader.entries import Object
 from scheduler.loader.templates import mapping_at, template_path
-from scheduler.loader.validation import syntax
-from scheduler.model import validation, wire
+from scheduler.model import syntax, validation, wire
 from scheduler.model.selectors import Selector
 from scheduler.model.strict import convert
-from scheduler.model.validation import Faults, one_of
+from scheduler.model.syntax import Faults, one_of
 
 _JOBS = ("Job", "CronJob")
 
@@ -24,16 +23,13 @@ def count_faults(item: Object) -> Faults:
     yield from syntax.in_range(spec.get("ordinals", {}), "start", f"{path}.ordinals", 0)
     if "template" not in spec or not spec.get("selector"):
         return
-    selector = spec["selector"]
     if item["kind"] == "ReplicationController":
-        selector = {"matchLabels": selector}
-    yield from syntax.selector(selector, f"{path}.selector")
-    parsed = convert(selector, wire.LabelSelector)
-    labels = mapping_at(spec, "template.metadata.labels")
-    if not any(validation.selector_faults(parsed, "")) and not Selector.read(parsed).matches(
-        labels
-    ):
-        yield f"{path}.template.metadata.labels: do not match {path}.selector"
+        spec = spec | {"selector": {"matchLabels": spec["selector"]}}
+    yield from validation.selector_faults(spec, "selector", path, strict=True)
+    if not any(validation.selector_faults(spec, "selector", path, strict=False)):
+        selector = Selector.read(convert(spec["selector"], wire.LabelSelector))
+        if not selector.matches(mapping_at(spec, "template.metadata.labels")):
+            yield f"{path}.template.metadata.labels: do not match {path}.selector"
 
 
 def controller_faults(item: Object) -> Faults:

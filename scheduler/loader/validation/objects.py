@@ -1,38 +1,45 @@
 """The rules of each kind. A template is held to the rules of the pods that are made from it."""
 
 from scheduler.loader.entries import Object
-from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
+from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS
 from scheduler.loader.templates import mapping_at, template_path
-from scheduler.loader.validation import containers, controllers, placement, storage, syntax
-from scheduler.loader.validation.syntax import each
-from scheduler.model.validation import Faults, one_of
+from scheduler.loader.validation import containers, controllers, storage
+from scheduler.model import syntax, validation, wire
+from scheduler.model.syntax import Faults, each, one_of
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
-def placement_faults(item: Object, stored: bool) -> Faults:
-    """In the fields that say which pods go where."""
+def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
+    """Faults in the fields that say which pods go where. See `model.validation` for `strict`."""
     kind, spec = item["kind"], item.get("spec", {})
+    version = READ_KINDS[kind].api_version
+    if strict and item.get("apiVersion", version) != version:
+        yield f"apiVersion: a {kind} is in {version}, not {item['apiVersion']}"
+    if issubclass(READ_KINDS[kind].wire_type, wire.Selecting):
+        yield from validation.selector_faults(spec, "selector", "spec", strict)
+    if kind in (*WORKLOAD_KINDS, "Pod"):
+        pod, path = mapping_at(item, template_path(kind)), f"{template_path(kind)}.spec".lstrip(".")
+        unmerged = () if stored and kind == "Pod" else mapping_at(pod, "metadata.labels")
+        yield from validation.pod_faults(pod.get("spec", {}), path, strict, unmerged)
+    elif kind == "Node":
+        yield from validation.taint_faults(spec, strict)
+    if not strict:
+        return
     if kind in WORKLOAD_KINDS:
         yield from controllers.count_faults(item)
-    if kind in (*WORKLOAD_KINDS, "Pod"):
-        path = template_path(kind)
-        pod = mapping_at(item, path)
-        unmerged = set() if stored and kind == "Pod" else set(mapping_at(pod, "metadata.labels"))
-        yield from placement.pod_faults(pod.get("spec", {}), unmerged, f"{path}.spec".lstrip("."))
-    elif kind == "Node":
-        yield from _taint_faults(spec)
     elif kind == "PodDisruptionBudget":
         yield from _budget_faults(spec)
     elif kind == "PersistentVolume" and "nodeAffinity" in spec:
-        yield from storage.affinity_faults(spec["nodeAffinity"].get("required", {}))
+        required = spec["nodeAffinity"].get("required", {})
+        yield from validation.node_selector_faults(required, "spec.nodeAffinity.required", strict)
     elif kind == "StorageClass" and "volumeBindingMode" in item:
         modes = ("Immediate", "WaitForFirstConsumer")
         yield from one_of(item["volumeBindingMode"], modes, "volumeBindingMode")
 
 
 def other_faults(item: Object) -> Faults:
-    """Those that a question can look past."""
+    """Faults that do not change where pods go. Only lint reports them."""
     kind, metadata = item["kind"], item.get("metadata", {})
     is_name = (
         syntax.dns_label if kind in ("Namespace", "Service", "StatefulSet") else syntax.subdomain
@@ -79,17 +86,7 @@ def _pod_faults(spec: Object, path: str) -> Faults:
             yield f"{here}.persistentVolumeClaim.claimName: must not be empty"
 
 
-def _taint_faults(spec: Object) -> Faults:
-    taints = list(each(spec, "taints", "spec"))
-    for taint, here in taints:
-        yield from syntax.label_key(taint.get("key", ""), f"{here}.key")
-        yield from syntax.label_value(taint.get("value", ""), f"{here}.value")
-    pairs = (((taint.get("key"), taint.get("effect")), here) for taint, here in taints)
-    yield from syntax.unique(pairs, "key and effect")
-
-
 def _budget_faults(spec: Object) -> Faults:
-    yield from syntax.selector(spec.get("selector", {}), "spec.selector")
     given = [field for field in ("minAvailable", "maxUnavailable") if field in spec]
     if len(given) == 2:
         yield "spec.maxUnavailable: cannot be set beside minAvailable"

@@ -2,36 +2,22 @@
 
 from scheduler.loader.entries import Object
 from scheduler.loader.templates import mapping_at
-from scheduler.loader.validation import placement, syntax
-from scheduler.loader.validation.syntax import each
-from scheduler.model import validation, wire
+from scheduler.model import syntax, validation
 from scheduler.model.quantity import parse_milli
-from scheduler.model.strict import convert
-from scheduler.model.validation import Faults, one_of
+from scheduler.model.syntax import Faults, each, one_of
 
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
 
 
 def claim_faults(spec: Object, path: str) -> Faults:
     yield from _common_faults(spec, path, "resources.requests")
-    selector = spec.get("selector", {})
-    yield from validation.selector_faults(convert(selector, wire.LabelSelector), f"{path}.selector")
-    yield from syntax.selector(selector, f"{path}.selector")
+    yield from validation.selector_faults(spec, "selector", path, strict=True)
 
 
 def volume_faults(spec: Object) -> Faults:
     yield from _common_faults(spec, "spec", "capacity")
     if "local" in spec and "nodeAffinity" not in spec:
         yield "spec.nodeAffinity: a local volume must say which node it is on"
-
-
-def affinity_faults(required: Object) -> Faults:
-    path = "spec.nodeAffinity.required"
-    if not required.get("nodeSelectorTerms"):
-        yield f"{path}.nodeSelectorTerms: must hold at least one term"
-    for term, here in each(required, "nodeSelectorTerms", path):
-        yield from validation.node_term_faults(convert(term, wire.NodeSelectorTerm), here)
-        yield from placement.node_term_faults(term, here, required=True)
 
 
 def _common_faults(spec: Object, path: str, sizes: str) -> Faults:

@@ -1,11 +1,14 @@
-"""The forms of names, labels and numbers."""
+"""Checks of single fields: names, labels, numbers and choices.
+
+Each yields its faults as messages that start with the field's path.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from scheduler.loader.entries import Object
-from scheduler.model.validation import Faults
+Object = dict[str, Any]
+Faults = Iterator[str]
 
 MAX_INT32 = 2**31 - 1
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -52,16 +55,9 @@ def labels(given: dict[str, str], path: str) -> Faults:
         yield from label_value(value, f"{path}.{key}")
 
 
-def expressions(parent: Object, path: str, *, any_value: bool = False) -> Faults:
-    for expression, here in each(parent, "matchExpressions", path):
-        yield from label_key(expression.get("key", ""), f"{here}.key")
-        for value, where in () if any_value else each(expression, "values", here):
-            yield from label_value(value, where)
-
-
-def selector(given: Object, path: str) -> Faults:
-    yield from labels(given.get("matchLabels", {}), f"{path}.matchLabels")
-    yield from expressions(given, path)
+def one_of(value: str, allowed: Sequence[str], path: str) -> Faults:
+    if value not in allowed:
+        yield f"{path}: {value!r} is not one of {', '.join(allowed)}"
 
 
 def in_range(parent: Object, field: str, path: str, low: int, high: int = MAX_INT32) -> Faults:
@@ -81,7 +77,7 @@ def count_or_percent(value: int | str, path: str, *, capped: bool = True) -> Fau
 
 
 def unique(values: Iterable[tuple[object, str]], what: str) -> Faults:
-    """Takes each value with its path."""
+    """Takes pairs of a value and its path."""
     seen = set()
     for value, path in values:
         if value in seen:

@@ -1,10 +1,12 @@
-"""The shape that an object must have, and what can be told by comparing plain data with it."""
+"""Shapes, which are schemas derived from msgspec types, and checks of plain data against them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
+
+from msgspec import inspect
 
 from scheduler.errors import InputError
 from scheduler.model.quantity import parse_milli
@@ -32,6 +34,7 @@ class MapOf:
 @dataclass(frozen=True, eq=False)
 class Fields:
     read: dict[str, "Shape"]
+    """The fields that Tessera reads."""
     unread: frozenset[str] | None = None
     """The API's other fields here. None where they are not listed, so that any name passes."""
 
@@ -45,39 +48,82 @@ _TYPES: dict[Leaf, tuple[type, ...]] = {
     Leaf.QUANTITY: (str, int, float),
     Leaf.COUNT_OR_PERCENT: (int, str),
 }
+_LEAVES = {
+    inspect.StrType: Leaf.TEXT,
+    inspect.IntType: Leaf.INTEGER,
+    inspect.BoolType: Leaf.BOOLEAN,
+}
 _JSON_NAMES = {dict: "object", list: "array", type(None): "null"}
 _UNUSABLE = object()
 _PLACEHOLDER = re.compile(r"[{$]\{")
 _FREE_TEXT = re.compile(r"^status\.|\.annotations\.|\.image$")
 
 
+class Schema:
+    """Derives shapes from types. `extra` gives a struct's fields beyond those that it declares."""
+
+    def __init__(self, extra: Callable[[type], Fields]) -> None:
+        self._extra = extra
+        self._structs: dict[type, Fields] = {}
+
+    def shape(self, annotation: Any) -> Any:
+        return self._structs.get(annotation) or self._derive(inspect.type_info(annotation))
+
+    def _derive(self, info: inspect.Type) -> Shape:
+        match info:
+            case inspect.StructType(cls=struct, fields=fields):
+                if struct not in self._structs:  # entered first, because a struct may hold itself
+                    extra = self._extra(struct)
+                    shape = self._structs[struct] = Fields({}, extra.unread)
+                    shape.read.update(
+                        {f.encode_name: self._derive(f.type) for f in fields} | extra.read
+                    )
+                return self._structs[struct]
+            case inspect.UnionType(types=types):
+                shapes = [self._derive(each) for each in types if each != inspect.NoneType()]
+                if len(shapes) > 1 and all(isinstance(each, Leaf) for each in shapes):
+                    return Leaf.QUANTITY if inspect.FloatType() in types else Leaf.COUNT_OR_PERCENT
+                return min(shapes, key=lambda each: isinstance(each, Leaf))
+            case inspect.DictType(value_type=value):
+                return MapOf(self._derive(value))
+            case inspect.CollectionType(item_type=item):
+                return ListOf(self._derive(item))
+        return _LEAVES.get(type(info), Leaf.ANY)
+
+
+closed_shape = Schema(lambda _: Fields({}, frozenset())).shape
+"""The shape of a type whose structs may have no fields but those that they declare."""
+
+
 class UnknownField(NamedTuple):
     path: str
     name: str
     among: Fields
+    """The shape of the mapping that holds it."""
     above: tuple[Fields, ...]
 
 
 class Comparison:
-    """`data` is what the shape reads, with wrong values left out or, if they can be, made text."""
+    """Walks data beside its shape, and collects the wrong types and the unknown fields."""
 
-    def __init__(self, data: dict[str, Any], shape: Fields) -> None:
+    def __init__(self, data: Any, shape: Shape, path: str = "") -> None:
         self.faults: list[str] = []
         self.placeholders: list[str] = []
         """The paths of the values that a templating tool should have replaced."""
         self.unknown: list[UnknownField] = []
-        self.data: dict[str, Any] = self._fields(data, shape, "", ())
+        self.data: dict[str, Any] = self._compare(data, shape, path, ())
+        """The fields that are read. A value of the wrong type is made text, or else left out."""
 
     def _compare(self, data: Any, shape: Shape, path: str, above: tuple[Fields, ...]) -> Any:
         if isinstance(data, str) and _PLACEHOLDER.search(data) and not _FREE_TEXT.search(path):
             self.placeholders.append(path)
         if isinstance(shape, Leaf):
             return self._leaf(data, shape, path)
-        container: Any = list if isinstance(shape, ListOf) else dict
+        container: Any = (list, tuple) if isinstance(shape, ListOf) else dict
         if not isinstance(data, container):
             return self._wrong(data, "array" if isinstance(shape, ListOf) else "object", path)
         if isinstance(shape, Fields):
-            return self._fields(data, shape, f"{path}.", above)
+            return self._fields(data, shape, path and f"{path}.", above)
         if isinstance(shape, MapOf):
             pairs = ((k, self._compare(v, shape.item, f"{path}.{k}", ())) for k, v in data.items())
             return {key: value for key, value in pairs if value is not _UNUSABLE}
