@@ -16,6 +16,8 @@ from scheduler.sim.controllers.expansion import Replicas
 from scheduler.sim.objects import ObjectSet, read_objects
 from scheduler.testing import make_node, make_pod, run_plugin
 from tests.support.driver import Driver
+from tests.support.files import invoke, write
+from tests.support.manifests import workload
 
 NEW_YEAR = 1767225600
 
@@ -252,3 +254,48 @@ def test_a_change_of_annotations_wakes_no_other_pod():
     assert driver.run()
     driver.put(loaded("low"))
     assert driver.run(11) == []
+
+
+def test_a_node_copied_from_a_template_keeps_its_annotations(tmp_path):
+    (tmp_path / "cheap.py").write_text(CHEAP)
+    source = write(tmp_path, make_node("a", cpu=1, annotations=PRICE))
+    (tmp_path / "p.json").write_text(json.dumps([make_pod(name, cpu=1) for name in "pq"]))
+    options = "--plugin", tmp_path / "cheap.py", "--node-template", "a", "-o", "json"
+    result = invoke("simulate", "-f", source, "-f", tmp_path / "p.json", *options)
+    assert result.exit_code == 0
+    assert "a-new-1" in result.stdout
+
+
+PRICE = {"a.io/price": "low"}
+CHEAP = """
+from scheduler import node_filter
+
+@node_filter
+def cheap(pod, nodes):
+    yield "dear", nodes.annotation("a.io/price") != "low"
+"""
+
+
+@pytest.mark.parametrize("keep", [(), ("--keep-annotation", "a.io/")])
+def test_reading_an_annotation_that_a_snapshot_left_out_is_warned_about(tmp_path, keep):
+    (tmp_path / "cheap.py").write_text(CHEAP)
+    source = write(tmp_path, make_node("a", annotations=PRICE), make_node("b"), make_pod("p"))
+    invoke("snapshot", "-f", source, *keep, tmp_path / "s")
+    for path, complete in ((source, True), (tmp_path / "s", bool(keep))):
+        result = invoke("explain", "p", "-f", path, "--plugin", tmp_path / "cheap.py")
+        assert result.exit_code == (0 if complete else 1)
+        assert result.stderr.count("--keep-annotation a.io/price") == (0 if complete else 1)
+
+
+def test_every_look_up_in_a_snapshots_annotations_is_watched(tmp_path, caplog):
+    source = write(tmp_path, make_node("a"), make_pod("p", created=7), workload("ReplicaSet", "w"))
+    objects = ObjectSet([json.loads(invoke("snapshot", "-f", source).stdout)])
+    node, [pod] = NodeObject(objects.of(kinds.NODE)[0], Cluster()), objects.of(kinds.POD)
+    minted = Replicas(objects, objects.workloads[0]).mint(0).pod
+    assert pod.created == 7
+    assert node.annotation("one") == node.annotation("tessera.dev/always-kept") == ""
+    assert "two" not in node.annotations
+    assert minted.annotations.get("three") is None
+    with pytest.raises(KeyError):
+        pod.annotations["four"]
+    assert [each.args[0] for each in caplog.records] == ["one", "two", "three", "four"]

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from scheduler.loader.entries import Entry, Object
+from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, Object
 from scheduler.loader.formats.yaml_writer import to_yaml
 from scheduler.loader.schema.input_kinds import READ_KINDS
-from scheduler.loader.splitting import RELEASE_FIELD, SNAPSHOT_FIELD, SNAPSHOT_VERSION
+from scheduler.loader.splitting import RELEASE_FIELD, SNAPSHOT_VERSION
 from scheduler.loader.trimming import READ_ANNOTATIONS, trim
 from scheduler.model.release import Release
 

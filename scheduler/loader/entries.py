@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from scheduler.errors import InputError
 from scheduler.loader.formats.outline import Place
@@ -20,6 +20,8 @@ Object = dict[str, Any]
 Key = tuple[str, str, str]
 """Kind, namespace and name."""
 T = TypeVar("T")
+
+SNAPSHOT_FIELD = "tessera.dev/snapshot"
 
 
 def _number(text: str) -> int | float:
@@ -42,6 +44,8 @@ class Entry(Struct, frozen=True, gc=False):
     trusted: bool = False
     """It comes from the cluster or a snapshot, so nobody has edited it since."""
     place: Place | None = None
+    from_snapshot: bool = False
+    """Most of its annotations were left out."""
 
     @property
     def key(self) -> Key:
@@ -126,6 +130,10 @@ def new_entry(
     return Entry(kind, namespace, name, data, stored, trusted and stored, place)
 
 
+def of_snapshot(entries: Iterable[Entry]) -> Iterator[Entry]:
+    return (structs.replace(each, from_snapshot=True) for each in entries)
+
+
 def entries_of_dicts(
     objects: Iterable[Any], suffixes: Iterator[int], implied_kind: str = ""
 ) -> Iterator[Entry]:
@@ -138,7 +146,9 @@ def entries_of_dicts(
             if not kind or not isinstance(kind, str):
                 raise InputError(f"object {i}: kind: required")
             if kind.endswith("List") and isinstance(given.get("items"), list):
-                yield from entries_of_dicts(given["items"], suffixes, kind.removesuffix("List"))
+                items = entries_of_dicts(given["items"], suffixes, kind.removesuffix("List"))
+                is_snapshot = isinstance(metadata, dict) and SNAPSHOT_FIELD in metadata
+                yield from of_snapshot(items) if is_snapshot else items
             elif not isinstance(metadata, dict):
                 raise InputError(f"object {i} ({kind}): metadata: expected a mapping")
             elif is_read(kind, given.get("apiVersion")):

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.errors import InputError
-from scheduler.loader.entries import Entry, is_read, new_entry
+from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, is_read, new_entry, of_snapshot
 from scheduler.loader.formats.outline import Place
 from scheduler.loader.formats.yaml_errors import TOO_DEEP, cause_in
 from scheduler.loader.formats.yaml_reader import read_yaml
@@ -23,7 +23,7 @@ from scheduler.model.spelling import meant_by
 
 logger = logging.getLogger(__name__)
 
-SNAPSHOT_FIELD, SNAPSHOT_VERSION = "tessera.dev/snapshot", 1
+SNAPSHOT_VERSION = 1
 RELEASE_FIELD = "tessera.dev/kubernetes-version"
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
 _BLANK = re.compile(r"\s*")
@@ -127,9 +127,8 @@ class Splitter:
             self.release = _release_in(head, place) or self.release
             outline = place.source if place.is_json else _outline_of_items(place.source)
             for item, item_place in self._items(head.items, place, outline):
-                yield from self._open(
-                    item, item_place, kind.removesuffix("List"), trusted, depth + 1
-                )
+                opened = self._open(item, item_place, kind.removesuffix("List"), trusted, depth + 1)
+                yield from of_snapshot(opened) if trusted else opened
         elif kind in READ_KINDS and not _is_custom(head, kind):
             names = msgspec.structs.asdict(head.metadata or _Names())
             try:

@@ -65,7 +65,7 @@ def _digest(arguments: object) -> bytes:
     return blake2b(_encode(arguments), digest_size=16).digest()
 
 
-class _ReadOnly(dict[str, str]):
+class ReadOnly(dict[str, str]):
     """Unlike a mapping proxy, it can be referred to weakly."""
 
     __slots__ = ("__weakref__",)
@@ -79,4 +79,4 @@ class _ReadOnly(dict[str, str]):
 @shared
 def read_only(mapping: dict[str, str]) -> Mapping[str, str]:
     """A Job's pod has its name and UID twice each, and most other text is common to many pods."""
-    return _ReadOnly(zip(map(sys.intern, mapping), map(sys.intern, mapping.values())))
+    return ReadOnly(zip(map(sys.intern, mapping), map(sys.intern, mapping.values())))

@@ -40,7 +40,9 @@ class Likeness:
             return
         parts.metadata.pop("name", None)
         self._name = entry.name
-        common = msgspec.json.encode((parts, entry.namespace, bool(self._node)))
+        common = msgspec.json.encode(
+            (parts, entry.namespace, bool(self._node), entry.from_snapshot)
+        )
         self.key = blake2b(common, digest_size=16).digest()
 
     def copy_of(self, replica: Pod) -> Pod:

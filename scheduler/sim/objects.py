@@ -12,6 +12,7 @@ from msgspec import structs
 from scheduler.errors import InputError
 from scheduler.loader.entries import Entry, Key, entries_of_dicts
 from scheduler.loader.files import read_entries
+from scheduler.loader.left_out import LeftOutAnnotations
 from scheduler.loader.schema.input_kinds import ADMISSION_INPUTS, READ_KINDS, WORKLOAD_KINDS
 from scheduler.loader.templates import Workload
 from scheduler.loader.validation.checking import refuse_faults
@@ -42,7 +43,7 @@ class ObjectSet:
         """With `assume_classes`, a pod may name a class that is not among the objects."""
         if not isinstance(objects, Iterable):
             raise InputError("the objects must be a list of dicts")
-        self._suffixes = count()
+        self._suffixes, self._left_out = count(), LeftOutAnnotations()
         given = list(entries_of_dicts(objects, self._suffixes))
         consulted = [each for each in given if each.kind in ADMISSION_INPUTS]
         for entry in consulted:
@@ -116,7 +117,14 @@ class ObjectSet:
     def read(self, entry: Entry) -> Any:
         """The record of an entry that has been checked, defaulted by this set's classes."""
         with entry.blamed():
-            return READ_KINDS[entry.kind].read(self.admit(entry))
+            return self.decode(entry)
+
+    def decode(self, entry: Entry) -> Any:
+        """As `read`, but errors start with the field's path."""
+        record = READ_KINDS[entry.kind].read(self.admit(entry))
+        if entry.from_snapshot and entry.kind in ("Node", "Pod"):
+            return self._left_out.watch(record)
+        return record
 
     def admit(self, entry: Entry) -> wire.Object:
         """The object as the API server would store it. Errors start with the field's path."""

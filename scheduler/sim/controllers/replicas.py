@@ -114,7 +114,11 @@ class Replicas:
         metadata = self._metadata
         if own_labels:
             metadata = metadata | {"labels": metadata["labels"] | own_labels}
-        entry = Entry("Pod", self.workload.namespace, name, {"metadata": metadata, "spec": spec})
+        body, from_snapshot = (
+            {"metadata": metadata, "spec": spec},
+            self.workload.entry.from_snapshot,
+        )
+        entry = Entry("Pod", self.workload.namespace, name, body, from_snapshot=from_snapshot)
         alike = not own_labels and not claims and spec is self._template["spec"]
         if alike and self._prototype:
             pod = structs.replace(self._prototype, name=name, uid=entry.title)
@@ -132,7 +136,7 @@ class Replicas:
     def _read(self, entry: Entry, path: str) -> Any:
         with self.workload.entry.blamed():
             try:
-                return READ_KINDS[entry.kind].read(self._objects.admit(entry))
+                return self._objects.decode(entry)
             except InputError as error:
                 raise InputError(f"{path}.{error}".lstrip(".")) from None
 
