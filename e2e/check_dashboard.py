@@ -49,7 +49,7 @@ def query(plane, replicas, tmp_path):
 
     def query(text):
         """The series that have a finite value now."""
-        assert prometheus.poll() is None, plane.processes.last_words("prometheus")
+        assert prometheus.poll() is None, plane.processes.log_tail("prometheus")
         with requests.Session() as session, suppress(requests.ConnectionError):
             session.trust_env = False
             reply = session.post(f"http://{address}/api/v1/query", {"query": text}, timeout=30)

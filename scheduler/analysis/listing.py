@@ -1,4 +1,4 @@
-"""Lists what questions read from a cluster, a page at a time."""
+"""Reads from a live cluster the objects that `explain`, `simulate` and the like need."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Nodes as a command line names them."""
+"""Resolves the node names and label selectors given on a command line."""
 
 from scheduler.analysis import phrases
 from scheduler.cluster.node_table import NodeTable
@@ -18,7 +18,7 @@ def named(text: str, nodes: NodeTable) -> str:
 
 
 def selected(text: str, nodes: NodeTable) -> list[str]:
-    """A selector that matches nothing is far more often a mistake than a question."""
+    """The names of the matching nodes. No match is an error, because it is usually a typo."""
     selector = read_selector(text)
     names = [node.name for node in nodes.records if selector.matches(node.labels)]
     if not names or not selector.requirements:

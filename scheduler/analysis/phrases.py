@@ -85,7 +85,7 @@ def port(each: HostPort) -> str:
 
 
 def amount(resource: str, units: int) -> str:
-    """Exact, and valid as a quantity."""
+    """An amount in the scheduler's units as an exact Kubernetes quantity, such as 500m or 2Gi."""
     if resource == "cpu":
         return f"{units}m" if units % 1000 else str(units // 1000)
     if units and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):

@@ -26,7 +26,7 @@ class Preference:
 
 
 def preferences_of(pod: Pod, *, soft_taints: bool) -> list[Preference]:
-    """In the order in which they are given up: the lightest first, then spread, then taints."""
+    """The pod's soft rules, least important first: affinity by weight, then spread and taints."""
     found = [preference for _, preference in sorted(_weighted(pod), key=lambda pair: pair[0])]
     for constraint in pod.spec.spread:
         if constraint.when_unsatisfiable == pod_topology_spread.SOFT:

@@ -1,4 +1,4 @@
-"""What questions read, as a Kubernetes `List` that they can read again."""
+"""Writes a snapshot: a Kubernetes `List` of the objects and fields that Tessera reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

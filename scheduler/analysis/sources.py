@@ -38,14 +38,14 @@ class Source:
 
     @property
     def default_namespace(self) -> str:
-        """For names and objects without one: `-n`, the context's if live, or `default`."""
+        """The one from `-n`, else the kubeconfig context's on a live cluster, else `default`."""
         return self.namespace or (self.reads_cluster and self.credentials.namespace()) or "default"
 
 
 def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
-    """Every namespace's objects, workloads not yet expanded. It only ever lists.
+    """Reads every namespace's objects, without making workloads' pods. It never writes.
 
-    `extras` serve where the source has no object of their kind and name.
+    Each of `extras` is added unless the source has an object of its kind and name.
     """
     entries, release = input_of(source)
     known = {entry.key for entry in entries}
@@ -61,7 +61,7 @@ def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
 
 
 def input_of(source: Source) -> Input:
-    """An object in a file replaces the cluster's of the same kind and name."""
+    """The unvalidated objects. One in a file replaces the cluster's of the same kind and name."""
     entries, release = read_input(source.files, source.default_namespace)
     if source.reads_cluster:
         from scheduler.analysis.listing import list_cluster

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import aiohttp
 
+from scheduler.bench.binding_watch import BindingWatch
 from scheduler.bench.plan import Case
 from scheduler.bench.results import CEILING, Run, Samples, Spread
 from scheduler.bench.scrape import read_metrics
 from scheduler.bench.stages import Stage, Started
 from scheduler.bench.verify import violations
-from scheduler.bench.witness import Witness
 from scheduler.bench.workloads import BenchWorkload, Object
 from scheduler.errors import ClusterError
 from scheduler.kube.bulk import collection_of, create_all, for_each
@@ -34,7 +34,7 @@ class Trial:
         repeat: int,
     ) -> None:
         self._stage, self._client, self._workload = stage, client, workload
-        self._witness = Witness(client, stage.scope)
+        self._bindings = BindingWatch(client, stage.scope)
         self._pending, self._arrivals = workload.pending(), workload.arrivals()
         if scheduler == CEILING:
             self._arrivals = []
@@ -48,9 +48,9 @@ class Trial:
     async def perform(self) -> None:
         """Leaves the cluster ready for the next trial."""
         changes = self._workload.churn(f"{self.run.scheduler}-{self.run.repeat}")
-        await until_first_ends(self._measure(changes), self._witness.watch.run())
+        await until_first_ends(self._measure(changes), self._bindings.watch.run())
         if self.run.scheduler != CEILING:
-            placed = self._witness.bound_at
+            placed = self._bindings.bound_at
             measured, has_room = self._pending + self._arrivals, self._stage.own_cluster
             self.run.violations += violations(await self._stage.objects(self._client), placed)
             self.run.violations += self._workload.left_out(measured, placed, has_room=has_room)
@@ -58,18 +58,18 @@ class Trial:
         await create_all(self._client, (each for each in changes if each["kind"] == "Pod"))
 
     async def _measure(self, changes: Sequence[Object]) -> None:
-        await self._witness.ready()
+        await self._bindings.ready()
         await create_all(self._client, self._pending)
         await asyncio.sleep(1)  # for the API server to finish with those
         began = time.perf_counter()
         with self._stage.started(self.run.scheduler) as started:
             cpu_at_first = await self._backlog(started, changes)
-            times = sorted(self._witness.bound_at.values())
+            times = sorted(self._bindings.bound_at.values())
             self.run.bound, self.run.unbound = len(times), len(self._pending) - len(times)
             # A scheduler that was already running has had no backlog, only our pace of creation.
             if len(times) > 1 and times[0] > began:
                 self.run.pods_per_second = (len(times) - 1) / (times[-1] - times[0])
-                bindings = self._witness.bound_at.items()
+                bindings = self._bindings.bound_at.items()
                 self.samples += ((name, "start_to_binding", at - began) for name, at in bindings)
             if self.run.scheduler == CEILING:
                 return
@@ -104,7 +104,7 @@ class Trial:
                 patch = {"metadata": {"labels": item["metadata"]["labels"]}}
                 await self._client.request("PATCH", path, patch, content_type=MERGE_PATCH)
 
-        self._witness.on_binding = on_binding
+        self._bindings.on_binding = on_binding
         churn = asyncio.create_task(for_each(changes, change, 2))
         try:
             if self.run.scheduler == CEILING:
@@ -137,7 +137,7 @@ class Trial:
 
         await asyncio.gather(*(create(i, pod) for i, pod in enumerate(self._arrivals)))
         await self._settled(self._arrivals, started)
-        bound_at = self._witness.bound_at
+        bound_at = self._bindings.bound_at
         latencies = {name: bound_at[name] - at for name, at in sent_at.items() if name in bound_at}
         self.samples += ((name, "creation_to_binding", each) for name, each in latencies.items())
         self.run.creation_to_binding = Spread.of(list(latencies.values()))
@@ -145,10 +145,10 @@ class Trial:
     async def _settled(self, pods: Sequence[Object], started: Started | None) -> None:
         def check() -> None:
             if started and started.process.poll() is not None:
-                words = self._stage.processes.last_words(self.run.scheduler)
+                words = self._stage.processes.log_tail(self.run.scheduler)
                 raise ClusterError(f"{self.run.scheduler} stopped: {words}")
 
-        await self._witness.settled([pod["metadata"]["name"] for pod in pods], check)
+        await self._bindings.settled([pod["metadata"]["name"] for pod in pods], check)
 
     async def _count_events(self, expected: int) -> int:
         deadline = time.monotonic() + _EVENT_WAIT_SECONDS

@@ -1,4 +1,4 @@
-"""Workloads on which a scheduler stalls, slows down with the square of the size, or swells."""
+"""Workloads on which a scheduler tends to stall, take quadratic time or use too much memory."""
 
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -17,7 +17,7 @@ _CSI_DRIVER = "disk.csi.example.com"
 
 
 class HardCase(BenchWorkload):
-    """Running pod i is on node i, counting round. Subclasses add to each pod in `_shape`."""
+    """Running pods are dealt to the nodes in turn. Subclasses add to each pod in `_shape`."""
 
     @property
     def needs_own_cluster(self) -> bool:
@@ -233,7 +233,7 @@ def workload_class(name: str) -> type[BenchWorkload]:
 
 
 def bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:
-    """As the volume controller leaves them."""
+    """The claim and the volume bound to each other, as the volume controller leaves them."""
     metadata = claim["metadata"]
     reference = {key: metadata[key] for key in ("namespace", "name", "uid")}
     annotations = {"pv.kubernetes.io/bind-completed": "yes"}
@@ -248,7 +248,7 @@ def bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:
 
 
 def _as_in_production(pod: Object, index: int, api_version: str, kind: str, owner: str) -> None:
-    """An owner, the usual tolerations, and what a network plugin and the kubelet write."""
+    """Adds an owner, the default tolerations, and what a CNI plugin and the kubelet write."""
     address = f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}/32"
     reference = {"apiVersion": api_version, "kind": kind, "name": owner, "uid": _uid(owner)}
     pod["metadata"] |= {

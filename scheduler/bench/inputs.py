@@ -26,7 +26,7 @@ _LEFT_OUT = ("nodeName", "priority", "priorityClassName", "preemptionPolicy", "r
 
 
 def read_template(path: Path) -> Object:
-    """From the file's one Pod, PodTemplate or controller."""
+    """The pod template of the file's one Pod, PodTemplate or controller."""
     found = [
         template for each in read_documents(path) if (template := _template_of(without_nulls(each)))
     ]
@@ -53,7 +53,7 @@ def read_template(path: Path) -> Object:
 
 
 def read_profile_config(path: Path) -> Object:
-    """A configuration whose one profile is free to take the benchmark's scheduler name."""
+    """Reads a configuration of one profile, and drops its `schedulerName` for the benchmark's."""
     config: Object = without_nulls(read_config_file(path))
     profiles = config.get("profiles") or [{}]
     if not isinstance(profiles, list) or len(profiles) > 1 or not isinstance(profiles[0], dict):
@@ -62,7 +62,7 @@ def read_profile_config(path: Path) -> Object:
 
 
 def refuse_python_plugins(config: Object, path: Path) -> None:
-    """For a configuration that kube-scheduler is to read."""
+    """Refuses a configuration that kube-scheduler could not read, such as one with our plugins."""
     try:
         read_config(config, BUILTIN_PLUGINS)
     except InputError as error:

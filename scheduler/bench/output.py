@@ -90,7 +90,7 @@ def facts(results: Results) -> list[str]:
         f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
         f"{size.pending:,} pending. Seed {results.seed}. "
         f"Repeats: {', '.join(repeats[mode] for mode in plan.modes)}.",
-        *(f"With {each}." for each in plan.departures()),
+        *(f"With {each}." for each in plan.deviations()),
         f"{hardware['cores']} cores of {hardware['cpu']}; {versions}.",
         f"THE CHECK FOUND {len(faults)} FAULTS. The first: {faults[0]}"
         if faults

@@ -43,9 +43,9 @@ class Size(Struct, frozen=True):
     running: int
     groups: int
     pending: int
-    """Waiting when the scheduler starts."""
+    """The pods that wait when the scheduler starts."""
     arrivals: int
-    """Created afterwards at a steady rate, to measure latency."""
+    """The pods created afterwards at a steady rate, to measure latency."""
 
 
 class Case(NamedTuple):
@@ -54,7 +54,7 @@ class Case(NamedTuple):
     size: Size
 
     def at_a_tenth(self) -> "Case":
-        """Preemption examines a tenth of the nodes, so its cluster stays as it is."""
+        """A tenth of the size. Preemption keeps its cluster, since it samples a tenth of nodes."""
         size = structs.replace(self.size, pending=self.size.pending // 10)
         if self.workload != "preemption":
             size = structs.replace(size, nodes=size.nodes // 10, running=size.running // 10)
@@ -81,7 +81,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     plugins: tuple[str, ...] = ()
     existing_cluster: bool = False
 
-    def departures(self) -> list[str]:
+    def deviations(self) -> list[str]:
         """How this differs from the method that the targets assume."""
         settings = {
             "an existing cluster": self.existing_cluster,

@@ -15,7 +15,7 @@ TESSERA, KUBE_SCHEDULER, CEILING = "tessera", "kube-scheduler", "ceiling"
 
 
 class Spread(Struct, frozen=True):
-    """Seconds."""
+    """The mean and percentiles of some durations, in seconds."""
 
     mean: float
     p50: float
@@ -43,13 +43,14 @@ class Run(Struct, kw_only=True):
     decision: Spread | None = None
     failed_attempts: int | None = None
     failed_decision: Spread | None = None
-    """Of the attempts that found no node, with their search for victims."""
+    """The durations of attempts that found no node, including their search for victims."""
     creation_to_binding: Spread | None = None
     plugin_seconds_per_pod: dict[str, float] = {}
     upkeep_seconds_per_pod: float | None = None
     first_uses: int | None = None
+    """How many counts of pods had to be built, for selectors that had not been seen before."""
     first_use_seconds: float | None = None
-    """The mean of one first use."""
+    """The mean time to build one of those counts."""
     cpu_seconds_per_pod: float | None = None
     peak_memory_bytes: int | None = None
     seconds_to_first_binding: float | None = None

@@ -40,7 +40,7 @@ def check_plan(plan: Plan) -> None:
 def run_plan(
     results: Results, on_run: OnRun, binaries: Path | None, cluster: CredentialSource | None
 ) -> None:
-    """On a sandbox, unless `cluster` names an existing one."""
+    """Runs every case. End-to-end ones use a sandbox, unless `cluster` names an existing one."""
     plan = results.plan
     engine_cases, e2e_cases = ([c for c in plan.cases() if c.mode == m] for m in ("engine", "e2e"))
     folder = find_binaries(binaries) if e2e_cases and cluster is None else None

@@ -1,4 +1,4 @@
-"""A scheduler's own account of a run, from its /metrics."""
+"""Reads a run's decision and plugin times from a scheduler's /metrics."""
 
 import math
 from collections import defaultdict

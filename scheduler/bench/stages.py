@@ -31,7 +31,7 @@ _UNLIMITED = {"qps": 5000, "burst": 5000}
 
 @dataclass(frozen=True)
 class Started:
-    """A scheduler process of ours."""
+    """A scheduler process that the benchmark has started."""
 
     process: subprocess.Popen[bytes]
     metrics_url: str
@@ -131,7 +131,7 @@ class SandboxStage(Stage):
             await asyncio.sleep(0.2)
 
     async def close(self, client: Client) -> None:
-        """The whole sandbox is about to go."""
+        """Nothing needs deleting, because the whole sandbox is about to go."""
 
     @contextmanager
     def started(self, scheduler: str) -> Iterator[Started | None]:
@@ -199,7 +199,7 @@ class ExistingStage(Stage):
             await client.request("DELETE", path_of(kinds.NAMESPACE, name=self.scope))
 
     async def _admitted(self, client: Client, pod: Object) -> Object:
-        """A dry run. A new namespace gets its default ServiceAccount only a moment later."""
+        """The pod as a dry run admits it. It retries until the namespace has a ServiceAccount."""
         for _ in range(50):
             try:
                 reply = await client.request("POST", self._pods, pod, query={"dryRun": "All"})

@@ -1,4 +1,4 @@
-"""Runs by case and scheduler, over their repeats."""
+"""Groups runs by case and scheduler, to take medians over their repeats."""
 
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median

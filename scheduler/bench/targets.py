@@ -31,9 +31,9 @@ _BUDGETS: tuple[tuple[str, Measure, float, dict[str, float]], ...] = (
 
 
 def evaluate(plan: Plan, summary: Summary) -> list[Target]:
-    """Those that the runs so far can judge. None, for another size or method."""
+    """The targets that the runs so far can judge. None apply to another size or method."""
     of = {PRESETS["reference"].size: _of, PRESETS["hard"].size: _of_hard_case}.get(plan.size)
-    if of is None or plan.departures():
+    if of is None or plan.deviations():
         return []
     targets = [target for workload in plan.workloads for target in of(workload, plan, summary)]
     names = list(dict.fromkeys(target.name for target in targets))
@@ -99,7 +99,7 @@ def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
 
 
 def _of_hard_case(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
-    """Times and memory are in the unit that the name gives."""
+    """A hard case's targets. Times and memory are in the unit that a target's name gives."""
     case = Case("engine", workload, plan.size)
     for name, measure, unit, limits in _BUDGETS:
         value = summary.median(case, TESSERA, measure)

@@ -1,4 +1,4 @@
-"""Checks placements against the required rules. A fast wrong answer is no result.
+"""Checks a benchmark's placements against the pods' required rules.
 
 It works on the API's own JSON and, on purpose, shares no code with the engine. It judges the final
 state, so it assumes that no pod that a rule counted was removed meanwhile.
@@ -45,7 +45,7 @@ def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
 
 
 def volume_faults(chosen: Iterable[tuple[Object, str]]) -> Iterator[str]:
-    """For local volumes, each with the node of the pod that got it."""
+    """Checks pairs of a local volume and the node of the pod that it was bound for."""
     taken: set[str] = set()
     for volume, node in chosen:
         name, terms = volume["metadata"]["name"], volume["spec"]["nodeAffinity"]["required"]
@@ -69,7 +69,7 @@ class _Cluster:
             if pod["spec"].get("nodeName") in self.nodes
             and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         ]
-        # So that every group has a pod near the start, and a search for company ends early.
+        # So that every group has a pod near the start, and a search for a match ends early.
         Random(0).shuffle(self.pods)
         self.anti_keys = {t["topologyKey"] for p in self.pods for t in _terms(p, "podAntiAffinity")}
         self._alike: dict[tuple[str, frozenset[tuple[str, str]]], list[Object]] = defaultdict(list)
@@ -109,7 +109,7 @@ class _Cluster:
         for term in terms:
             key = term["topologyKey"]
             if not self._any_matches(terms, pod, self._neighbours(pod, key)):
-                # The first pod of a group that is affine to itself needs no company.
+                # The first pod of a group with affinity to itself may go anywhere.
                 if key not in _labels(node) or not self._any_matches(terms, pod, [pod]):
                     yield "pod affinity is broken"
                 elif self._any_matches(terms, pod, (each for each in self.pods if each is not pod)):
@@ -124,7 +124,7 @@ class _Cluster:
         return any(all(self._matches(term, owner, other) for term in terms) for other in others)
 
     def _by_domain(self, key: str) -> dict[str | None, list[Object]]:
-        """The key "" groups by node."""
+        """The pods by their node's value of a topology key. The key "" groups by node."""
         if key not in self._domains:
             self._domains[key] = defaultdict(list)
             for pod in self.pods:
@@ -150,7 +150,7 @@ class _Cluster:
         )
 
     def _skew(self, pod: Object, constraint: Object) -> dict[str | None, int]:
-        """By domain, how far above the emptiest one it is."""
+        """How many more matching pods each domain has than the emptiest one."""
         spec, namespace = pod["spec"], pod["metadata"]["namespace"]
         inputs = [spec.get(each) for each in ("nodeSelector", "affinity", "tolerations")]
         selector = _selector(constraint, pod)
@@ -191,7 +191,7 @@ def _terms(pod: Object, kind: str) -> Any:
 
 
 def _selector(term: Object, owner: Object) -> Object | None:
-    """With its label keys filled in. Doing that again after the API server changes nothing."""
+    """The term's selector with `matchLabelKeys` merged in. Merging twice does no harm."""
     selector: Object | None = term.get("labelSelector")
     keyed = [
         {"key": key, "operator": operator, "values": [_labels(owner)[key]]}
@@ -268,7 +268,7 @@ def _requests(pod: Object) -> Counter[str]:
 
 
 def _amounts(quantities: Mapping[str, object]) -> Counter[str]:
-    """In billionths, but for `pods`."""
+    """A resource list in billionths, except `pods`, which is a count."""
     return Counter(
         {
             name: _amount(str(text)) // (10**9 if name == "pods" else 1)

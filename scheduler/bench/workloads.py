@@ -26,7 +26,7 @@ _MOST_PODS_PER_NODE = 80
 
 class BenchWorkload:
     engine_only = False
-    """End to end, it would need a kubelet or a controller."""
+    """True if an end-to-end run would need a kubelet or a controller."""
 
     def __init__(
         self, name: str, size: Size, seed: int, template: Object | None = None, scope: str = "bench"
@@ -77,7 +77,7 @@ class BenchWorkload:
                 )
 
     def owners(self) -> Iterator[Object]:
-        """And whatever else the pods refer to."""
+        """The pods' controllers, and any other objects that the pods refer to."""
         for group in range(self.size.groups):
             if self._rule(group) == "deployments":
                 labels = {"app": f"group-{group}"}
@@ -88,18 +88,18 @@ class BenchWorkload:
                 ) | {"spec": spec}
 
     def running(self, *, placed: bool = True) -> Iterator[Object]:
-        """On nodes drawn at random among those that their rule allows."""
+        """The existing pods, on nodes drawn at random among those that their rule allows."""
         size, random = self.size, Random(self._seed)
         for group in range(size.groups):
             members = range(group, size.running, size.groups)
-            for i, node in zip(members, self._homes(group, len(members), random)):
+            for i, node in zip(members, self._node_indexes(group, len(members), random)):
                 pod = self._pod(f"running-{i}", i, measured=False)
                 if placed:
                     pod["spec"]["nodeName"] = f"node-{node + 1}"
                 yield pod
 
     def pending(self) -> list[Object]:
-        """Named so that a list returns them with the groups in turn."""
+        """The pods that wait at the start, named so that a list alternates between groups."""
         first = self.size.running
         return [
             self._pod(f"pending-{i:06}", first + i, measured=True) for i in range(self.size.pending)
@@ -115,7 +115,7 @@ class BenchWorkload:
     def left_out(
         self, pods: Iterable[Object], placed: Collection[str], *, has_room: bool
     ) -> list[str]:
-        """On nodes of its own, a built-in workload has room for all but its hopeless pods."""
+        """A fault for each unplaced pod that should fit. Where room is unknown, one must fit."""
         if self.name == TEMPLATE or not has_room:
             return [] if placed else ["no pod fitted, so nothing was measured"]
         expected = (p["metadata"] for p in pods if "hopeless" not in p["metadata"]["labels"])
@@ -152,7 +152,7 @@ class BenchWorkload:
     def _rule(self, group: int) -> str:
         return self._rules[group % len(self._rules)]
 
-    def _homes(self, group: int, count: int, random: Random) -> list[int]:
+    def _node_indexes(self, group: int, count: int, random: Random) -> list[int]:
         nodes, rule, zones = self.size.nodes, self._rule(group), len(ZONES)
         if rule == "affinity":
             lanes = [range(group % zones, nodes, zones)]

@@ -1,4 +1,4 @@
-"""What the commands that answer a question print alike."""
+"""Output shared by `explain`, `simulate`, `capacity`, `drain-check` and `lint`."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -49,7 +49,7 @@ def say(text: str = "") -> None:
 
 
 def print_counts(heading: str, counts: Mapping[str, int], unit: str) -> None:
-    """Of many, only the largest."""
+    """Prints a table of counts. If there are many, the smaller ones are summed in one row."""
     rows = [(name or "<none>", count) for name, count in counts.items() if count]
     if len(rows) > SCREENFUL:
         rows.sort(key=lambda row: -row[1])
@@ -61,7 +61,7 @@ def print_counts(heading: str, counts: Mapping[str, int], unit: str) -> None:
 
 
 def print_pending(messages: Mapping[str, str], prefix: str = "Pending") -> None:
-    """Replicas wait for one reason, which is given once."""
+    """Prints each message once, with the Pending pods that share it."""
     from scheduler.analysis.phrases import listed
 
     alike: dict[str, list[str]] = {}

@@ -19,7 +19,7 @@ from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
     from scheduler.analysis.why.causes import Cause
-    from scheduler.analysis.why.diagnosis import Diagnosis, Standing
+    from scheduler.analysis.why.diagnosis import BoundPodCheck, Diagnosis
 
 
 def explain(
@@ -128,7 +128,7 @@ def _print_fitting(found: "Diagnosis", top: int) -> None:
         _print_causes(found.causes, top)
 
 
-def _print_bound(found: "Diagnosis", standing: "Standing") -> None:
+def _print_bound(found: "Diagnosis", standing: "BoundPodCheck") -> None:
     meets = "still meets" if standing.meets_rules else "does not meet"
     say(f"Pod {found.pod} is bound to {standing.node}, which {meets} its rules.")
     if found.causes:

@@ -35,7 +35,7 @@ def path_of(kind: Kind[Any], namespace: str = "", name: str = "") -> str:
 
 
 class _GuardedBody:
-    """Asks the guard again as the bytes leave: connecting may have taken any length of time."""
+    """A request body that calls the guard again as it is sent, since connecting can be slow."""
 
     def __init__(self, data: bytes, guard: Callable[[], None]) -> None:
         self.data, self._guard = data, guard
@@ -51,7 +51,7 @@ class _GuardedBody:
 
 
 class Client:
-    """One pool of connections."""
+    """An API client with its own pool of connections."""
 
     def __init__(
         self, login: Login, rate_limit: RateLimit | None = None, first_connections: int = 64
@@ -96,7 +96,7 @@ class Client:
     async def stream(
         self, path: str, query: Query, seconds: float
     ) -> AsyncGenerator[list[bytes], None]:
-        """Complete lines of any length, as they arrive. An empty batch says that it has opened."""
+        """Yields a watch's complete lines in batches. An empty one says that it has opened."""
         with self._translating_errors():
             async with await self._send("GET", path, None, query, JSON, seconds, None) as reply:
                 yield []

@@ -19,13 +19,13 @@ _SERVICE_ACCOUNT = "the pod's service account"
 
 @dataclass(frozen=True)
 class CredentialSource:
-    """The flag, `KUBECONFIG` or `~/.kube/config`; then, if no context is current, the pod."""
+    """Tries `--kubeconfig`, `KUBECONFIG` and `~/.kube/config`, then the pod's ServiceAccount."""
 
     kubeconfig: Path | None = None
     context: str | None = None
 
     def load(self) -> Target:
-        """The first call chooses, and later ones give the same answer."""
+        """The chosen cluster and user. The first call chooses, and later ones give the same."""
         return self._target
 
     def namespace(self) -> str | None:
@@ -59,7 +59,7 @@ class CredentialSource:
 
 
 def _is_missing(path: Path) -> bool:
-    """A file that is only out of reach is not passed over: the next may name another cluster."""
+    """False for a file that is merely unreadable: skipping it might select another cluster."""
     try:
         path.stat()
     except OSError as error:

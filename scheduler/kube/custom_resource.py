@@ -1,7 +1,7 @@
-"""Follows the few objects of a resource whose definition may come and go.
+"""Follows the objects of a custom resource whose CRD may be installed or removed at any time.
 
-kopf says when something has changed, and a list says what is so. kopf alone could not: it reports
-neither the end of its first list nor a deletion that it missed. A slow timer covers those.
+kopf's events only trigger a list, because kopf reports neither the end of its first list nor a
+deletion that it missed. A periodic resync covers those.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ class CustomResource(Generic[T]):
         self._stale.set()
 
     async def follow(self, on_list: Callable[[list[T]], Awaitable[None]]) -> None:
-        """Gives `on_list` all the objects, again and again. If it raises, the next time is soon."""
+        """Calls `on_list` with all the objects after each change and resync, retrying failures."""
         backoff = Backoff(0.5)
         try:
             while True:
@@ -79,7 +79,7 @@ class CustomResource(Generic[T]):
 
     async def _list(self) -> list[T]:
         try:
-            # Anyone may ask this, so a role that predates the resource is refused nothing.
+            # Discovery needs no RBAC, so a role that predates the resource gets no 403.
             if not self._served:
                 await self._client.request("GET", f"/apis/{self._api_version}")
                 self._served = True

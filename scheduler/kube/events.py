@@ -1,4 +1,4 @@
-"""Writes Events about pods, behind the binds and without a write loop."""
+"""Writes Events about pods. They give way to bindings, and repeats are folded into a series."""
 
 import asyncio
 import logging
@@ -58,7 +58,7 @@ class EventWriter:
         self._series: OrderedDict[_Key, _Event] = OrderedDict()
         self._ready: asyncio.Queue[None] = asyncio.Queue()
         self.must_yield: Callable[[], bool] = lambda: False
-        """While this holds, `Scheduled` Events wait, unless too many do."""
+        """While this returns True, `Scheduled` Events are held back, unless too many are."""
         self._host = socket.gethostname()
 
     def record(self, pod: Pod, reason: str, note: str, related: Pod | None = None) -> None:
@@ -86,7 +86,7 @@ class EventWriter:
         self._waiting.move_to_end(key, last=reason == "Scheduled")
 
     def forget(self, uid: str) -> None:
-        """For a pod that is gone."""
+        """Drops the series of a pod that has been deleted."""
         for reason in _TYPE_AND_ACTION:
             self._series.pop((uid, reason), None)
 
@@ -101,7 +101,7 @@ class EventWriter:
             await self._ready.get()
             while self._yielding():
                 await asyncio.sleep(0.05)
-            await self._write_patiently(self._waiting.popitem(last=False)[1])
+            await self._write_with_retries(self._waiting.popitem(last=False)[1])
             self._ready.task_done()
 
     def _yielding(self) -> bool:
@@ -110,7 +110,7 @@ class EventWriter:
             first.reason == "Scheduled" and len(self._waiting) < _MAX_YIELDING and self.must_yield()
         )
 
-    async def _write_patiently(self, event: _Event) -> None:
+    async def _write_with_retries(self, event: _Event) -> None:
         backoff = Backoff()
         for _ in range(_MAX_TRIES):
             try:

@@ -77,7 +77,7 @@ def _cluster_info(target: Target) -> dict[str, Any]:
 
 
 async def _output(plugin: Exec, environment: dict[str, str], cwd: str, interactive: bool) -> bytes:
-    """The plugin's stderr is ours, for its prompts. Cancelling this ends the plugin."""
+    """Runs the plugin and returns its stdout. It prompts on our stderr. Cancelling kills it."""
     attended = interactive or os.isatty(2)
     # A session of its own lets us end its children too, but would cut it off from the terminal.
     detached = not attended and sys.platform != "win32"

@@ -75,7 +75,7 @@ async def _operate(
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         nonlocal session
-        if session:  # was refused, and kopf would try again at once
+        if session:  # the last one was refused, and kopf would try again at once
             await asyncio.sleep(_RETRY_SECONDS[-1])
         session = _session(login)
         return kopf.AiohttpSession(server=login.target.server, aiohttp_session=session)

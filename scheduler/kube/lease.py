@@ -53,7 +53,7 @@ class Lease:
             await asyncio.sleep(self._settings.retry_period)
 
     async def keep(self) -> None:
-        """Returns once the deadline has passed."""
+        """Keeps renewing the Lease, and returns once leadership is lost."""
         while self.held:
             await asyncio.sleep(min(self._settings.retry_period, self._deadline - time.monotonic()))
             if self.held:
@@ -64,7 +64,7 @@ class Lease:
         self._deadline = -math.inf
 
     async def release(self) -> None:
-        """Lets a standby take over at once."""
+        """Gives up the Lease, so that a standby can take over at once."""
         self._deadline = -math.inf
         with suppress(RequestError):
             lease = await self._call("GET", self._path)

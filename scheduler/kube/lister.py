@@ -1,4 +1,4 @@
-"""Lists a collection a page at a time, through passing faults."""
+"""Lists a collection a page at a time, retrying transient errors."""
 
 import asyncio
 from collections.abc import Callable
@@ -44,7 +44,7 @@ async def list_collection(
     page_size: int = PAGE_SIZE,
     on_retry: Callable[[RequestError], None] = lambda error: None,
 ) -> Listing[T]:
-    """What `read` makes of each object. It must not keep the JSON, which holds on to its page.
+    """Applies `read` to each object's JSON. Keeping that JSON would keep its page in memory.
 
     If the continue token expires the list starts again, so `read` may meet an object twice.
     """

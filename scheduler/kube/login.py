@@ -40,7 +40,7 @@ class Login:
 
     @property
     def current(self) -> Credentials:
-        """For another thread, once a request has been made."""
+        """The credentials in use, for another thread. Valid once a request has been made."""
         assert self._current
         return self._current
 
@@ -50,7 +50,7 @@ class Login:
         return self._current is not None
 
     async def credentials(self) -> Credentials:
-        """The first call obtains them, and raises if it cannot."""
+        """The credentials in use. The first call obtains them, and raises if it cannot."""
         if self._current is None:
             async with self._renewing:
                 if self._current is None:
@@ -58,7 +58,7 @@ class Login:
         return self.current
 
     async def replace(self, refused: Credentials) -> bool:
-        """Whether there are now other credentials to try."""
+        """Renews credentials that the server refused. True if there are now others to try."""
         await until_first_ends(self._renew(refused, refused=True), self._wait_for_stop())
         return self.current != refused
 

@@ -47,7 +47,7 @@ class _Tokens(msgspec.Struct):
 
 
 async def id_token(settings: Settings, target: Target, *, first: bool) -> IdToken:
-    """After the first time the file is read again, because kubectl may have refreshed since."""
+    """A valid id-token. Later calls reread the kubeconfig, in case kubectl has refreshed it."""
     with target.in_user(), kubeconfig_file.located("auth-provider oidc"):
         for name in _IDENTITY:
             if not settings.get(name):

@@ -69,7 +69,7 @@ class SlowStart:
                 self._allowed, self._waits = asyncio.Semaphore(self._first), 0
 
     async def _wait(self) -> bool:
-        """Gives up after a while, so that a few slow requests cannot hold up the rest."""
+        """Waits briefly for a slot. False if none came: slow requests must not block the rest."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._allowed.acquire()

@@ -92,7 +92,7 @@ class Target:
         return located(f'{self.origin.user_file}: user "{self.context.user}"')
 
     def write_kubeconfig(self, path: Path) -> Path:
-        """For a child process, so that it makes the same choice whatever has changed since."""
+        """Writes a kubeconfig that pins a child process to this cluster and user."""
         origin = replace(self.origin, working_directory=str(Path.cwd()))
         user = replace(self.user, extensions=(schema.Extension(ORIGIN, origin),))
         config = schema.Config(
@@ -107,7 +107,7 @@ class Target:
 
 
 def server_url(server: str) -> str:
-    """With no scheme it is plain HTTP, as for kubectl. A path is kept as a prefix."""
+    """Normalises a kubeconfig's `server`. No scheme means HTTP, and a path is kept as a prefix."""
     try:
         url = URL(server if "://" in server else f"http://{server}")
     except ValueError:

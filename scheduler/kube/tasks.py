@@ -6,7 +6,7 @@ from typing import Any
 
 
 async def until_first_ends(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Cancels the rest, and raises what the first one raised, unwrapped."""
+    """Runs them until one ends, cancels the rest, and raises that one's error unwrapped."""
     tasks = [asyncio.create_task(each) for each in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -44,7 +44,7 @@ class _Context(ssl.SSLContext):
 def tls_context(
     authority: str, client: KeyPair | None = None, server_name: str = "", insecure: bool = False
 ) -> ssl.SSLContext:
-    """With no `authority`, the system's are trusted."""
+    """A client's TLS context. With no `authority`, it trusts the system's certificates."""
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = server_name
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate CA is enough
@@ -61,7 +61,7 @@ def tls_context(
 
 
 def certificates_in(bundle: bytes) -> str:
-    """Without the text between them, which Python refuses unless it is ASCII."""
+    """A PEM bundle's certificates without the text between them, which Python may refuse."""
     certificates = b"\n".join(_CERTIFICATE.findall(bundle)).decode()
     try:
         if bundle:

@@ -54,7 +54,7 @@ def never_connected(error: BaseException) -> bool:
 
 
 def cause_of(error: BaseException) -> str:
-    """aiohttp's own words may include the request's headers or the proxy's password."""
+    """Describes a network error. aiohttp's own text may leak headers or the proxy's password."""
     who = "the proxy: " if isinstance(error, _PROXY_ERRORS) else ""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"{who}HTTP {error.status} {error.message}"

@@ -67,7 +67,7 @@ class Watch(Generic[R]):
         """None while the records are complete and changes are arriving."""
 
     def list_again(self) -> None:
-        """Once `problem` is None again, everything written before this call has been seen."""
+        """Forces a re-list. Once `problem` is None again, every earlier write has been seen."""
         self._version, self.problem = "", f"listing {self.kind.resource}"
         if self._following:
             self._following.cancel()
@@ -128,8 +128,8 @@ class Watch(Generic[R]):
         async with aclosing(batches):
             async for lines in batches:
                 if self._interrupted:
-                    # Nothing would say when the missed changes had all arrived. Watching first
-                    # spares a server that is still failing the cost of a list.
+                    # Re-list after a failure, since a watch never says when it has caught up.
+                    # Opening the watch first spares a failing server the cost of a list.
                     self._version = ""
                     return
                 if self.problem:

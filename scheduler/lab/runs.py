@@ -1,4 +1,4 @@
-"""One policy on one seed, here or in a pool of workers."""
+"""Runs one policy on one seed, in this process or in a pool of workers."""
 
 import logging
 from collections.abc import Generator, Iterator, Sequence
@@ -25,7 +25,7 @@ _DIED = "a worker died: memory is short, or a plugin ended it"
 
 class Run(Struct, frozen=True):
     key: str
-    """A digest of everything that it depends on."""
+    """A digest of everything that the run depends on."""
     measures: Measures
     curves: Curves
     placements: dict[str, str] | None = None

@@ -28,7 +28,7 @@ class Row:
     where: str
     cells: dict[str, str]
     decimal_mark: str
-    """What the file's separator suggests."""
+    """A comma in a file separated by semicolons, and otherwise a point."""
 
     def text(self, column: str) -> str:
         text = self.cells.get(column, "")

@@ -1,1 +1,1 @@
-"""From users' files and dicts to records and configurations."""
+"""Reads users' files and dicts into validated objects and configurations."""

@@ -1,4 +1,4 @@
-"""An object as it was given, and where it stands in its file.
+"""A Kubernetes object as the user gave it, with its file and line.
 
 An entry keeps JSON text instead of a tree, so 150,000 of them cost little more than their file.
 """
@@ -57,7 +57,7 @@ class Entry(Struct, frozen=True, gc=False):
 
     @property
     def body(self) -> Object:
-        """A private plain copy, without nulls, with kind, name and namespace filled in."""
+        """A fresh dict of the object, without nulls, with kind, name and namespace filled in."""
         data = self.data
         body: Object = without_nulls(_decode(data) if isinstance(data, Raw) else data)
         body["kind"] = self.kind
@@ -70,7 +70,7 @@ class Entry(Struct, frozen=True, gc=False):
         return body
 
     def view(self, struct: type[T]) -> T:
-        """The fields that a msgspec type names, as given. Much quicker than `body`."""
+        """Decodes only the fields that a msgspec type declares. Much quicker than `body`."""
         if isinstance(self.data, Raw):
             try:
                 return msgspec.json.decode(self.data, type=struct)
@@ -83,7 +83,7 @@ class Entry(Struct, frozen=True, gc=False):
         return f"{self.place.file}:{self.place.line_of(path)}" if self.place else ""
 
     def error(self, fault: str) -> InputError:
-        """For a fault that starts with its field's path."""
+        """An error with this object's file, line and name. `fault` starts with a field's path."""
         return InputError(": ".join(filter(None, (self.where(fault), self.title, fault))))
 
     @contextmanager
@@ -100,7 +100,7 @@ class Entry(Struct, frozen=True, gc=False):
 
 
 def is_read(kind: str, api_version: object) -> bool:
-    """Other groups reuse names such as Service and StatefulSet."""
+    """Whether Tessera reads this kind. The group counts: others reuse names such as Service."""
     known = READ_KINDS.get(kind)
     if known is None or not api_version:
         return known is not None
@@ -116,7 +116,7 @@ def new_entry(
     place: Place | None = None,
     trusted: bool = False,
 ) -> Entry:
-    """`namespace` serves an object that names none, and `suffixes` one with `generateName`."""
+    """`namespace` is the default namespace, and `suffixes` complete a `generateName`."""
     name = metadata.get("name")
     if not name and metadata.get("generateName"):
         name = f"{metadata['generateName']}{next(suffixes):05}"
@@ -137,7 +137,7 @@ def of_snapshot(entries: Iterable[Entry]) -> Iterator[Entry]:
 def entries_of_dicts(
     objects: Iterable[Any], suffixes: Iterator[int], implied_kind: str = ""
 ) -> Iterator[Entry]:
-    """Opens lists, and passes over the kinds that scheduling does not read."""
+    """Flattens Lists, and skips the kinds that scheduling does not read."""
     for i, given in enumerate([objects] if isinstance(objects, Mapping) else objects):
         if isinstance(given, Entry):
             yield given

@@ -1,4 +1,4 @@
-"""Files, folders and standard input to objects."""
+"""Reads Kubernetes objects from files, folders and standard input."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -18,7 +18,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 class Input(NamedTuple):
     entries: list[Entry]
     release: Release | None
-    """Of the cluster that they come from, if it is known."""
+    """The Kubernetes release of the cluster that the entries come from, if it is known."""
 
 
 def read_workload(path: str | Path, namespace: str = "default") -> Workload:
@@ -71,7 +71,7 @@ def _files(paths: Sequence[str | Path]) -> Iterator[tuple[Path | None, bool]]:
 
 
 def _manifests_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """`seen` ends a loop of links."""
+    """Searches recursively. `seen` guards against a loop of symbolic links."""
     seen.add(folder.resolve())
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):

@@ -1,4 +1,4 @@
-"""Writing a file so that a reader sees the old one or the whole new one."""
+"""Writes a file atomically: a reader sees the old one or the whole new one."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""One file's text to the objects in it. YAML becomes JSON first, as it does in kubectl."""
+"""Splits one file's text into objects. YAML becomes JSON first, as it does in kubectl."""
 
 import json
 import logging
@@ -65,7 +65,7 @@ class Splitter:
     """Folders also hold files such as values.yaml, which are no objects and are passed over."""
     found_any: bool = False
     release: Release | None = None
-    """That of the cluster which a snapshot was taken from."""
+    """The Kubernetes release that the file records, if it is a snapshot."""
 
     def entries(self, text: bytes) -> Iterator[Entry]:
         self._text, self._offset, self._line = text, 0, 1
@@ -99,7 +99,7 @@ class Splitter:
             raise json_error or error from None
 
     def _json_place(self, value: Raw) -> Place:
-        """Values are asked for in the order of the text, so one pass finds every line."""
+        """Finds a JSON value's line. Calls come in the text's order, so it is scanned once."""
         start = self._text.find(memoryview(value), self._offset)
         self._line += self._text.count(b"\n", self._offset, start)
         self._offset = start + 1
@@ -171,7 +171,7 @@ class Splitter:
         return version is not None
 
     def _pass_over(self, kind: str, head: _Head, place: Place, depth: int) -> None:
-        """Other kinds are expected. What looks like one of ours, and is not, is refused."""
+        """Skips a kind that Tessera does not read, but refuses a misspelt or missing one."""
         if not kind:
             if not self.in_folder or depth or (head.apiVersion and head.metadata):
                 raise _error(place, "", "not a Kubernetes object: it has no kind")
@@ -205,7 +205,7 @@ def _has(data: Raw, *path: str) -> bool:
 
 
 def _is_custom(head: _Head, kind: str) -> bool:
-    """The group of a custom resource always holds a dot. A wrong built-in one is a fault."""
+    """Whether it is a custom resource named like a built-in kind. Its group then has a dot."""
     group = (head.apiVersion or "").rpartition("/")[0]
     return "." in group and not is_read(kind, head.apiVersion)
 

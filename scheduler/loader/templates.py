@@ -17,7 +17,7 @@ def template_path(kind: str) -> str:
 
 
 def mapping_at(body: Object, path: str) -> Object:
-    """Empty if it is absent."""
+    """The mapping at a dotted path, or an empty one if it is absent."""
     steps = path.split(".") if path else []
     for i, step in enumerate(steps, 1):
         body = body.get(step, {})
@@ -54,7 +54,7 @@ class Workload:
 
     @property
     def template(self) -> Object:
-        """A private copy, with `metadata` and `spec`."""
+        """A fresh copy of the pod template, always with `metadata` and `spec`."""
         return {"metadata": {}, "spec": {}} | mapping_at(self.entry.body, template_path(self.kind))
 
     @property
@@ -80,7 +80,7 @@ class Workload:
 
     @property
     def controller(self) -> tuple[str, str] | None:
-        """The kind and name of what owns it."""
+        """The kind and name of its controlling owner."""
         owners = self.fields.metadata.owner_references
         return next(((each.kind, each.name) for each in owners if each.controller), None)
 

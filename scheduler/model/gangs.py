@@ -1,4 +1,4 @@
-"""How a pod says that it must be placed together with others."""
+"""Reads which gang, or pod group, a pod belongs to."""
 
 from typing import NamedTuple
 

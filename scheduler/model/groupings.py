@@ -16,7 +16,7 @@ class Namespace(Struct, frozen=True, gc=False):
 
     @classmethod
     def implied(cls, name: str) -> "Namespace":
-        """One that files use and do not hold. A namespace selector may still ask for it by name."""
+        """A namespace that pods name but the input lacks, with the label that every one has."""
         return cls(name, {"kubernetes.io/metadata.name": name})
 
 
@@ -26,7 +26,7 @@ class Service(Struct, frozen=True, gc=False):
 
 
 class ControllerSelector(Struct, frozen=True, gc=False):
-    """A controller whose pods are spread by default."""
+    """The selector of a controller, by which default topology spreading groups its pods."""
 
     key: str
     selector: Selector

@@ -1,4 +1,4 @@
-"""CSI migration: what an in-tree volume is to the CSI driver that has taken over its plugin."""
+"""CSI migration: translates an in-tree volume for the CSI driver that replaces its plugin."""
 
 import re
 from typing import NamedTuple
@@ -75,7 +75,7 @@ def translate_disk(source: wire.CloudDisks, labels: Labels) -> InTreeDisk | None
 def translate_affinity(
     plugin: str, required: wire.NodeSelector | None, labels: Labels
 ) -> wire.NodeSelector | None:
-    """Asks for the driver's own zone label, in the zones of the affinity or else of the labels."""
+    """Restates a volume's zones, from its node affinity or labels, in the CSI driver's label."""
     csi_zone = _CSI_ZONE_OF.get(plugin)
     if csi_zone is None:
         return required

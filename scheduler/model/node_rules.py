@@ -1,4 +1,4 @@
-"""What a pod says about nodes: selectors, affinity and tolerations."""
+"""A pod's node selector, node affinity and tolerations."""
 
 import json
 import re
@@ -40,7 +40,7 @@ class NodeSelector(Struct, frozen=True, cache_hash=True, gc=False):
     terms: tuple[Selector, ...]
 
     def matches(self, label: Callable[[str], str | None]) -> bool:
-        """For one node, given its `label` method."""
+        """Whether one node matches. `label` looks up that node's labels."""
         return any(
             all(each.accepts(label(each.key)) for each in term.requirements) for term in self.terms
         )
@@ -75,7 +75,7 @@ def read_preferred(terms: Sequence[wire.PreferredNodeTerm]) -> NodePreferences |
 
 
 def named_nodes(required: wire.NodeSelector | None) -> frozenset[str] | None:
-    """The only nodes that can match, if every term names some."""
+    """The only nodes that can match, if every term lists node names in `matchFields`."""
     if required is None or not required.node_selector_terms:
         return None
     names: set[str] = set()

@@ -1,4 +1,4 @@
-"""What a pod says about other pods: affinity, anti-affinity and spreading."""
+"""A pod's inter-pod affinity, anti-affinity and topology spread constraints."""
 
 from functools import lru_cache
 

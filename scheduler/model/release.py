@@ -27,7 +27,7 @@ class Release(NamedTuple):
 
     @property
     def warning(self) -> str:
-        """Empty within the supported range."""
+        """Says that this release is unsupported. Empty within the supported range."""
         if OLDEST <= self <= NEWEST:
             return ""
         outside = f"Kubernetes {self} is outside the supported range, {OLDEST} to {NEWEST}"

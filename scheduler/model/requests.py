@@ -19,9 +19,9 @@ class Requests(Struct, frozen=True, weakref=True):
     effective: Amounts
     """What the pod needs, and holds once it is bound."""
     scored_incoming: Amounts
-    """What NodeResourcesFit scores the pod by: with defaults, without pod-level requests."""
+    """NodeResourcesFit's score of an incoming pod: with defaults, without pod-level requests."""
     scored_existing: Amounts
-    """The CPU and memory that the bound pod adds to its node in that score."""
+    """The CPU and memory that an existing pod adds to its node in that score."""
 
 
 class Resize(Struct, frozen=True, gc=False):
@@ -30,7 +30,7 @@ class Resize(Struct, frozen=True, gc=False):
     granted: tuple[wire.ContainerStatus, ...] = ()
     infeasible: bool = False
     pod_level: wire.ContainerStatus | None = None
-    """What the pod as a whole was granted, which has the same fields as a container's grant."""
+    """The pod-level resources that were granted, in the form of a container's status."""
 
     def held(self, wanted: Amounts, status: wire.ContainerStatus | None) -> Amounts:
         """The larger of what is wanted and granted, unless the kubelet has refused the resize."""
@@ -100,7 +100,7 @@ def _read_sizing(spec: wire.PodSpec, resize: Resize) -> Requests:
 
 
 def container_total(spec: wire.PodSpec, resize: Resize, defaults: Amounts) -> dict[str, int]:
-    """The peak, in thousandths, over start-up and steady running."""
+    """The containers' summed requests in thousandths, or an init container's peak if higher."""
     statuses = {status.name: status for status in resize.granted}
 
     def requests_of(container: wire.Container, *, resizable: bool = True) -> dict[str, int]:

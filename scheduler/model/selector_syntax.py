@@ -1,4 +1,4 @@
-"""Label selectors as a plugin's author writes them."""
+"""Parses label selectors written as kubectl's `-l` text or as dicts."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Label selectors, in a canonical form so that equal ones share one count."""
+"""Label selectors, in a canonical form so that equal ones compare and hash alike."""
 
 import re
 from collections.abc import Iterable, Mapping

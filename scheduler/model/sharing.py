@@ -1,4 +1,4 @@
-"""Replicas have nearly everything in common, so they share one copy of it.
+"""Memoisation that lets replicas share one copy of their spec and labels.
 
 Both decorators work on arguments that hold dicts: the key is a digest of their encoding.
 """
@@ -45,7 +45,7 @@ def shared(build: Callable[[*_Arguments], _Result]) -> Callable[[*_Arguments], _
 
 
 def remembered(build: Callable[[*_Arguments], _Result]) -> Callable[[*_Arguments], _Result]:
-    """Keeps a bounded number of results that nothing else holds on to."""
+    """Like `lru_cache`, for arguments that hold dicts. It is emptied whenever it is full."""
     results: dict[bytes, _Result] = {}
 
     @wraps(build)
@@ -78,5 +78,5 @@ class ReadOnly(dict[str, str]):
 
 @shared
 def read_only(mapping: dict[str, str]) -> Mapping[str, str]:
-    """A Job's pod has its name and UID twice each, and most other text is common to many pods."""
+    """An immutable, shared copy of labels or annotations, with their strings interned."""
     return ReadOnly(zip(map(sys.intern, mapping), map(sys.intern, mapping.values())))

@@ -78,7 +78,7 @@ def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> s
 
 
 def bars(values: Mapping[str, Mapping[str, float]], title: str, y_label: str) -> str:
-    """By series and then by group, on a log scale."""
+    """A grouped bar chart on a log scale. `values` is keyed by series and then by group."""
     groups = list(dict.fromkeys(group for series in values.values() for group in series))
     width = 0.8 / len(values)
     with mpl.rc_context(_SETTINGS):

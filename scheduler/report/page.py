@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else. All text is escaped; only plots go in as they are."""
+"""A self-contained HTML report. All text is escaped; only plots go in as they are."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -98,12 +98,12 @@ class ControlPlane:
         while not self._answers("/readyz") or not self._answers("/api/v1/namespaces/default"):
             self.check()
             if time.monotonic() > deadline:
-                words = self.processes.last_words("kube-apiserver")
+                words = self.processes.log_tail("kube-apiserver")
                 raise ClusterError(f"kube-apiserver was not ready in {_START_SECONDS} s: {words}")
             time.sleep(0.05)
 
     def start_afresh(self) -> None:
-        """An empty etcd and a new API server, at the same addresses."""
+        """Restarts with an empty etcd and a new API server, at the same addresses."""
         self.stop("kube-apiserver")
         self.stop("etcd")
         shutil.rmtree(self.folder / "etcd")
@@ -126,7 +126,7 @@ class ControlPlane:
     def start_kube_scheduler(
         self, config: Mapping[str, Any], *flags: str
     ) -> subprocess.Popen[bytes]:
-        """With no leader election, and no port unless `flags` open one."""
+        """Starts it without leader election, and without a port unless `flags` open one."""
         connection = {**config.get("clientConnection", {}), "kubeconfig": str(self.kubeconfig)}
         path = self.folder / "kube-scheduler.json"
         complete = {
@@ -149,7 +149,7 @@ class ControlPlane:
         kill(self._running.pop(program))
 
     def erase(self, *prefixes: str) -> None:
-        """Deletes objects straight from etcd, by their keys below /registry/. It takes no time."""
+        """Deletes objects straight from etcd by key prefix, far faster than the API server does."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.etcd_port, timeout=60)) as etcd:
             for prefix in prefixes:
                 first = f"/registry/{prefix}".encode()
@@ -163,7 +163,7 @@ class ControlPlane:
         """Raises if a program has ended by itself."""
         for program, process in self._running.items():
             if process.poll() is not None:
-                raise ClusterError(f"{program} stopped: {self.processes.last_words(program)}")
+                raise ClusterError(f"{program} stopped: {self.processes.log_tail(program)}")
 
     def tls(self) -> ssl.SSLContext:
         """Trusts the sandbox's servers and identifies as its administrator."""

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-# Its input ends when this process does, however that happens. Its group holds only our children.
+# A shell that waits for its stdin to close, as it does however this process ends. It then kills its
+# process group, which holds only our children, and removes the folder.
 _WATCHDOG = 'trap "" TERM; read _; kill -TERM 0; sleep 1; rm -rf "$1"; kill -KILL 0'
 
 
@@ -33,7 +34,7 @@ class Processes:
         self._children: list[subprocess.Popen[bytes]] = []
 
     def start(self, name: str, command: Sequence[str | Path]) -> subprocess.Popen[bytes]:
-        """Its output replaces the contents of `log(name)`."""
+        """Starts a program, whose output replaces the contents of `log(name)`."""
         with self.log(name).open("wb") as log:
             child = subprocess.Popen(
                 command,
@@ -49,7 +50,7 @@ class Processes:
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
-    def last_words(self, name: str) -> str:
+    def log_tail(self, name: str) -> str:
         return " ".join(self.log(name).read_text(errors="replace").splitlines()[-3:])
 
     def close(self) -> None:
@@ -61,6 +62,6 @@ class Processes:
 
 
 def kill(child: subprocess.Popen[bytes]) -> None:
-    """Nothing here has state worth a graceful stop."""
+    """Kills and reaps a child. None of them has state worth a graceful stop."""
     child.kill()
     child.wait()

@@ -1,4 +1,4 @@
-"""What kubelets, a provisioner and the node controller would do, as the API server sees it."""
+"""Stand-ins that make the API writes of kubelets, a provisioner and the node controller."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -36,7 +36,7 @@ _READY_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "ContainersRead
 
 async def run_stand_ins(client: Client) -> None:
     await until_first_ends(
-        _for_each_change(client, kinds.POD, _tend_pod, "spec.nodeName!="),
+        _for_each_change(client, kinds.POD, _act_as_kubelet, "spec.nodeName!="),
         _for_each_change(client, kinds.CLAIM, _provision),
         _for_each_change(client, kinds.NODE, _taint_if_cordoned),
     )
@@ -63,7 +63,7 @@ async def _for_each_change(
     await until_first_ends(watch.run(), *(work() for _ in range(_WORKERS)))
 
 
-async def _tend_pod(client: Client, pod: Pod) -> None:
+async def _act_as_kubelet(client: Client, pod: Pod) -> None:
     path = path_of(kinds.POD, pod.namespace, pod.name)
     if pod.terminating:
         await client.request(

@@ -22,7 +22,7 @@ _DEFAULT_CLASS_ANNOTATIONS = (
 
 
 class Admission:
-    """The objects that admission consults."""
+    """The PriorityClasses, RuntimeClasses, StorageClasses and LimitRanges that admission uses."""
 
     def __init__(self, items: list[Object], assume_classes: bool = False) -> None:
         self._assume_classes = assume_classes

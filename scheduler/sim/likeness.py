@@ -1,4 +1,4 @@
-"""Replicas in a file differ only in name and node, so one of each is checked and defaulted."""
+"""Spots pods in a file that differ only in name, UID and node, to validate only one of them."""
 
 from hashlib import blake2b
 
@@ -24,7 +24,7 @@ _EMPTY = Raw(b'""')
 
 
 class Likeness:
-    """What a pod has in common with its replicas. `key` is None if that cannot be told cheaply."""
+    """`key` is equal for a pod and its replicas, or None if that cannot be told cheaply."""
 
     def __init__(self, entry: Entry) -> None:
         self.key: bytes | None = None

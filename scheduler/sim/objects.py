@@ -1,4 +1,4 @@
-"""Kubernetes objects, given as plain dicts or entries, to records."""
+"""Validates and defaults Kubernetes objects, and turns them into the engine's records."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -32,7 +32,7 @@ class ObjectSet:
     """Validated and defaulted objects. Kinds that scheduling does not read are passed over."""
 
     release: Release | None = None
-    """Of the cluster that they are in, if it is known."""
+    """The Kubernetes release of the cluster that the objects are in, if it is known."""
 
     def __init__(
         self,
@@ -88,12 +88,12 @@ class ObjectSet:
         return self._records[entry.key]
 
     def entries(self, *kind_names: str) -> list[Entry]:
-        """In the order given."""
+        """The objects of these kinds, in the order given."""
         return [each for each in self._entries.values() if each.kind in kind_names]
 
     @property
     def workloads(self) -> list[Workload]:
-        """In the order given, without the ReplicaSets of Deployments that are here too."""
+        """The workloads in the order given, without ReplicaSets whose Deployment is here too."""
         return [
             each
             for each in map(Workload, self.entries(*WORKLOAD_KINDS))
@@ -106,7 +106,7 @@ class ObjectSet:
         return Ownership(self.entries("ReplicaSet"), self.of(kinds.POD))
 
     def read_pod(self, pod: Mapping[str, Any]) -> Pod:
-        """One more pod, defaulted by this set's classes."""
+        """The record of a pod outside this set, validated, and defaulted by this set's classes."""
         if not isinstance(pod, Mapping) or pod.get("kind", "Pod") != "Pod":
             raise InputError("the pod must be a Pod object, as a dict")
         (entry,) = entries_of_dicts([{**pod, "kind": "Pod", "apiVersion": "v1"}], self._suffixes)
@@ -164,7 +164,7 @@ class ObjectSet:
 
 
 def read_objects(paths: Sequence[str | Path], namespace: str = "default") -> ObjectSet:
-    """Reads files, folders and `-`. `namespace` serves the objects that name none.
+    """Reads files, folders and `-`. `namespace` is the default namespace.
 
     Raises `InputError` with the file, line, object and field.
     """
@@ -172,7 +172,7 @@ def read_objects(paths: Sequence[str | Path], namespace: str = "default") -> Obj
 
 
 def _differ(one: Entry, other: Entry) -> bool:
-    """In what no record holds."""
+    """Whether two objects of one name differ in fields that their records do not hold."""
     if one.kind in WORKLOAD_KINDS:
         return one.body.get("spec") != other.body.get("spec")
     return one.kind not in kinds.BY_NAME and one.body != other.body

@@ -53,7 +53,7 @@ class _Allowance(NamedTuple):
 
 
 class Budgets:
-    """As they stand before any drain: each eviction is made good before a budget is asked again."""
+    """The PodDisruptionBudgets before any drain. Replacements are assumed to restore them."""
 
     def __init__(self, objects: ObjectSet, simulation: Simulation) -> None:
         self._objects, self._simulation = objects, simulation
@@ -110,7 +110,7 @@ class Budgets:
         if status.disruptions_allowed is not None and (entry.stored or status.expected_pods != 0):
             allowed = max(status.disruptions_allowed, 0)
             return _Allowance(allowed, status.current_healthy, status.desired_healthy, always)
-        expected, healthy = (each[f"{entry.namespace}/{entry.name}"] for each in self._census)
+        expected, healthy = (each[f"{entry.namespace}/{entry.name}"] for each in self._pod_counts)
         if spec.max_unavailable is not None:
             desired = max(
                 expected - _scaled(spec.max_unavailable, expected, entry, "maxUnavailable"), 0
@@ -122,8 +122,8 @@ class Budgets:
         return _Allowance(max(healthy - desired, 0), healthy, desired, always)
 
     @cached_property
-    def _census(self) -> tuple[Counter[str], Counter[str]]:
-        """By budget, the pods that should run and the healthy ones, for those with no status."""
+    def _pod_counts(self) -> tuple[Counter[str], Counter[str]]:
+        """Counts each budget's expected and healthy pods, for budgets that have no status."""
         expected, healthy = Counter[str](), Counter[str]()
         bound = self._simulation.cluster.pods
         waiting = (pod for pod in self._simulation.unbound if pod.uid not in bound)

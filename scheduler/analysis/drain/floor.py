@@ -1,7 +1,7 @@
 """The fewest nodes that required anti-affinity allows, however large they are.
 
-Pods that all repel each other need a node each. Finding the largest such set is hard, so this grows
-one greedily from each group: the result is a true floor, though perhaps not the highest.
+Pods that are all anti-affine to each other need a node each. The largest such set is a maximum
+clique, so this grows one greedily from each group: a true lower bound, though perhaps not the best.
 """
 
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""What forbids a drain even if every pod would fit elsewhere."""
+"""What blocks a drain even if every pod fits elsewhere: budgets, annotations and pool sizes."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,17 +31,17 @@ _POOL_LABELS = (
 @dataclass(frozen=True)
 class Blocker:
     pod: str | None
-    """None if it is the node itself."""
+    """The pod that blocks the drain, or None if the node itself does."""
     reason: str
 
 
 @dataclass(frozen=True)
 class DrainOptions:
     force: bool = False
-    """Pods that no controller owns may go."""
+    """Allows evicting pods that no controller owns, as `kubectl drain --force` does."""
     pool_label: str | None = None
     min_sizes: Mapping[str | None, int] = field(default_factory=dict)
-    """By pool. None stands for every other."""
+    """The fewest nodes that each pool must keep. The key None is for all other pools."""
 
 
 class Guards:
@@ -88,7 +88,7 @@ class Guards:
     def _of_pod(self, pod: Pod) -> Iterator[str]:
         if pod.terminating:
             return
-        # Karpenter lets even a daemon hold its node. The cluster autoscaler does not.
+        # For Karpenter even a DaemonSet's pod can block a drain, unlike for the cluster autoscaler.
         if pod.annotations.get(DO_NOT_DISRUPT) == "true":
             yield f"it is annotated {DO_NOT_DISRUPT}=true"
         if stays_with_its_node(pod):
@@ -115,6 +115,6 @@ class Guards:
         return self._named_nodes[key]
 
     def _pool_of(self, node: Node) -> str:
-        """The nodes with no such label form one pool, named ""."""
+        """The node's pool by its pool label. The nodes without one form the pool named ""."""
         keys = (self._options.pool_label,) if self._options.pool_label else _POOL_LABELS
         return next((node.labels[key] for key in keys if key in node.labels), "")

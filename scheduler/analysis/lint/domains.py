@@ -25,7 +25,7 @@ _LABEL_KEYS = (
 )
 
 
-class _Ceiling(NamedTuple):
+class _ReplicaLimit(NamedTuple):
     """The most pods that one rule allows."""
 
     pods: int
@@ -39,30 +39,30 @@ def replica_counts(subject: Subject, around: Surroundings) -> Iterator[Note]:
         return
     workload = subject.replicas.workload
     wanted, sibling = workload.replicas, subject.replicas.mint(1).pod
-    for ceiling in _ceilings(subject, sibling, around):
-        if wanted > ceiling.pods:
+    for limit in _replica_limits(subject, sibling, around):
+        if wanted > limit.pods:
             is_job = workload.kind == "Job"  # its pods end, and make room
             message = (
-                f"{ceiling.why}, so {wanted - ceiling.pods:,} of the "
+                f"{limit.why}, so {wanted - limit.pods:,} of the "
                 f"{counted(wanted, 'replica')} will {'have to wait' if is_job else 'stay Pending'}"
             )
-            yield Note("too-few-domains", not is_job, ceiling.path, message)
+            yield Note("too-few-domains", not is_job, limit.path, message)
     if workload.kind != "Deployment" or not _must_surge(workload.fields.spec.strategy, wanted):
         return
     successor = structs.replace(sibling, labels={**sibling.labels, TEMPLATE_HASH: "<next>"})
-    ceilings = list(_ceilings(subject, successor, around))
-    for ceiling in ceilings:
-        if wanted == ceiling.pods:
-            keys = _LABEL_KEYS if ceiling.has_selector else ""
-            message = f"{ceiling.why}, and the replicas fill them. {_DEADLOCK}{keys}"
-            yield Note("rollout-deadlock", True, ceiling.path, message)
-    if all(wanted < each.pods for each in ceilings) and _kept_out(successor, around):
+    limits = list(_replica_limits(subject, successor, around))
+    for limit in limits:
+        if wanted == limit.pods:
+            keys = _LABEL_KEYS if limit.has_selector else ""
+            message = f"{limit.why}, and the replicas fill them. {_DEADLOCK}{keys}"
+            yield Note("rollout-deadlock", True, limit.path, message)
+    if all(wanted < each.pods for each in limits) and _kept_out(successor, around):
         message = f"the running pods' own anti-affinity keeps a new one off every node. {_DEADLOCK}"
         yield Note("rollout-deadlock", True, "spec.strategy", message)
 
 
 def _kept_out(pod: Pod, around: Surroundings) -> bool:
-    """A running pod keeps the terms that it was created with, whatever the template says now."""
+    """Whether existing pods' anti-affinity, which may predate the template, blocks every node."""
     allowed = around.open_to(pod)
     for reason, rejected in broken_rules(pod, Nodes(around.cluster, pod)):
         if reason == EXISTING_ANTI_AFFINITY_UNMET:
@@ -71,7 +71,7 @@ def _kept_out(pod: Pod, around: Surroundings) -> bool:
 
 
 def _must_surge(strategy: Strategy, replicas: int) -> bool:
-    """A percentage of unavailable pods rounds down: the default 25% is 0 up to three replicas."""
+    """Whether a rollout must add a pod before it removes one. maxUnavailable rounds down."""
     if strategy.type == "Recreate":
         return False
     rolling = strategy.rolling_update
@@ -86,13 +86,13 @@ def _share(count: int | str, replicas: int) -> float:
     return int(digits) * replicas / 100 if digits.isdecimal() and len(digits) < 19 else 1
 
 
-def _ceilings(subject: Subject, other: Pod, around: Surroundings) -> Iterator[_Ceiling]:
-    """From the rules by which the subject's pod and `other` count against each other."""
+def _replica_limits(subject: Subject, other: Pod, around: Surroundings) -> Iterator[_ReplicaLimit]:
+    """The limits on replicas from host ports, and from required rules that select `other`."""
     allowed = around.open_to(subject.pod)
     if subject.pod.spec.host_ports:
         nodes = int(allowed.sum())
         why = f"a host port allows one pod on each of {counted(nodes, 'node')}"
-        yield _Ceiling(nodes, f"{subject.path}.containers", why, has_selector=False)
+        yield _ReplicaLimit(nodes, f"{subject.path}.containers", why, has_selector=False)
     for rule in subject.pod_rules:
         if not rule.required or not around.matches(rule.pods, other):
             continue
@@ -109,11 +109,11 @@ def _ceilings(subject: Subject, other: Pod, around: Surroundings) -> Iterator[_C
                 continue
             if domains < least:
                 why = f"minDomains is {least}, which allows {allowance} in each of the {present}"
-                yield _Ceiling(usable * skew, rule.path, why)
+                yield _ReplicaLimit(usable * skew, rule.path, why)
             elif usable < domains and rule.given.get("nodeTaintsPolicy") != "Honor":
                 why = f"it counts {present} but can use only {usable}, for {allowance} each"
-                yield _Ceiling(usable * skew, rule.path, why)
+                yield _ReplicaLimit(usable * skew, rule.path, why)
         elif rule.term.is_required_anti and MISSING not in column.codes[allowed]:
             domains = np.count_nonzero(column.in_use(allowed))
             why = f"it allows one pod in each of {counted(int(domains), 'domain')} of {key}"
-            yield _Ceiling(int(domains), rule.path, why)
+            yield _ReplicaLimit(int(domains), rule.path, why)

@@ -34,7 +34,7 @@ class Finding:
     severity: Severity
     object: str
     message: str
-    """It starts with the path."""
+    """The field's path, and then what is wrong with it."""
     path: str
     file: str | None
     line: int | None

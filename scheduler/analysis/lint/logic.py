@@ -27,7 +27,7 @@ def contradictions(subject: Subject, _: Surroundings) -> Iterator[Note]:
             yield Note("contradiction", rule.required, f"{rule.path}.labelSelector", message)
     for needed, banned in combinations(subject.pod_rules, 2):
         if (
-            needed.needs_company
+            needed.is_required_affinity
             and banned.term is not None
             and banned.term.is_required_anti
             and needed.pods == banned.pods
@@ -45,7 +45,7 @@ def clashing(clauses: Sequence[Clause]) -> list[Clause]:
     """The clauses on the first key for which no value, and no absence, satisfies them all."""
     by_key: dict[str, list[Clause]] = {}
     for clause in clauses:
-        if not _has_word_as_bound(clause.requirement):
+        if not _has_non_integer_bound(clause.requirement):
             by_key.setdefault(clause.requirement.key, []).append(clause)
     for same in by_key.values():
         if len(same) > 1 and not _satisfiable([each.requirement for each in same]):
@@ -63,7 +63,7 @@ def _satisfiable(requirements: list[Requirement]) -> bool:
     return any(all(each.accepts(value) for each in requirements) for value in candidates)
 
 
-def _has_word_as_bound(requirement: Requirement) -> bool:
+def _has_non_integer_bound(requirement: Requirement) -> bool:
     return requirement.operator in NUMERIC_OPERATORS and None in map(
         parse_integer, requirement.values
     )
@@ -73,7 +73,7 @@ def comparisons(subject: Subject, around: Surroundings) -> Iterator[Note]:
     for term in subject.node_terms:
         for clause in term.clauses:
             requirement = clause.requirement
-            if _has_word_as_bound(requirement):
+            if _has_non_integer_bound(requirement):
                 effect = "no node matches" if term.required else "scheduling the pod fails"
                 message = f"{clause}: {requirement.operator} compares whole numbers, so {effect}"
                 yield Note("non-numeric-comparison", True, f"{clause.path}.values", message)
@@ -103,7 +103,7 @@ def empty_rules(subject: Subject, around: Surroundings) -> Iterator[Note]:
     for rule in subject.pod_rules:
         if "labelSelector" not in rule.given:
             message = "without a labelSelector it matches no pod"
-            yield Note("empty-rule", rule.needs_company, rule.path, message)
+            yield Note("empty-rule", rule.is_required_affinity, rule.path, message)
         elif rule.term is None and not rule.pods.selector.requirements:
             yield Note("empty-rule", False, rule.path, "an empty labelSelector spreads no pod")
         elif rule.term is None and not around.matches(rule.pods, subject.pod):

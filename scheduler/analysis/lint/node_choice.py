@@ -68,7 +68,7 @@ def _why_none(clauses: list[Clause], around: Surroundings) -> str:
 
 def tolerations(subject: Subject, around: Surroundings) -> Iterator[Note]:
     pod = subject.pod
-    if subject.entry.kind == "DaemonSet" or _is_drawn_otherwise(subject):
+    if subject.entry.kind == "DaemonSet" or _is_steered_otherwise(subject):
         return
     for i, toleration in enumerate(
         pod.spec.tolerations[: len(subject.spec.get("tolerations", ()))]
@@ -94,8 +94,8 @@ def tolerations(subject: Subject, around: Surroundings) -> Iterator[Note]:
         yield Note("unattracted-toleration", False, f"{subject.path}.tolerations[{i}]", message)
 
 
-def _is_drawn_otherwise(subject: Subject) -> bool:
-    """By name, to other pods, or to a device."""
+def _is_steered_otherwise(subject: Subject) -> bool:
+    """Whether a node's name, pod affinity or a device already steers the pod to some nodes."""
     spec = subject.pod.spec
     return bool(
         (subject.pod.node_name and subject.replicas)
@@ -120,7 +120,7 @@ def _tainted(around: Surroundings, by: tuple[wire.Toleration, ...]) -> Mask:
 
 
 def _prefers(subject: Subject, around: Surroundings, tainted: Mask, elsewhere: Mask) -> bool:
-    """Also true if the pod's own rules keep it off the tainted nodes: that is no oversight."""
+    """Whether the pod's node rules prefer the tainted nodes, or keep it off them on purpose."""
     if not (tainted & around.selected_by(subject.pod)).any():
         return True
     liked = (around.satisfying(t.clauses) for t in subject.node_terms if not t.required)

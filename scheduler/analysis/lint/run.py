@@ -31,7 +31,7 @@ _RULES: tuple[Callable[[Subject, Surroundings], Iterator[Note]], ...] = (
 def lint(
     entries: Iterable[Entry], namespace: str | None = None, release: Release | None = None
 ) -> list[Finding]:
-    """In file order. Beside pods or workloads in files, a cluster is only their background.
+    """The findings in file order. If files hold pods or workloads, a cluster is only context.
 
     `namespace` narrows what is reported about a cluster. Without a `release`, the reference one
     is assumed.

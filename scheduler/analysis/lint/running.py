@@ -37,7 +37,7 @@ def _node_faults(pod: Pod, row: int, around: Surroundings) -> Iterator[tuple[str
     required, node = pod.spec.required_nodes, around.nodes.records[row]
     if required is None:
         return
-    # Not by the node table: each DaemonSet pod has a selector of its own.
+    # Checks one node rather than all of them, because each DaemonSet pod has its own selector.
     unmet = [
         next((each for each in term.requirements if not each.accepts(node.label(each.key))), None)
         for term in required.terms

@@ -1,4 +1,4 @@
-"""Labels, taints and topology keys that are a slip away from real ones."""
+"""Labels, taints and topology keys that look like typos of real ones."""
 
 from collections.abc import Collection, Iterator
 
@@ -20,7 +20,7 @@ _WELL_KNOWN = (
 
 
 def _meant_key(key: str, around: Surroundings, *, needed: bool) -> str | None:
-    """With `needed`, a node must have the label, so a wrong prefix is a slip too."""
+    """The node label that `key` is a typo of. If the label is `needed`, a wrong prefix counts."""
     known = around.node_keys if around.nodes else _WELL_KNOWN
     if key in known or key == NODE_NAME:
         return None
@@ -47,7 +47,7 @@ def _meant_values(clause: Clause, known: Collection[str]) -> Iterator[tuple[str,
                 yield value, meant
 
 
-def _slip(path: str, what: str, written: str, meant: str) -> Note:
+def _typo(path: str, what: str, written: str, meant: str) -> Note:
     return Note("misspelt-label", False, path, f"{what} {written}; did you mean {meant}?")
 
 
@@ -57,11 +57,11 @@ def node_labels(subject: Subject, around: Surroundings) -> Iterator[Note]:
         key = clause.requirement.key
         if meant := _meant_key(key, around, needed=not clause.requirement.accepts(None)):
             what = "no node has the label" if around.nodes else "Kubernetes sets no label"
-            yield _slip(clause.path, what, key, meant)
+            yield _typo(clause.path, what, key, meant)
         known = around.node_values(key) if around.nodes else _WELL_KNOWN_VALUES.get(key, ())
         for value, meant in _meant_values(clause, known):
             what = "no node is named" if key == NODE_NAME else f"no node has {key} ="
-            yield _slip(clause.path, what, value, meant)
+            yield _typo(clause.path, what, value, meant)
 
 
 def pod_labels(subject: Subject, around: Surroundings) -> Iterator[Note]:
@@ -70,15 +70,15 @@ def pod_labels(subject: Subject, around: Surroundings) -> Iterator[Note]:
         for clause in rule.clauses:
             key = clause.requirement.key
             if key not in known and (meant := meant_by(key, known)):
-                yield _slip(clause.path, "no pod has the label", key, meant)
+                yield _typo(clause.path, "no pod has the label", key, meant)
             elif own := _own_label_with_that_value(clause, subject, around):
-                yield _slip(clause.path, "no pod has", str(clause), own)
+                yield _typo(clause.path, "no pod has", str(clause), own)
             for value, meant in _meant_values(clause, known.get(key, {})):
-                yield _slip(clause.path, f"no pod has {key} =", value, meant)
+                yield _typo(clause.path, f"no pod has {key} =", value, meant)
         for field in ("matchLabelKeys", "mismatchLabelKeys"):
             for i, key in enumerate(rule.given.get(field, ())):
                 if key not in subject.pod.labels and (meant := meant_by(key, subject.pod.labels)):
-                    yield _slip(f"{rule.path}.{field}[{i}]", "the pod has no label", key, meant)
+                    yield _typo(f"{rule.path}.{field}[{i}]", "the pod has no label", key, meant)
 
 
 def _own_label_with_that_value(clause: Clause, subject: Subject, around: Surroundings) -> str:
@@ -95,9 +95,9 @@ def taints(subject: Subject, around: Surroundings) -> Iterator[Note]:
         path = f"{subject.path}.tolerations[{i}]"
         key, value = toleration.get("key", ""), toleration.get("value", "")
         if key not in known and (meant := meant_by(key, known)):
-            yield _slip(f"{path}.key", "no node has the taint", key, meant)
+            yield _typo(f"{path}.key", "no node has the taint", key, meant)
         elif value not in (values := known.get(key, set())) and (meant := meant_by(value, values)):
-            yield _slip(f"{path}.value", f"no node has the taint {key} =", value, meant)
+            yield _typo(f"{path}.value", f"no node has the taint {key} =", value, meant)
 
 
 def topology_keys(subject: Subject, around: Surroundings) -> Iterator[Note]:

@@ -1,4 +1,4 @@
-"""A pod or template under examination, and what is known around it."""
+"""What a lint rule is given: one pod or template, and the cluster around it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -64,7 +64,7 @@ class PodRule(NamedTuple):
         return _clauses(self.given.get("labelSelector", {}), f"{self.path}.labelSelector")
 
     @property
-    def needs_company(self) -> bool:
+    def is_required_affinity(self) -> bool:
         return self.term is not None and self.required and not self.term.is_required_anti
 
 
@@ -72,9 +72,9 @@ class PodRule(NamedTuple):
 class Subject:
     entry: Entry
     spec: Object
-    """As written, before defaulting."""
+    """The pod's spec as written, before defaulting."""
     path: str
-    """Of `spec`."""
+    """The path of `spec` within the object."""
     pod: Pod
     replicas: Replicas | None
 
@@ -162,7 +162,7 @@ class Surroundings:
 
     @cached_property
     def taint_values(self) -> dict[str, set[str]]:
-        """By key."""
+        """The values of the nodes' taints, by key."""
         values: dict[str, set[str]] = {}
         for taint in (taint for node in self.nodes.records for taint in node.taints):
             values.setdefault(taint.key, set()).add(taint.value)
@@ -187,7 +187,7 @@ class Surroundings:
         return (pod for pod in self.labelled(selector.selector) if self.matches(selector, pod))
 
     def labelled(self, selector: Selector) -> Iterator[Pod]:
-        """In any namespace."""
+        """The pods of any namespace whose labels match, one for each set of labels."""
         candidates = self._pods
         for each_one in selector.requirements:
             if each_one.operator == "In":

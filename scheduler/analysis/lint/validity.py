@@ -14,7 +14,7 @@ from scheduler.sim.admission import Admission, apply_defaults
 
 
 def validate(entry: Entry) -> tuple[Entry, list[Note]]:
-    """Also returns the entry without its values of a wrong type, for the other rules to go on."""
+    """Returns the entry without its mistyped values, for the other rules, and its faults."""
     with entry.blamed():
         comparison = compare(entry)
         data = comparison.data
@@ -25,7 +25,7 @@ def validate(entry: Entry) -> tuple[Entry, list[Note]]:
         mistyped = list(notes)
         faults = chain(placement_faults(data, stored=entry.stored, strict=True), other_faults(data))
         by_path = {note.path: note for note in list(_notes("invalid-field", faults))[::-1]}
-    # What is missing because it was left out as wrong has been reported.
+    # A mistyped value was left out, and must not be reported again as missing.
     notes += (each for each in by_path.values() if not any(within(each, m) for m in mistyped))
     return structs.replace(entry, data=data) if comparison.faults else entry, notes
 

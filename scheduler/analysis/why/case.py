@@ -1,4 +1,4 @@
-"""What a filter's describer is given, and what it answers."""
+"""The input and output of a describer, which puts one filter plugin's rejections into words."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -22,7 +22,7 @@ class Case(NamedTuple):
     """Every node."""
     step: Step
     verdict: Verdict
-    """Of this step alone."""
+    """The verdict of this filter alone."""
     rules: Sequence[Rule]
 
     def rejected_for(self, text: str) -> Mask:
@@ -30,14 +30,14 @@ class Case(NamedTuple):
         return next(masks, np.zeros(len(self.nodes), bool))
 
     def rejects(self, pod: Pod) -> Mask:
-        """What the step says of the pod with some of its rules left out."""
+        """The nodes that this filter rejects for `pod`, a variant of the one being explained."""
         rejected = np.zeros(len(self.nodes), bool)
         for _, mask in self.step.call(pod, Nodes(self.nodes.cluster, pod)):
             rejected |= mask
         return rejected
 
     def is_one_node(self, key: str) -> bool:
-        """Whether a domain of this key needs no name of its own."""
+        """Whether each domain of this topology key is a single node."""
         return key == HOSTNAME and self.nodes.cluster.nodes.label(key).distinct
 
     def value(self, key: str, row: int) -> str:
@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
     rule: str
     nodes: Mask
     found: Callable[[int], str]
-    """By row. It is called before the describer goes on."""
+    """Says what breaks the rule on the node in a row. It is called before the describer resumes."""
     field: str | None = None
     nearest_first: Numbers | None = None
 

@@ -27,7 +27,7 @@ class Cause:
     rule: str
     field: str | None
     nodes: dict[str, str]
-    """By name, what was found there."""
+    """What breaks the rule on each node, by the node's name."""
 
 
 def causes_of(decision: Decision, rules: Sequence[Rule]) -> list[Cause]:

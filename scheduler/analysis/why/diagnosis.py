@@ -1,4 +1,4 @@
-"""One pod's whole story: why it waits, where it would go, or whether it belongs where it is."""
+"""Explains one pod: why it is Pending, where it would go, or whether its node still suits it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,8 +29,8 @@ _ONLY_AT_SCHEDULING = (
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A bound pod, judged as if it came to its node now."""
+class BoundPodCheck:
+    """Whether a bound pod would pass the filters on its node if it were scheduled now."""
 
     node: str
     meets_rules: bool
@@ -46,7 +46,7 @@ class Diagnosis:
     causes: list[Cause] = field(default_factory=list)
     relaxations: list[Relaxation] = field(default_factory=list)
     ranking: list[Ranked] = field(default_factory=list)
-    bound: Standing | None = None
+    bound: BoundPodCheck | None = None
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -84,7 +84,7 @@ def _of_unbound_pod(
         simulation.warn(f"It fits but is not bound. Is its scheduler, {scheduler}, running?")
     causes = causes_of(decision, rules)
     ranking = ranking_of(decision, top) if explanation.node else []
-    # Last, because its trials outdate the decision.
+    # Last, because its trials change the cluster and so invalidate `decision`.
     relaxations = [] if explanation.node else relaxations_of(simulation, pod, manifest, rules)
     return Diagnosis(
         explanation, pod.full_name, decision.profile.name, causes, relaxations, ranking
@@ -95,9 +95,9 @@ def _of_bound_pod(simulation: Simulation, pod: Pod, rules: list[Rule]) -> Diagno
     cluster, name, profile = simulation.cluster, pod.node_name, simulation.profile_of(pod)
     explanation = explanation_of(simulation.decide(pod))
     if cluster.node(name) is None:
-        standing = Standing(name, False, [], [f"There is no node {name} among the objects."])
-        return Diagnosis(explanation, pod.full_name, profile.name, bound=standing)
-    # Room that is held for pods yet to come is not taken from one that is there.
+        check = BoundPodCheck(name, False, [], [f"There is no node {name} among the objects."])
+        return Diagnosis(explanation, pod.full_name, profile.name, bound=check)
+    # Nominated pods must not count against a pod that is already on the node.
     for uid in list(cluster.nominated):
         simulation.put(kinds.POD, uid, None)
     arriving = structs.replace(pod, node_name="", nominated_node="")
@@ -114,8 +114,8 @@ def _of_bound_pod(simulation: Simulation, pod: Pod, rules: list[Rule]) -> Diagno
         notes.append(f"{name} is cordoned, which keeps only new pods away.")
     if pod.finished:
         notes.append("The pod has ended, and holds nothing on its node.")
-    standing = Standing(name, not broken, missed[::-1], notes)
-    return Diagnosis(explanation, pod.full_name, profile.name, broken, bound=standing)
+    check = BoundPodCheck(name, not broken, missed[::-1], notes)
+    return Diagnosis(explanation, pod.full_name, profile.name, broken, bound=check)
 
 
 def _is_cordon(cause: Cause) -> bool:

@@ -1,4 +1,4 @@
-"""What a node itself has against a pod: its cordon, taints, labels, ports and room."""
+"""Describes rejections by a node's cordon, taints, labels, ports and resources."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -30,7 +30,7 @@ from scheduler.sim.simulation import altered
 
 
 def untolerated_taints(pod: Pod, nodes: Nodes) -> dict[Taint, list[int]]:
-    """With the rows of the nodes that have each."""
+    """The hard taints that the pod does not tolerate, each with the rows of its nodes."""
     rows: dict[Taint, list[int]] = {}
     for row, node in enumerate(nodes.cluster.nodes.records):
         for taint in node.taints:
@@ -57,7 +57,7 @@ def _taints(case: Case) -> Iterator[Evidence]:
 
 
 def _node_rules(case: Case) -> Iterator[Evidence]:
-    """A failed expression counts only where no other alternative matches."""
+    """Each failed node selector requirement. One of node affinity counts if no term matches."""
     alternatives: dict[object, list[Requirement]] = {}
     for rule in case.rules:
         if rule.is_node_affinity and isinstance(rule.content, Requirement):

@@ -1,4 +1,4 @@
-"""The running pods and terms behind affinity, anti-affinity and spread."""
+"""Describes rejections by inter-pod affinity and topology spread, naming the existing pods."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,9 +21,9 @@ def pods_behind(tally: Tally, nodes: Nodes, counts: Callable[[Pod], bool]) -> It
         yield from sorted(filter(counts, nodes.cluster.pods_on(name)), key=lambda p: p.full_name)
 
 
-def opposing_terms(nodes: Nodes) -> list[tuple[AffinityTerm, Tally]]:
-    forbidding = ((term, tally) for term, tally in nodes.terms_acting() if term.is_required_anti)
-    return sorted(forbidding, key=lambda pair: (-len(pair[1]), phrases.term(pair[0], "")))
+def existing_anti_affinity(nodes: Nodes) -> list[tuple[AffinityTerm, Tally]]:
+    required_anti = ((term, tally) for term, tally in nodes.terms_acting() if term.is_required_anti)
+    return sorted(required_anti, key=lambda pair: (-len(pair[1]), phrases.term(pair[0], "")))
 
 
 def carries(term: AffinityTerm, pod: Pod) -> bool:
@@ -61,7 +61,7 @@ def _other_pods(case: Case) -> Iterator[Evidence]:
     own = [(rule, rule.content) for rule in case.rules if isinstance(rule.content, AffinityTerm)]
     alone = case.rejected_for(inter_pod_affinity.AFFINITY_UNMET)
     for rule, term in own:
-        key, companions = term.topology_key, case.pod.spec.affinity.required
+        key, required = term.topology_key, case.pod.spec.affinity.required
         if term.is_required_anti:
             tally, counts = (
                 groups.tally(term.existing_pods),
@@ -69,13 +69,13 @@ def _other_pods(case: Case) -> Iterator[Evidence]:
             )
             found = _blockers(case, tally, key, counts)
             yield Evidence(rule.text, nodes.occupied([tally], key), found, rule.field)
-        elif companions is not None:
-            lacking = alone & ~nodes.has_member(companions, key)
-            found = partial(_no_companion, case, key, nodes.has_member(term.existing_pods, key))
+        elif required is not None:
+            lacking = alone & ~nodes.has_member(required, key)
+            found = partial(_no_matching_pod, case, key, nodes.has_member(term.existing_pods, key))
             yield Evidence(rule.text, lacking, found, rule.field)
-    for term, tally in opposing_terms(nodes):
+    for term, tally in existing_anti_affinity(nodes):
         opposed = nodes.occupied([tally], term.topology_key)
-        if carries(term, case.pod):  # between replicas it is one rule, and was given above
+        if carries(term, case.pod):  # a replica's term is the pod's own, reported above
             opposed &= ~nodes.has_member(term.existing_pods, term.topology_key)
         yield Evidence(
             f"a running pod's {phrases.term(term, case.pod.namespace).removeprefix('pod ')}",
@@ -84,7 +84,7 @@ def _other_pods(case: Case) -> Iterator[Evidence]:
         )
 
 
-def _no_companion(case: Case, key: str, has_own_match: Mask, row: int) -> str:
+def _no_matching_pod(case: Case, key: str, has_own_match: Mask, row: int) -> str:
     if not case.nodes.codes(key)[row]:
         return case.value(key, row)
     where = "on the node" if case.is_one_node(key) else f"in {case.value(key, row)}"

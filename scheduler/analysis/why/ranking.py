@@ -41,7 +41,7 @@ class Ranked:
 
 
 def ranking_of(decision: Decision, most: int) -> list[Ranked]:
-    """The chosen node first. Nothing is scored when there is no choice."""
+    """The best nodes, the chosen one first. Empty if only one was feasible, so none was scored."""
     nodes, scores = decision.feasible, decision.scores
     if nodes is None or scores is None:
         return []

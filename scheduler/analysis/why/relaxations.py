@@ -13,7 +13,7 @@ from msgspec import structs
 from scheduler.analysis import phrases
 from scheduler.analysis.why.case import arguments_of
 from scheduler.analysis.why.node_evidence import untolerated_taints
-from scheduler.analysis.why.pod_evidence import carries, opposing_terms, pods_behind
+from scheduler.analysis.why.pod_evidence import carries, existing_anti_affinity, pods_behind
 from scheduler.analysis.why.rules import NODE_AFFINITY, Rule, without
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Profile
@@ -25,7 +25,7 @@ from scheduler.model.pod_rules import AffinityTerm
 from scheduler.sim.simulation import Simulation, altered, only_filters
 
 _MAX_OF_A_KIND = 100
-"""Nodes and running pods can bring any number of taints and terms."""
+"""Bounds the changes tried of each sort: a cluster can have any number of taints and terms."""
 _MEBIBYTE = 2**20
 
 
@@ -66,7 +66,7 @@ def relaxations_of(
         each.field and each.field.startswith(whole.field) for each in found
     ):
         found += _verified(simulation, dropping(whole))
-    for changes in (_requests, _holdings, _taints, _cordons, _running_pods, _plugins):
+    for changes in (_requests, _ports_and_volumes, _taints, _cordons, _running_pods, _plugins):
         found += _verified(simulation, *islice(changes(simulation, pod), _MAX_OF_A_KIND))
     return found
 
@@ -91,7 +91,7 @@ def _feasible(simulation: Simulation, pod: Pod) -> Nodes | None:
 
 
 def _requests(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
-    """Lowers a request to the most that is free on a node which would otherwise do."""
+    """Lowers each request to the most that is free on a node that passes the other filters."""
 
     def requesting(resource: str, amount: int) -> Pod:
         effective = Counter({**pod.requests, resource: amount})
@@ -115,7 +115,7 @@ def _requests(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
         )
 
 
-def _holdings(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _ports_and_volumes(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
     for port in pod.spec.host_ports:
         others = tuple(each for each in pod.spec.host_ports if each != port)
         yield _Change(f"drop {phrases.port(port)}", altered(pod, host_ports=others))
@@ -127,7 +127,7 @@ def _holdings(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
 
 
 def _taints(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
-    """The taints of the nodes that would otherwise do come first."""
+    """Tolerates each taint, starting with those on the nodes that pass the other filters."""
     promising = np.zeros(len(simulation.cluster.nodes), bool)
     if nodes := _feasible(
         simulation, altered(pod, tolerations=(wire.Toleration(operator="Exists"),))
@@ -153,9 +153,9 @@ def _cordons(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
 
 
 def _running_pods(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
-    """Replicas carry the term that they meet, so then it has to go from both sides at once."""
+    """Drops each anti-affinity term of existing pods, and from this pod too if it has the same."""
     nodes = Nodes(simulation.cluster, pod)
-    for term, tally in opposing_terms(nodes):
+    for term, tally in existing_anti_affinity(nodes):
         carriers = list(pods_behind(tally, nodes, partial(carries, term)))
         names = carriers[0].full_name if len(carriers) == 1 else f"{len(carriers)} running pods"
         own = "this pod and " if carries(term, pod) else ""
@@ -169,12 +169,14 @@ def _running_pods(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
 def _without_term(pod: Pod, term: AffinityTerm) -> Pod:
     affinity = pod.spec.affinity
     terms = tuple(each for each in affinity.terms if each != term)
-    forbidding = tuple(each for each in terms if each.is_required_anti)
-    return altered(pod, affinity=structs.replace(affinity, terms=terms, required_anti=forbidding))
+    required_anti = tuple(each for each in terms if each.is_required_anti)
+    return altered(
+        pod, affinity=structs.replace(affinity, terms=terms, required_anti=required_anti)
+    )
 
 
 def _plugins(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
-    """What the configuration adds to every pod: users' filters and plugins' arguments."""
+    """Disables each user's filter, and each plugin argument that adds a rule to every pod."""
     profile = simulation.profile_of(pod)
     for step in profile.filters:
         others = tuple(each for each in profile.filters if each is not step)

@@ -25,7 +25,7 @@ class Rule:
     path: Path
     content: Requirement | AffinityTerm | wire.SpreadConstraint | None = None
     removal: Path | None = None
-    """What must go with it, if more than itself: an empty term would match no node."""
+    """What to delete to drop the rule, if not `path`: a term left empty would match no node."""
 
     @property
     def field(self) -> str:

@@ -1,4 +1,4 @@
-"""The claims and volumes that keep a pod off a node."""
+"""Describes rejections by the volume plugins, naming the claims and volumes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

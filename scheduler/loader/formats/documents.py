@@ -1,4 +1,4 @@
-"""Files as UTF-8 text, and as plain data."""
+"""Reads a file as UTF-8 text or as plain data, whichever Unicode encoding it has."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def read_text(path: Path | None) -> bytes:
 
 
 def _read_bounded(stream: IO[bytes], name: str, size: int) -> bytes:
-    """`size` is 0 for a pipe or a device, which may never end."""
+    """Reads to the end or to the size limit. `size` is 0 for a pipe or a device."""
     chunks: list[bytes] = []
     total = 0
     while max(size, total) <= MAX_JSON_BYTES:

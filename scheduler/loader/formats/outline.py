@@ -1,4 +1,4 @@
-"""The line on which each field of an object stands."""
+"""Finds the line of an object's field in its file, for error messages."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ class Place(Struct, frozen=True, gc=False):
     file: str
     line: int
     source: Raw
-    """From YAML, the object's outline. From JSON, its text, which is outlined only on demand."""
+    """For YAML, the lines of the object's fields. For JSON, its text, to find them on demand."""
     is_json: bool = False
 
     def line_of(self, path: str) -> int:

@@ -1,4 +1,4 @@
-"""libyaml's complaints, reworded where the cause is a common one."""
+"""libyaml's errors, reworded where the cause is a common one."""
 
 import re
 

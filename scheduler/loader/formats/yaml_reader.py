@@ -41,7 +41,7 @@ class _Anchored(NamedTuple):
 
 
 def read_yaml(text: bytes, file: str, *, pack_items: bool = False) -> Iterator[Document]:
-    """With `pack_items`, each of a document's `items` is JSON text and so is its outline."""
+    """`pack_items` saves memory: each of a List's items, and its outline, becomes JSON text."""
     try:
         yield from _Builder(text, file, pack_items).documents()
     except yaml.YAMLError as error:
@@ -165,7 +165,7 @@ class _Builder:
         return key
 
     def _merged(self, event: Any, value: Any, outline: Any) -> list[tuple[Any, Any]]:
-        """The first of several mappings wins, so it comes last."""
+        """The mappings that a `<<` merges, reversed, because the first one's keys must win."""
         pairs = list(zip(value, outline[1])) if isinstance(value, list) else [(value, outline)]
         if not all(isinstance(each, dict) for each, _ in pairs):
             raise self._error(event, "<< needs a mapping or a list of mappings")

@@ -1,4 +1,4 @@
-"""The shape of each kind: the fields that questions read, and the names of the API's others.
+"""The shape of each kind: the types of the fields that Tessera reads, and the others' names.
 
 It decides what is type-checked, what counts as an unknown field, and what a snapshot keeps. It is
 derived from the wire types, so a field that the scheduler starts to read is in all three at once.

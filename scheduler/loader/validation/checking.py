@@ -1,4 +1,4 @@
-"""An object's faults. A question refuses those that leave its meaning unclear; lint reports all."""
+"""Validates one object. Commands refuse the faults that affect placement; lint reports all."""
 
 import json
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def refuse_faults(entry: Entry) -> None:
 
 
 def compare(entry: Entry) -> Comparison:
-    """Refuses what makes the file itself wrong, which even lint does not read past."""
+    """Compares an object with its kind's shape. Unrendered templates and repeated keys raise."""
     comparison = Comparison(entry.body, shape_of(entry.kind))
     if entry.place and not entry.trusted:
         validation.refuse(f"{path}: {TEMPLATE}" for path in comparison.placeholders)
@@ -55,7 +55,7 @@ def compare(entry: Entry) -> Comparison:
 
 
 def _repeated_keys(data: object, path: str) -> Faults:
-    """In JSON whose objects were read as tuples of pairs."""
+    """Finds duplicate keys in JSON whose objects were decoded as tuples of pairs."""
     if isinstance(data, list):
         for i, item in enumerate(data):
             yield from _repeated_keys(item, f"{path}[{i}]")
@@ -70,7 +70,7 @@ def _repeated_keys(data: object, path: str) -> Faults:
 
 
 def unknown_field_faults(comparison: Comparison, *, only_near_misses: bool) -> Faults:
-    """A name that resembles none may come from a newer Kubernetes."""
+    """`only_near_misses` lets a field that resembles no known one pass: it may be a newer one."""
     for field in comparison.unknown:
         if advice := next(_advice(field), ""):
             yield f"{field.path}: unknown field; {advice}"
@@ -110,7 +110,7 @@ def _respelt_fields(entry: Entry) -> Faults:
 
 
 def _stray_characters(data: Object) -> Faults:
-    """A name or label with one looks like another, and silently fails to match it."""
+    """Spaces and look-alike characters, with which a name or label silently fails to match."""
     metadata = data["metadata"]
     texts = {f"metadata.{field}": metadata.get(field, "") for field in ("name", "namespace")}
     texts["spec.nodeName"] = data.get("spec", {}).get("nodeName", "")

@@ -1,4 +1,4 @@
-"""A pod's containers: names, resources and ports."""
+"""Validates a pod's containers: names, resources and ports."""
 
 from scheduler.errors import InputError
 from scheduler.loader.entries import Object

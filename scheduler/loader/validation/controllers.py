@@ -1,4 +1,4 @@
-"""What a workload says about its pods."""
+"""Validates a workload's replica counts, selector and update strategy."""
 
 from scheduler.loader.entries import Object
 from scheduler.loader.templates import mapping_at, template_path

@@ -1,4 +1,4 @@
-"""The rules of each kind. A template is held to the rules of the pods that are made from it."""
+"""Chooses the checks for each kind. A pod template is validated as a pod."""
 
 from scheduler.loader.entries import Object
 from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS

@@ -1,4 +1,4 @@
-"""Claims and volumes."""
+"""Validates PersistentVolumeClaims and PersistentVolumes."""
 
 from scheduler.loader.entries import Object
 from scheduler.loader.templates import mapping_at

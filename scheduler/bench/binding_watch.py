@@ -15,7 +15,7 @@ _STALL_SECONDS = 120
 _QUIET_SECONDS = 1.0
 
 
-class Witness:
+class BindingWatch:
     def __init__(self, client: Client, namespace_prefix: str) -> None:
         self.bound_at: dict[str, float] = {}
         self.on_binding: Callable[[int], None] = lambda count: None
@@ -29,7 +29,7 @@ class Witness:
             await asyncio.sleep(0.02)
 
     async def settled(self, names: Collection[str], check: Callable[[], None]) -> None:
-        """Until each pod is bound, or has been refused and nothing more happens."""
+        """Waits until each pod is bound, or is unschedulable and nothing more happens."""
         self._last_news = time.perf_counter()
         waiting = set(names)
         while waiting := waiting - self.bound_at.keys():
