@@ -12,8 +12,9 @@ import yaml
 from scheduler.analysis.lint.run import lint
 from scheduler.analysis.snapshot import snapshot_text
 from scheduler.errors import InputError
-from scheduler.loader.files import read_entries, read_workload
+from scheduler.loader.files import read_entries
 from scheduler.loader.formats.documents import read_documents
+from scheduler.loader.templates import only_workload
 from scheduler.model import kinds
 from scheduler.sim.controllers.expansion import expand
 from scheduler.sim.objects import ObjectSet, read_objects
@@ -234,9 +235,12 @@ def test_replicas_in_a_file_keep_their_own_name_and_node(tmp_path):
 
 
 def test_one_workload_is_read_from_a_file(tmp_path):
-    assert read_workload(write(tmp_path, node("n"), deployment("d", 3))).replicas == 3
+    def workload_among(*objects):
+        return only_workload(read_entries([write(tmp_path, *objects)]), "file")
+
+    assert workload_among(node("n"), deployment("d", 3)).replicas == 3
     with pytest.raises(InputError, match="must hold one workload or Pod, not 2"):
-        read_workload(write(tmp_path, pod("p"), pod("q")))
+        workload_among(pod("p"), pod("q"))
 
 
 def outcomes(path):

@@ -3,11 +3,10 @@
 from scheduler.analysis import phrases
 from scheduler.cluster.node_table import NodeTable
 from scheduler.errors import InputError
+from scheduler.model.migration import BETA_ZONE
 from scheduler.model.node import Node
 from scheduler.model.node_rules import ZONE
 from scheduler.model.selector_syntax import read_selector
-
-_OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 
 
 def named(text: str, nodes: NodeTable) -> str:
@@ -33,4 +32,4 @@ def named_or_selected(text: str, nodes: NodeTable) -> list[str]:
 
 
 def zone_of(node: Node | None) -> str:
-    return node.labels.get(ZONE, node.labels.get(_OLD_ZONE, "")) if node else ""
+    return node.labels.get(ZONE, node.labels.get(BETA_ZONE, "")) if node else ""

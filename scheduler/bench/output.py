@@ -17,17 +17,7 @@ from scheduler.report.page import render_page
 
 logger = logging.getLogger(__name__)
 
-_COLUMNS = (
-    "mode",
-    "workload",
-    "nodes",
-    "running",
-    "scheduler",
-    "repeat",
-    "pod",
-    "measure",
-    "seconds",
-)
+_HEADER = "mode,workload,nodes,running,scheduler,repeat,pod,measure,seconds\n"
 
 
 class Output:
@@ -37,7 +27,7 @@ class Output:
             raise InputError(f"{folder} already holds results; choose another --out")
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / "samples.csv").write_text(",".join(_COLUMNS) + "\n")
+            (folder / "samples.csv").write_text(_HEADER)
         except OSError as error:
             raise InputError(f"{folder}: {error.strerror}") from None
 
@@ -45,18 +35,12 @@ class Output:
         results = self.results
         results.runs.append(run)
         results.targets = evaluate(results.plan, Summary(results.runs))
+        size = run.size
+        case = (run.mode, run.workload, size.nodes, size.running, run.scheduler, run.repeat)
         with (self.folder / "samples.csv").open("a", newline="") as file:
-            case = (
-                run.mode,
-                run.workload,
-                run.size.nodes,
-                run.size.running,
-                run.scheduler,
-                run.repeat,
-            )
             csv.writer(file, lineterminator="\n").writerows((*case, *sample) for sample in samples)
         save(self.folder / "results.json", msgspec.json.format(msgspec.json.encode(results)))
-        where = f"{run.workload} on {run.size.nodes} nodes and {run.size.running} pods"
+        where = f"{run.workload} on {size.nodes} nodes and {size.running} pods"
         logger.info(
             "%s, %s, %s: %s pods/s", where, run.mode, run.scheduler, number(run.pods_per_second)
         )

@@ -1,6 +1,7 @@
 """The project's speed targets, as ratios within one benchmark. They are set for two presets."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -12,21 +13,14 @@ _THROUGHPUT = {"required": 10, "preferred": 10, "plain": 2}
 _DECISION = {"required": 1 / 50, "preferred": 1 / 50, "plain": 1 / 10, "unique": 1 / 5}
 _INTER_POD = ("required", "preferred")
 _GROWTH = 15
+_peak_memory = attrgetter("peak_memory_bytes")
+_first_binding = attrgetter("seconds_to_first_binding")
+_FAILED_ATTEMPT_MS: dict[str, float] = {"hopeless": 5, "preemption": 50, "protected": 50}
 _BUDGETS: tuple[tuple[str, Measure, float, dict[str, float]], ...] = (
-    (
-        "an attempt that finds no node, ms",
-        failed_decision,
-        1e-3,
-        {"hopeless": 5, "preemption": 50, "protected": 50},
-    ),
-    ("the first binding, s", lambda run: run.seconds_to_first_binding, 1, {"hopeless": 1}),
+    ("an attempt that finds no node, ms", failed_decision, 1e-3, _FAILED_ATTEMPT_MS),
+    ("the first binding, s", _first_binding, 1, {"hopeless": 1}),
     ("a decision, ms", decision, 1e-3, {"tenants": 5}),
-    (
-        "peak memory, MiB",
-        lambda run: run.peak_memory_bytes,
-        2**20,
-        {"jobs": 500, "statefulsets": 700},
-    ),
+    ("peak memory, MiB", _peak_memory, 2**20, {"jobs": 500, "statefulsets": 700}),
 )
 
 
@@ -50,16 +44,16 @@ def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
             met = ours / base >= limit if at_least else ours / base <= limit
             yield Target(name, workload, ours / base, limit, at_least, met)
 
-    def against(other: str, measure: Measure) -> tuple[float | None, float | None]:
-        return summary.median(live, TESSERA, measure), summary.median(live, other, measure)
+    def against(
+        other: str, what: str, measure: Measure, limit: float, *, at_least: bool = False
+    ) -> Iterator[Target]:
+        name = f"{what} against {'the ceiling' if other == CEILING else other}"
+        ours, theirs = (summary.median(live, each, measure) for each in (TESSERA, other))
+        return ratio(name, ours, theirs, limit, at_least=at_least)
 
     speed = _THROUGHPUT.get(workload, 1)
-    yield from ratio(
-        "pods/s against kube-scheduler", *against(KUBE_SCHEDULER, throughput), speed, at_least=True
-    )
-    yield from ratio(
-        "pods/s against the ceiling", *against(CEILING, throughput), 0.6, at_least=True
-    )
+    yield from against(KUBE_SCHEDULER, "pods/s", throughput, speed, at_least=True)
+    yield from against(CEILING, "pods/s", throughput, 0.6, at_least=True)
     written = summary.values(
         live, TESSERA, lambda run: (run.scheduled_events or 0) / (run.bound or 1)
     )
@@ -67,11 +61,7 @@ def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
         "Events written for each binding", min(written, default=None), 1, 1, at_least=True
     )
     if workload in _DECISION:
-        yield from ratio(
-            "decision against kube-scheduler",
-            *against(KUBE_SCHEDULER, decision),
-            _DECISION[workload],
-        )
+        yield from against(KUBE_SCHEDULER, "decision", decision, _DECISION[workload])
     for case in (live, alone) if workload in _INTER_POD else ():
         plain = summary.median(case._replace(workload="plain"), TESSERA, decision)
         own = summary.median(case, TESSERA, _with_upkeep)
@@ -89,13 +79,9 @@ def _of(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:
         scaled = summary.median(alone._replace(size=larger), TESSERA, decision)
         yield from ratio(name, scaled, summary.median(alone, TESSERA, decision), limit)
     if workload == "required":
-        yield from ratio(
-            "p99 from creation to binding against kube-scheduler", *against(KUBE_SCHEDULER, _p99), 1
-        )
-    memory = against(KUBE_SCHEDULER, lambda run: run.peak_memory_bytes)
-    yield from ratio("peak memory against kube-scheduler", *memory, 0.6)
-    start = against(KUBE_SCHEDULER, lambda run: run.seconds_to_first_binding)
-    yield from ratio("start to first binding against kube-scheduler", *start, 3)
+        yield from against(KUBE_SCHEDULER, "p99 from creation to binding", _p99, 1)
+    yield from against(KUBE_SCHEDULER, "peak memory", _peak_memory, 0.6)
+    yield from against(KUBE_SCHEDULER, "start to first binding", _first_binding, 3)
 
 
 def _of_hard_case(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:

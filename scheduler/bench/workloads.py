@@ -19,6 +19,7 @@ GROUP_PLACEHOLDER = "$(GROUP)"
 _MIXED_RULES = WORKLOADS[:-1]
 _NAMESPACES = 100
 _POOLS = 2
+_PARTS = {"affinity": len(ZONES), "node-affinity": _POOLS}
 _HOPELESS_EVERY = 50
 _CHANGE_EVERY = 10
 _MOST_PODS_PER_NODE = 80
@@ -48,13 +49,7 @@ class BenchWorkload:
                 f"{size.nodes} nodes are too few: the workloads need {len(ZONES) * _POOLS}"
             )
         # A group is held to one zone or pool, and there may be too few groups to fill them evenly.
-        parts = (
-            len(ZONES)
-            if "affinity" in self._rules
-            else _POOLS
-            if "node-affinity" in self._rules
-            else 1
-        )
+        parts = max(_PARTS.get(rule, 1) for rule in self._rules)
         fullest = total * -(-size.groups // parts) / size.groups
         if fullest > _MOST_PODS_PER_NODE * (size.nodes // parts):
             raise InputError(f"{self.name}: {total} pods are too many for {size.nodes} nodes")
@@ -171,10 +166,7 @@ class BenchWorkload:
         app, rule = f"group-{group}", self._rule(group)
         labels = {"app": app, "rule": rule}
         pod = new_object("v1", "Pod", name=name, namespace=self.scope, labels=labels)
-        spec: Object = {
-            "containers": [container()],
-            **_rule_fields(rule, group, measured=measured),
-        }
+        spec: Object = {"containers": [container()], **_rule_fields(rule, group, measured=measured)}
         if rule == TEMPLATE:
             own = json.loads(json.dumps(self._template).replace(GROUP_PLACEHOLDER, app))
             labels = pod["metadata"]["labels"] = own["metadata"].get("labels", {})
@@ -203,22 +195,16 @@ def _rule_fields(rule: str, group: int, *, measured: bool) -> Object:
     if rule in ("required", "unique"):
         return {"affinity": {"podAntiAffinity": {REQUIRED: [by_host]}}}
     if rule == "preferred" or (rule == "bystander" and not measured):
-        return {
-            "affinity": {
-                "podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": by_host}]}
-            }
-        }
+        weighted = {"weight": 100, "podAffinityTerm": by_host}
+        return {"affinity": {"podAntiAffinity": {PREFERRED: [weighted]}}}
     if rule == "affinity":
         return {"affinity": {"podAffinity": {REQUIRED: [by_zone]}}}
     if rule == "namespace-selector":
         across = {"namespaceSelector": {"matchLabels": {"team": "bench"}}}
         return {"affinity": {"podAntiAffinity": {REQUIRED: [by_host | across]}}}
     if rule == "spread":
-        return {
-            "topologySpreadConstraints": [
-                by_zone | {"maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}
-            ]
-        }
+        constraint = by_zone | {"maxSkew": 5, "whenUnsatisfiable": "DoNotSchedule"}
+        return {"topologySpreadConstraints": [constraint]}
     if rule == "node-affinity":
         pool, zone = (
             {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}

@@ -9,7 +9,6 @@ from scheduler.errors import InputError
 from scheduler.loader.entries import Entry
 from scheduler.loader.formats.documents import STDIN, read_text
 from scheduler.loader.splitting import Splitter
-from scheduler.loader.templates import Workload, only_workload
 from scheduler.model.release import Release
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -19,11 +18,6 @@ class Input(NamedTuple):
     entries: list[Entry]
     release: Release | None
     """The Kubernetes release of the cluster that the entries come from, if it is known."""
-
-
-def read_workload(path: str | Path, namespace: str = "default") -> Workload:
-    """The one workload in a file, or its one Pod as a workload of kind `Pod`."""
-    return only_workload(read_entries([path], namespace), str(path))
 
 
 def read_entries(paths: Sequence[str | Path], namespace: str = "default") -> list[Entry]:

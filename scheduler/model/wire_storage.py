@@ -3,14 +3,7 @@
 from msgspec import field
 
 from scheduler.model.quantity import Quantity
-from scheduler.model.wire import (
-    CloudDisks,
-    LabelSelector,
-    NodeSelector,
-    Object,
-    Resources,
-    Wire,
-)
+from scheduler.model.wire import CloudDisks, LabelSelector, NodeSelector, Object, Resources, Wire
 
 
 class Phase(Wire, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from scheduler.analysis.lint.findings import Note
-from scheduler.analysis.lint.subjects import Clause, NodeTerm, Subject, Surroundings
+from scheduler.analysis.lint.subjects import Clause, Subject, Surroundings
 from scheduler.analysis.phrases import listed
 from scheduler.model.node_rules import HOSTNAME, canonical_integer
 from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement, parse_integer
@@ -17,7 +17,7 @@ _AND_NOT_OR = (
 
 def contradictions(subject: Subject, _: Surroundings) -> Iterator[Note]:
     for term in subject.node_terms:
-        if clash := clashing(_with_selector(subject, term)):
+        if clash := clashing(subject.node_selector + term.clauses):
             advice = _AND_NOT_OR if set(clash) <= set(term.clauses) else "nodeSelector applies too"
             message = f"no node can have {' and '.join(map(str, clash))}. {advice}"
             yield Note("contradiction", term.required, term.path, message)
@@ -35,10 +35,6 @@ def contradictions(subject: Subject, _: Surroundings) -> Iterator[Note]:
         ):
             message = "forbids the very pods that the required podAffinity asks for"
             yield Note("contradiction", True, banned.path, message)
-
-
-def _with_selector(subject: Subject, term: NodeTerm) -> list[Clause]:
-    return subject.node_selector + term.clauses
 
 
 def clashing(clauses: Sequence[Clause]) -> list[Clause]:

@@ -107,8 +107,7 @@ def _is_steered_otherwise(subject: Subject) -> bool:
 
 
 def _names_some_nodes(subject: Subject) -> bool:
-    clauses = subject.node_selector + [each for t in subject.node_terms for each in t.clauses]
-    keys = (clause.requirement.key for clause in clauses)
+    keys = (clause.requirement.key for clause in subject.node_clauses)
     return "runtimeClassName" in subject.spec or any(key not in _PLATFORM_LABELS for key in keys)
 
 

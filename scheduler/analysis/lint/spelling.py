@@ -52,8 +52,7 @@ def _typo(path: str, what: str, written: str, meant: str) -> Note:
 
 
 def node_labels(subject: Subject, around: Surroundings) -> Iterator[Note]:
-    clauses = subject.node_selector + [each for t in subject.node_terms for each in t.clauses]
-    for clause in clauses:
+    for clause in subject.node_clauses:
         key = clause.requirement.key
         if meant := _meant_key(key, around, needed=not clause.requirement.accepts(None)):
             what = "no node has the label" if around.nodes else "Kubernetes sets no label"

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from scheduler.cluster.columns import MISSING
 from scheduler.cluster.state import Cluster
@@ -31,11 +32,7 @@ class Clause(NamedTuple):
     path: str
 
     def __str__(self) -> str:
-        key, operator, values = (
-            self.requirement.key,
-            self.requirement.operator,
-            self.requirement.values,
-        )
+        key, operator, values = astuple(self.requirement)
         key = "metadata.name" if key == NODE_NAME else key
         return f"{key} {operator} [{', '.join(values)}]" if values else f"{key} {operator}"
 
@@ -87,6 +84,10 @@ class Subject:
         affinity = self.spec.get("affinity", {}).get("nodeAffinity", {})
         terms = node_terms(affinity, f"{self.path}.affinity.nodeAffinity")
         return [NodeTerm(_clauses(term, path), path, required) for term, path, required in terms]
+
+    @property
+    def node_clauses(self) -> list[Clause]:
+        return self.node_selector + [each for term in self.node_terms for each in term.clauses]
 
     @cached_property
     def required_terms(self) -> list[NodeTerm]:

@@ -8,12 +8,7 @@ import numpy as np
 from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence, arguments_of
 from scheduler.framework.nodes import Nodes
-from scheduler.model.node_rules import (
-    HARD_EFFECTS,
-    NodeSelector,
-    read_required,
-    tolerates,
-)
+from scheduler.model.node_rules import HARD_EFFECTS, NodeSelector, read_required, tolerates
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Requirement, Selector
 from scheduler.model.storage import EVERY_NODE

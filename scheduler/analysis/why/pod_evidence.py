@@ -10,10 +10,7 @@ from scheduler.cluster.vectors import Mask
 from scheduler.framework.nodes import Nodes
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
-from scheduler.plugins import (
-    inter_pod_affinity,
-    pod_topology_spread,
-)
+from scheduler.plugins import inter_pod_affinity, pod_topology_spread
 
 
 def pods_behind(tally: Tally, nodes: Nodes, counts: Callable[[Pod], bool]) -> Iterator[Pod]:

@@ -7,11 +7,7 @@ from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence
 from scheduler.model import kinds
 from scheduler.model.storage import Volume
-from scheduler.plugins import (
-    volume_binding,
-    volume_restrictions,
-    volume_zone,
-)
+from scheduler.plugins import volume_binding, volume_restrictions, volume_zone
 
 
 def _volume_binding(case: Case) -> Iterator[Evidence]:
