@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.errors import ClusterError
 from scheduler.live import loop
-from tests.support.api_faults import Hold, refuse
+from tests.support.api_faults import Hold, refuse, throttle
 from tests.support.api_server import ALWAYS
 from tests.support.objects import node, pod
 from tests.support.replica import Replica, held_by, holder
@@ -83,9 +83,10 @@ async def test_a_silent_server_does_not_hold_up_a_stop_during_the_start(api, sta
 async def test_no_task_or_connection_is_left(api, start, elect):
     before = asyncio.all_tasks()
     api.create(node("n"), POD, pod("too-big", cpu="9"))
-    api.intercept("patch", "pods/status", refuse(503), times=ALWAYS)
+    api.intercept("patch", "pods/status", throttle(retry_after=60))
     replica = await start(elect=elect)
-    await more_requests(api, "patch", "pods/status")
+    await eventually(lambda: api.requests("patch", "pods/status"))
+    await eventually(lambda: api.events(POD, "Scheduled"))
     await replica.stop()
     # The server has a task for each connection, until it notices that the client has closed it.
     await eventually(lambda: asyncio.all_tasks() == before)
