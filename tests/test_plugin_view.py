@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler import Change, InputError, Stateful, explain, node_filter
+from scheduler.cluster import view as cluster_view
 from scheduler.cluster.check import check
 from scheduler.cluster.state import Cluster
 from scheduler.framework.nodes import Nodes
@@ -299,3 +300,11 @@ def test_every_look_up_in_a_snapshots_annotations_is_watched(tmp_path, caplog):
     with pytest.raises(KeyError):
         pod.annotations["four"]
     assert [each.args[0] for each in caplog.records] == ["one", "two", "three", "four"]
+
+
+def test_the_view_of_the_built_in_plugins_offers_no_mutator():
+    mutators = ("add", "append", "put", "remove", "replace", "pop", "pad", "update", "nominate")
+    protocols = [each for name, each in vars(cluster_view).items() if name.endswith("View")]
+    members = {name for each in protocols for name in vars(each)}
+    assert "pods_on" in members
+    assert [name for name in members if name.split("_")[0] in mutators] == []

@@ -104,6 +104,9 @@ class Attachments:
         for name in names:
             self.invalidate(name)
 
+    def nodes_using(self, volume: Attachable) -> Collection[str]:
+        return self.users[volume]
+
     def having(self, trait: str = _CSI_NODE) -> Mask:
         """The nodes whose CSINode lists this driver or migrated plugin; by default, any CSINode."""
         self.refresh()
