@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
@@ -24,12 +23,10 @@ from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.node import Node
-from scheduler.model.pod import Pod
+from scheduler.model.pod import POD_ORDER, Pod
 from scheduler.model.release import REFERENCE
 
 ONE_POD = {"pods": 1}
-BY_NAME = attrgetter("namespace", "name", "uid")
-"""The sort key for pods."""
 
 
 class Follower(Protocol):
@@ -96,7 +93,7 @@ class Cluster:
         """By namespace and name, so that the order in which they arrived does not show."""
         pods = self._sorted_pods.get(node_name, ())
         if not pods and node_name in self._pods_by_node:
-            pods = tuple(sorted(self.pods_on(node_name), key=BY_NAME))
+            pods = tuple(sorted(self.pods_on(node_name), key=POD_ORDER))
             self._sorted_pods[node_name] = pods
         return pods
 

@@ -3,7 +3,7 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
-from scheduler.cluster.state import Cluster
+from scheduler.cluster.view import ClusterView
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import PodGroup
 
@@ -51,6 +51,6 @@ class PodChange(NamedTuple):
     old: Pod | None
     new: Pod | None
 
-    def joins_or_leaves(self, group: PodGroup, cluster: Cluster) -> bool:
+    def joins_or_leaves(self, group: PodGroup, cluster: ClusterView) -> bool:
         was, now = (pod is not None and cluster.groups.includes(group, pod) for pod in self)
         return was != now

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.vectors import frozen
+from scheduler.cluster.view import NodeTableView
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
 
@@ -39,8 +39,8 @@ class NodeArray:
         self._align(key.cluster.nodes)
         return key.row if isinstance(key, Node) else key.rows
 
-    def _align(self, table: NodeTable) -> None:
-        row_of = table.derived("row by name", table.row_of.copy)
+    def _align(self, table: NodeTableView) -> None:
+        row_of = table.derived("row by name", lambda: dict(table.row_of))
         if row_of is not self._row_of and row_of != self._row_of:
             kept = [name for name in row_of if name in self._row_of]
             values = np.zeros((len(row_of), *self._values.shape[1:]), self._values.dtype)

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.cluster.columns import MISSING, ResourceColumns
-from scheduler.cluster.pod_table import PodTable
-from scheduler.cluster.state import BY_NAME, Cluster
-from scheduler.cluster.tally import Tally
+from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
+from scheduler.cluster.view import ClusterView, PodTableView, ResourceColumnsView, TallyView
 from scheduler.framework.what_if import Counted, ListedPods, WhatIf
 from scheduler.model.node import has_taint
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
-from scheduler.model.pod import Pod
+from scheduler.model.pod import POD_ORDER, Pod
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selector_syntax import read_selector
 from scheduler.model.selectors import PodGroup, PodSelector
@@ -25,7 +23,7 @@ class Resources:
 
     __slots__ = ("_columns", "_nodes", "_of_pods")
 
-    def __init__(self, nodes: "Nodes", columns: ResourceColumns, *, of_pods: bool) -> None:
+    def __init__(self, nodes: "Nodes", columns: ResourceColumnsView, *, of_pods: bool) -> None:
         self._nodes, self._columns, self._of_pods = nodes, columns, of_pods
 
     def __getitem__(self, resource: str) -> Numbers:
@@ -56,7 +54,7 @@ class Nodes:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterView,
         pod: Pod,
         rows: Rows | None = None,
         what_ifs: tuple[WhatIf, ...] = (),
@@ -66,7 +64,7 @@ class Nodes:
         self.rows = rows
         """The candidates' rows in the cluster, or None for every row."""
         self.what_ifs = what_ifs
-        self._terms_acting: list[tuple[AffinityTerm, Tally]] | None = None
+        self._terms_acting: Sequence[tuple[AffinityTerm, TallyView]] | None = None
 
     def __len__(self) -> int:
         return len(self.cluster.nodes.records if self.rows is None else self.rows)
@@ -124,7 +122,7 @@ class Nodes:
                 elif sign < 0:
                     changed[position].pop(pod.uid, None)
         for position, by_uid in changed.items():
-            pods[position] = tuple(sorted(by_uid.values(), key=BY_NAME))
+            pods[position] = tuple(sorted(by_uid.values(), key=POD_ORDER))
         return frozen(pods)
 
     def label(self, key: str, default: str | None = "") -> NDArray[np.object_]:
@@ -201,7 +199,9 @@ class Nodes:
             counts += self.change_in(group) * self.has_label(key)
         return counts
 
-    def weighted_per_domain(self, tallies: Iterable[tuple[Tally, int]], key: str) -> Numbers | None:
+    def weighted_per_domain(
+        self, tallies: Iterable[tuple[TallyView, int]], key: str
+    ) -> Numbers | None:
         """The tallies' weighted sum over each candidate's domain. None if no domain has a pod."""
         column = self.cluster.nodes.label(key)
         totals: Numbers | None = None
@@ -218,7 +218,7 @@ class Nodes:
         totals[MISSING] = 0
         return totals[self.pick(column.codes)]
 
-    def occupied(self, tallies: Sequence[Tally], key: str) -> Mask:
+    def occupied(self, tallies: Sequence[TallyView], key: str) -> Mask:
         """Whether any tally has a pod in each candidate's domain. Faster than summing them."""
         column = self.cluster.nodes.label(key)
         rows = tallies[0].rows if len(tallies) == 1 else np.concatenate([t.rows for t in tallies])
@@ -242,7 +242,7 @@ class Nodes:
         counts = self.pick(np.bincount(rows, minlength=len(self.cluster.nodes))).astype(np.float64)
         return counts + self.change_in_held(key)
 
-    def terms_acting(self) -> list[tuple[AffinityTerm, Tally]]:
+    def terms_acting(self) -> Sequence[tuple[AffinityTerm, TallyView]]:
         """The existing pods' affinity terms that match the incoming pod, and those pods' nodes."""
         if self._terms_acting is None:
             labels = self.cluster.objects.namespace_labels(self.pod.namespace)
@@ -259,7 +259,7 @@ class Nodes:
     def change_in_held(self, key: Hashable) -> Numbers | float:
         return self.change(key, lambda pods: pods.holders.slots(key))
 
-    def what_if(self, table: PodTable, chosen: Mask, sign: int) -> ListedPods:
+    def what_if(self, table: PodTableView, chosen: Mask, sign: int) -> ListedPods:
         """A what-if that adds (1) or removes (-1) the chosen pods that are on candidate nodes."""
         if self.rows is None:
             slots = chosen.nonzero()[0]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask
+from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
 from scheduler.model.node import Node as NodeRecord
 from scheduler.model.node import has_taint
@@ -52,7 +52,7 @@ class NodeObject:
 
     __slots__ = ("_record", "cluster")
 
-    def __init__(self, record: NodeRecord, cluster: Cluster) -> None:
+    def __init__(self, record: NodeRecord, cluster: ClusterView) -> None:
         self._record, self.cluster = record, cluster
 
     def __repr__(self) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.columns import ResourceColumns
 from scheduler.cluster.node_table import Allocatable
 from scheduler.cluster.vectors import Numbers
+from scheduler.cluster.view import ResourceColumnsView
 from scheduler.framework.config_schema import Section
 from scheduler.model.requests import Amounts
 
@@ -38,7 +38,7 @@ def scored_resources(
 
 
 def used_with(
-    columns: ResourceColumns, resource: str, requests: Amounts, capacity: Allocatable
+    columns: ResourceColumnsView, resource: str, requests: Amounts, capacity: Allocatable
 ) -> Numbers:
     """A new vector of every node's requests with the pod's added, capped at its allocatable.
 

@@ -66,7 +66,7 @@ class Stateful:
     @classmethod
     def of(cls, nodes: Nodes | Node) -> Self:
         """The instance, for another plugin to read."""
-        cluster = nodes.cluster
+        cluster = cast(Cluster, nodes.cluster)  # the framework's own, to register a follower
         if cls not in cluster.followers:
             cluster.follow(cls, _Keeper(cls(), cluster))
         keeper = cast(_Keeper, cluster.followers[cls])

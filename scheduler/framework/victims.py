@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers, Rows, ranks_within, stable_order
+from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.what_if import Counted, ListedPods
 
@@ -69,7 +69,7 @@ class PotentialVictims(NamedTuple):
         return cls(slots, positions, priorities[order], started[order], breaks_budget)
 
 
-def _exceeding_budgets(slots: Rows, positions: Rows, cluster: Cluster) -> Mask:
+def _exceeding_budgets(slots: Rows, positions: Rows, cluster: ClusterView) -> Mask:
     exceeding = np.zeros(len(slots), bool)
     if cluster.budgets.keys.empty:
         return exceeding

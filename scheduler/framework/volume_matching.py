@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.storage_table import NONE
 from scheduler.cluster.vectors import Numbers, Rows
+from scheduler.cluster.view import ClusterView
 from scheduler.model.storage import Claim, Volume
 
 
@@ -22,7 +22,7 @@ class Match(NamedTuple):
     sizes: Numbers = np.zeros(1)
 
 
-def match_volumes(claims: Sequence[Claim], cluster: Cluster) -> list[Match]:
+def match_volumes(claims: Sequence[Claim], cluster: ClusterView) -> list[Match]:
     """Claims being provisioned come first. Then the smallest claim has the first choice."""
     selected = cluster.assume_cache.selected_node
     in_turn = sorted(claims, key=lambda c: -1 if selected(c) is not None else c.size or 0)

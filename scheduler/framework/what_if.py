@@ -6,11 +6,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Mask, Numbers, Rows
+from scheduler.cluster.view import PodTableView
 from scheduler.model.pod import Pod
 
-Counted = Callable[[PodTable], Rows]
+Counted = Callable[[PodTableView], Rows]
 """Picks the slots of the pods to count. A slot that is listed twice counts twice."""
 
 
@@ -21,7 +21,7 @@ class WhatIf(Protocol):
     one pass of the filters answers for all of them.
     """
 
-    table: PodTable
+    table: PodTableView
     adds_pods: bool
 
     @property
@@ -38,7 +38,9 @@ class WhatIf(Protocol):
 class ListedPods:
     """A what-if that names each pod."""
 
-    def __init__(self, table: PodTable, slots: Rows, positions: Rows, signs: Numbers | int) -> None:
+    def __init__(
+        self, table: PodTableView, slots: Rows, positions: Rows, signs: Numbers | int
+    ) -> None:
         self.table, self.slots = table, slots
         self.positions = positions
         """Each pod's node, as an index into the candidates."""

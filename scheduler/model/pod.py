@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -18,6 +19,8 @@ from scheduler.model.sharing import read_only, remembered, shared
 from scheduler.model.timestamps import unix_seconds
 
 ANY_ADDRESS = "0.0.0.0"
+POD_ORDER = attrgetter("namespace", "name", "uid")
+"""The sort key for pods."""
 
 
 class HostPort(NamedTuple):

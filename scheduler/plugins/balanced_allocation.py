@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers
+from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
@@ -35,7 +35,7 @@ def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = (
     return nodes.pick(score)
 
 
-def _balance(cluster: Cluster, scored: Sequence[ScoredResource], requests: Amounts) -> Numbers:
+def _balance(cluster: ClusterView, scored: Sequence[ScoredResource], requests: Amounts) -> Numbers:
     """By node, how equally full its resources would be with these requests added."""
     shares: list[Numbers] = []
     present: list[Mask | None] = []

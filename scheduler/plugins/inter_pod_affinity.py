@@ -9,9 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from scheduler.cluster.pod_table import PodTable
-from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask, Numbers, Rows
+from scheduler.cluster.view import PodTableView, TallyView
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
 from scheduler.framework.nodes import Nodes
@@ -97,7 +96,7 @@ def _violating_affinity(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
 
 def _violating_existing_pods_anti_affinity(nodes: Nodes) -> Iterator[Mask]:
     """For each topology key, the nodes from which existing pods' anti-affinity bars the pod."""
-    tallies_by_key: dict[str, list[Tally]] = {}
+    tallies_by_key: dict[str, list[TallyView]] = {}
     for term, tally in nodes.terms_acting():
         if term.is_required_anti:
             tallies_by_key.setdefault(term.topology_key, []).append(tally)
@@ -130,7 +129,7 @@ def _anti_affinity_of(nodes: Nodes, existing: Pod) -> Iterator[AffinityTerm]:
             yield term
 
 
-def _anti_affinity_slots(pod: Pod, key: str, pods: PodTable) -> Rows:
+def _anti_affinity_slots(pod: Pod, key: str, pods: PodTableView) -> Rows:
     """The slots of the pods whose required anti-affinity on `key` matches `pod`, once a term."""
     terms = [term for term in pods.anti_affinity_against(pod) if term.topology_key == key]
     return np.concatenate([np.zeros(0, np.intp), *map(pods.anti_affinity.slots, terms)])
@@ -166,7 +165,7 @@ def raw_score(
     own, groups = pod.spec.affinity.preferred, nodes.cluster.groups
     if ignore_preferred_terms_of_existing_pods and not own:
         return None
-    by_key: dict[str, list[tuple[Tally, int]]] = {}
+    by_key: dict[str, list[tuple[TallyView, int]]] = {}
     for term in own:
         by_key.setdefault(term.topology_key, []).append(
             (groups.tally(term.existing_pods), term.weight)

@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from scheduler.cluster.attachments import Need, Usage
-from scheduler.cluster.pod_table import PodTable
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers, Rows
+from scheduler.cluster.view import ClusterView, PodTableView
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, not_found, ownership_fault
 from scheduler.framework.nodes import Nodes
@@ -83,7 +82,7 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
     }
     new, in_use = np.zeros(size), np.zeros(size, bool)
     for volume, mask in counting.items():
-        rows = [cluster.nodes.row_of[name] for name in attachments.users[volume]]
+        rows = [cluster.nodes.row_of[name] for name in attachments.nodes_using(volume)]
         new += mask
         new[rows] -= mask[rows]
         in_use[rows] = True
@@ -108,7 +107,7 @@ def _over_limit(driver: str, needs: Sequence[Need], nodes: Nodes) -> Mask:
     return over
 
 
-def _freed_by(driver: str, cluster: Cluster, pods: PodTable) -> Rows:
+def _freed_by(driver: str, cluster: ClusterView, pods: PodTableView) -> Rows:
     """A running pod's slot for each volume that would be detached with it."""
     if pods is not cluster.pod_table:
         return np.zeros(0, np.intp)

@@ -7,9 +7,9 @@ volume, or of their storage capacity, the claims would take.
 
 import numpy as np
 
-from scheduler.cluster.state import Cluster
 from scheduler.cluster.storage_table import NONE
 from scheduler.cluster.vectors import Mask, Numbers
+from scheduler.cluster.view import ClusterView
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, claim_of, ownership_fault
 from scheduler.framework.config_schema import Natural
@@ -130,7 +130,7 @@ def choose_volumes(pod: Pod, nodes: Nodes) -> list[VolumeChoice]:
     ]
 
 
-def reaching(volume: Volume, cluster: Cluster) -> Mask:
+def reaching(volume: Volume, cluster: ClusterView) -> Mask:
     """By row, whether the node can use a bound volume."""
     reach = volume.reach
     as_written = cluster.nodes.selected(reach.nodes)
@@ -184,7 +184,7 @@ def _use_of_capacity(matches: list[Match], nodes: Nodes) -> tuple[Numbers, Numbe
     return np.full(len(nodes), sum(map(_bytes_of, claims), 0.0)), available
 
 
-def _needs_capacity(claim: Claim, cluster: Cluster) -> bool:
+def _needs_capacity(claim: Claim, cluster: ClusterView) -> bool:
     """Whether a new volume for the claim must fit in a CSIStorageCapacity."""
     storage_class = cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
     drivers = cluster.objects[kinds.CSI_DRIVER]

@@ -5,20 +5,20 @@ from functools import partial
 
 from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence, arguments_of
-from scheduler.cluster.tally import Tally
 from scheduler.cluster.vectors import Mask
+from scheduler.cluster.view import TallyView
 from scheduler.framework.nodes import Nodes
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.plugins import inter_pod_affinity, pod_topology_spread
 
 
-def pods_behind(tally: Tally, nodes: Nodes, counts: Callable[[Pod], bool]) -> Iterator[Pod]:
+def pods_behind(tally: TallyView, nodes: Nodes, counts: Callable[[Pod], bool]) -> Iterator[Pod]:
     for name in sorted(nodes.names[tally.rows]):
         yield from sorted(filter(counts, nodes.cluster.pods_on(name)), key=lambda p: p.full_name)
 
 
-def existing_anti_affinity(nodes: Nodes) -> list[tuple[AffinityTerm, Tally]]:
+def existing_anti_affinity(nodes: Nodes) -> list[tuple[AffinityTerm, TallyView]]:
     required_anti = ((term, tally) for term, tally in nodes.terms_acting() if term.is_required_anti)
     return sorted(required_anti, key=lambda pair: (-len(pair[1]), phrases.term(pair[0], "")))
 
@@ -91,7 +91,7 @@ def _no_matching_pod(case: Case, key: str, has_own_match: Mask, row: int) -> str
 
 
 def _blockers(
-    case: Case, tally: Tally, key: str, counts: Callable[[Pod], bool]
+    case: Case, tally: TallyView, key: str, counts: Callable[[Pod], bool]
 ) -> Callable[[int], str]:
     table = case.nodes.cluster.nodes
     codes, by_domain = case.nodes.codes(key), dict[int, list[Pod]]()
