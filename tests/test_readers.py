@@ -169,6 +169,8 @@ WRONG = [
     (HEAD + "  nodeName: *a", 6, "refers to no anchor"),
     (HEAD + "  priority: .inf", 6, "quote it"),
     (HEAD.replace("Pod", "pod"), 2, "did you mean Pod?"),
+    (HEAD.replace("Pod", "' Pod '"), 2, "did you mean Pod?"),
+    (HEAD.replace("Pod", "\uff30\uff4f\uff44"), 2, "did you mean Pod?"),
     (DEPLOYMENT.replace("Deployment", "Deploymnet"), 2, "did you mean Deployment?"),
     (DEPLOYMENT.replace("apps/v1", "extensions/v1beta1"), 1, "a Deployment is in apps/v1"),
     (DEPLOYMENT.replace("apps/v1", "apps/v1beta2"), 1, "a Deployment is in apps/v1"),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 from msgspec import Raw, Struct
@@ -192,7 +193,8 @@ def _release_in(head: _Head, place: Place) -> Release | None:
 
 @lru_cache(maxsize=256)
 def _meant_kind(kind: str) -> str | None:
-    return meant_by(kind, READ_KINDS)
+    plain = normalize("NFKC", kind).strip()
+    return plain if plain in READ_KINDS else meant_by(plain, READ_KINDS)
 
 
 def _has(data: Raw, *path: str) -> bool:
