@@ -14,9 +14,7 @@ from statistics import median
 from e2e.support.api import Api, eventually
 from e2e.support.tessera import Tessera, assert_sound
 from scheduler.cluster.check import check
-from scheduler.engine.effects import Bind
 from scheduler.live.observer import LiveObserver
-from scheduler.model import kinds
 from scheduler.sandbox.binaries import find_binaries
 from scheduler.sandbox.cluster import simulated_cluster
 from scheduler.sandbox.control_plane import ControlPlane
@@ -43,7 +41,7 @@ def rules(app):
 
 def soak_engine(pods):
     """Each rollout brings new labels, selectors and requests, a Service, a node and a stuck pod."""
-    driver = Driver(*map(simulated_node, range(200)), observer=LiveObserver())
+    driver = Driver(*map(simulated_node, range(200)), observer=LiveObserver(), answered=True)
     alive, rollouts = deque(), pods // REPLICAS
     for rollout in range(rollouts):
         app = f"app-{rollout}"
@@ -61,8 +59,7 @@ def soak_engine(pods):
         if rollout % 20 == 0:
             items.append(simulated_node(200 + rollout))
         driver.put(*items)
-        for bind in (each for each in driver.run(1) if isinstance(each, Bind)):
-            driver.engine.apply(kinds.POD, bind.pod.uid, bind.pod.placed_on(bind.node), driver.now)
+        driver.run(1)
         alive.append(items)
         for item in alive.popleft() if len(alive) > 50 else ():
             driver.delete(item)

@@ -11,10 +11,21 @@ if TYPE_CHECKING:
     from scheduler.analysis.explain import Explanation, explain
     from scheduler.errors import InputError
     from scheduler.framework.changes import Change
+    from scheduler.framework.extension_points import (
+        permit,
+        post_bind,
+        post_filter,
+        pre_bind,
+        pre_enqueue,
+        pre_filter,
+        queue_sort,
+        try_reserve,
+    )
     from scheduler.framework.node_array import NodeArray
     from scheduler.framework.nodes import Nodes
     from scheduler.framework.one_node import Node
-    from scheduler.framework.plugin import Incurable, Unresolvable, node_filter, scorer
+    from scheduler.framework.plugin import node_filter, scorer
+    from scheduler.framework.reasons import Incurable, Unresolvable, Wait
     from scheduler.framework.stateful import Stateful
     from scheduler.model.pod import Pod
     from scheduler.policies.gpu_cards import GpuCards
@@ -31,9 +42,18 @@ __all__ = [
     "Pod",
     "Stateful",
     "Unresolvable",
+    "Wait",
     "explain",
     "node_filter",
+    "permit",
+    "post_bind",
+    "post_filter",
+    "pre_bind",
+    "pre_enqueue",
+    "pre_filter",
+    "queue_sort",
     "scorer",
+    "try_reserve",
 ]
 
 # Loaded on first use, so that `tessera --help` does not wait for NumPy.
@@ -41,17 +61,26 @@ _MODULE_OF = {
     "Change": "framework.changes",
     "Explanation": "analysis.explain",
     "GpuCards": "policies.gpu_cards",
-    "Incurable": "framework.plugin",
+    "Incurable": "framework.reasons",
     "InputError": "errors",
     "Node": "framework.one_node",
     "NodeArray": "framework.node_array",
     "Nodes": "framework.nodes",
     "Pod": "model.pod",
     "Stateful": "framework.stateful",
-    "Unresolvable": "framework.plugin",
+    "Unresolvable": "framework.reasons",
+    "Wait": "framework.reasons",
     "explain": "analysis.explain",
     "node_filter": "framework.plugin",
+    "permit": "framework.extension_points",
+    "post_bind": "framework.extension_points",
+    "post_filter": "framework.extension_points",
+    "pre_bind": "framework.extension_points",
+    "pre_enqueue": "framework.extension_points",
+    "pre_filter": "framework.extension_points",
+    "queue_sort": "framework.extension_points",
     "scorer": "framework.plugin",
+    "try_reserve": "framework.extension_points",
 }
 
 

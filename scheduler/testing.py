@@ -1,12 +1,11 @@
 """For unit tests of a plugin. Public: `make_node`, `make_pod`, `run_plugin` and `PluginResult`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from scheduler.analysis.explain import explanation_of
-from scheduler.engine.core import Engine
 from scheduler.engine.observer import StrictObserver
 from scheduler.errors import InputError
 from scheduler.framework.config import read_config
@@ -17,6 +16,7 @@ from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.quantity import Quantity
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 
 __all__ = ["PluginResult", "make_node", "make_pod", "run_plugin"]
 
@@ -31,6 +31,9 @@ class PluginResult:
     """From 0 to 100, for the nodes that passed. Empty if the scorer skipped."""
     rejected: dict[str, list[str]]
     annotations: dict[str, str]
+    message: str | None = None
+    """Why there is no node."""
+    victims: list[str] = field(default_factory=list)
 
 
 def make_node(
@@ -135,16 +138,22 @@ def run_plugin(
     config = read_config({"profiles": [section]}, [*BUILTIN_PLUGINS, *plugins])
     (profile,) = config.profiles.values()
     given, observer = ObjectSet(objects), StrictObserver()
-    engine = Engine(config, 0, observer)
-    for kind, record in given.records:
-        engine.apply(kind, record.key, record, 0)
+    engine = Simulation(config, given.records, observer=observer, controllers=False).engine
     for running in engine.cluster.pods.values():
         if engine.cluster.node(running.node_name) is None:
             raise InputError(f"Pod {running.full_name}: there is no node {running.node_name}")
-    decision = engine.decide(profile, given.read_pod(pod))
+    subject = given.read_pod(pod)
+    decision = engine.gate(subject, builtin=False) or engine.decide(subject)
     if decision.feasible is not None and decision.scores is None:
         decision.scores = score_nodes(profile, decision.feasible, decision.timings)
     observer.decided(decision)
     result = explanation_of(decision)
     scores = result.totals if decision.scores and decision.scores.by_step else None
-    return PluginResult(result.node, scores or {}, result.rejected, decision.annotations)
+    return PluginResult(
+        result.node,
+        scores or {},
+        result.rejected,
+        decision.annotations,
+        result.message,
+        result.victims,
+    )

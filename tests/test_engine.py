@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.engine.conflicts import find_conflicts
 from scheduler.engine.effects import Bind, Evict, Report
+from scheduler.engine.events import BindFailed, EvictionFailed, LeadershipEnded
 from scheduler.engine.observer import rule_class
 from tests.support.driver import Driver, record_of
 from tests.support.generate import PREFERRED, ZONE, make
@@ -65,7 +66,7 @@ def test_failed_binds_back_off_up_to_the_configured_limit():
     driver = Driver(node("n"), pod("p"), config=config)
     assert driver.binds(0)
     for delay in (2, 4, 5, 5):
-        [report] = driver.engine.bind_failed("p", "refused", driver.now)
+        [report] = driver.engine.handle(BindFailed(driver.now, "p", "refused"))
         assert (report.reason, driver.engine.cluster.pods) == ("SchedulerError", {})
         assert driver.binds(delay - 0.5) == {}
         assert driver.binds(0.5) == {"p": "n"}
@@ -149,7 +150,7 @@ class TestPreemption:
         assert (kinds[Report].pod.name, kinds[Report].nominated_node) == ("p", "")
 
     def test_a_failed_eviction_frees_the_room_and_is_tried_again(self, driver):
-        [report] = driver.engine.eviction_failed("p", "forbidden", driver.now)
+        [report] = driver.engine.handle(EvictionFailed(driver.now, "p", "forbidden"))
         assert (report.nominated_node, driver.engine.cluster.nominated) == ("", {})
         assert Evict in map(type, driver.run(10))
 
@@ -173,9 +174,9 @@ def test_two_pods_never_get_one_volume_and_a_release_frees_it():
         pod("b", volumes=mounting("b")),
     )
     bind, report = driver.run()
-    assert (bind.pod.name, bind.volumes[0].volume.key) == ("a", "only")
+    assert (bind.pod.name, bind.hooks.assumed["VolumeBinding"][0].record.key) == ("a", "only")
     assert "didn't find available persistent volumes" in report.message
-    driver.engine.bind_failed("a", "timed out", driver.now)
+    driver.engine.handle(BindFailed(driver.now, "a", "timed out"))
     assert driver.binds() == {"b": "n"}
 
 
@@ -188,7 +189,7 @@ def test_pods_that_share_a_new_claim_share_its_node():
 def test_starting_over_drops_reservations_and_decides_again():
     driver = Driver(node("n"), pod("p"))
     assert driver.binds()
-    driver.engine.start_over(driver.now)
+    driver.engine.handle(LeadershipEnded(driver.now))
     assert driver.engine.cluster.pods == {}
     assert [type(each) for each in driver.run()] == [Bind]
 
@@ -259,9 +260,9 @@ def test_a_decision_runs_the_same_python_whatever_the_clusters_size():
             record_of(pod("p", WEB, **rules))[1],
             driver.engine.config.profiles["tessera"],
         )
-        driver.engine.decide(profile, subject)
-        assert driver.engine.decide(profile, subject).node
-        return lines_run(lambda: driver.engine.decide(profile, subject))
+        driver.engine.decide(subject, profile)
+        assert driver.engine.decide(subject, profile).node
+        return lines_run(lambda: driver.engine.decide(subject, profile))
 
     assert work(30) == work(600) > 100
 

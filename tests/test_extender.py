@@ -12,13 +12,15 @@ from typer.testing import CliRunner
 from scheduler import node_filter, scorer
 from scheduler.cli.main import app
 from scheduler.cluster.check import check
+from scheduler.engine.core import Engine
+from scheduler.engine.events import ObjectChanged
 from scheduler.errors import InputError
 from scheduler.extender import protocol
 from scheduler.extender.endpoint import Endpoint
-from scheduler.extender.engine import ExtenderEngine, without_builtins
+from scheduler.extender.engine import for_extender
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.verbs import UNKNOWN_NODE, Verbs
-from scheduler.framework.plugin import PodFaultError, Unresolvable
+from scheduler.framework.reasons import PodFaultError, Unresolvable
 from scheduler.loader.configuration import load_config
 from scheduler.sim.objects import ObjectSet
 from tests.support.objects import apart_from, configuration, node, pod
@@ -48,10 +50,10 @@ def resident(name, host, app):
 
 def extender(*plugins, config=None):
     loaded, metrics = load_config(config, plugins), ExtenderMetrics()
-    engine = ExtenderEngine(loaded if config else without_builtins(loaded), None, metrics)
+    engine = Engine(loaded if config else for_extender(loaded), None, metrics, every_pod=True)
     residents = [resident("n1", "b", "noisy"), resident("q", "b", "quiet")]
     for kind, record in ObjectSet([*NODES, *residents]).records:
-        engine.apply(kind, record.key, record, 0)
+        engine.handle(ObjectChanged(0, kind, record.key, record))
     verbs = Verbs(engine, metrics)
 
     def ask(verb, **fields):

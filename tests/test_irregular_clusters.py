@@ -45,8 +45,8 @@ def examining(count):
 
 def work_of(driver, item):
     subject, profile = record_of(item)[1], driver.engine.config.profiles["tessera"]
-    driver.engine.decide(profile, subject)
-    return lines_run(lambda: driver.engine.decide(profile, subject))
+    driver.engine.decide(subject, profile)
+    return lines_run(lambda: driver.engine.decide(subject, profile))
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_a_taint_on_each_node_costs_a_pod_only_the_one_that_it_tolerates():
             record_of(pod("p", tolerations=own_taint(2)))[1],
             driver.engine.config.profiles["tessera"],
         )
-        return lines_run(lambda: driver.engine.decide(profile, subject))
+        return lines_run(lambda: driver.engine.decide(subject, profile))
 
     assert work(10) == work(100)
 

@@ -212,6 +212,9 @@ class Mine(Stateful):
         if Path({str(stop)!r}).exists() and log.read_text() == "xx":
             raise KeyboardInterrupt
         log.write_text(log.read_text() + "x")
+
+    def reserve(self, pod, node):
+        pass
 """)
 
     def runs_made(**options):

@@ -9,6 +9,7 @@ from scheduler.cluster import group_counts, node_table
 from scheduler.cluster.check import check
 from scheduler.engine import wakeups
 from scheduler.engine.effects import Evict, Report
+from scheduler.engine.events import BindFailed
 from scheduler.engine.queue import State
 from tests.support.driver import Driver
 from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
@@ -138,7 +139,7 @@ class BusyWorld(World):
             if isinstance(effect, Report):
                 pod["status"] = pod.get("status", {}) | {"nominatedNodeName": effect.nominated_node}
             elif self.g.chance(0.2):
-                engine.bind_failed(effect.pod.uid, "refused", now)
+                engine.handle(BindFailed(now, effect.pod.uid, "refused"))
             else:
                 pod["spec"]["nodeName"] = effect.node
             self.put(pod)
@@ -158,7 +159,7 @@ def test_no_pod_that_fits_is_left_asleep_and_nothing_leaks(seed, monkeypatch):
         world.pass_time()
         for entry in engine.queue.entries.values():
             if entry.state is State.UNSCHEDULABLE:
-                decision = engine.decide(profile, engine.cluster.with_nomination(entry.pod))
+                decision = engine.decide(engine.cluster.with_nomination(entry.pod), profile)
                 assert decision.node is None, entry.pod.name
             elif entry.state is State.GATED:
                 assert any(isinstance(each, Evict) for each in world.unseen), entry.pod.name

@@ -6,11 +6,11 @@ from scheduler import InputError
 from scheduler.analysis.drain.check import drain_check
 from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, DrainOptions
 from scheduler.analysis.drain.moving import Mover
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.cluster.check import check
 from scheduler.loader.configuration import load_config
 from scheduler.model.kinds import KINDS
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 from tests.support.asking import ask, budget, on_port, run, running, spread, workload, zoned
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
@@ -217,7 +217,7 @@ def test_a_check_leaves_the_cluster_as_it_was(seed):
             [dict(cluster.objects[k]) for k in KINDS],
         )
 
-    simulation = Simulation(load_config(), generated(seed).records)
+    simulation = Inquiry(load_config(), generated(seed).records)
     cluster = simulation.cluster
     before = state()
     for each in before[1]:

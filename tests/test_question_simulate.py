@@ -6,11 +6,11 @@ import pytest
 
 from scheduler import InputError
 from scheduler.analysis.capacity import capacity
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.loader.configuration import load_config
 from scheduler.loader.entries import Entry
 from scheduler.loader.templates import Workload
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 from tests.support.asking import ask, on_port, run, running, saved, spread, workload, zoned
 from tests.support.generate import HOST, NODE_NAMES, PREFERRED, ZONE, Generator
 from tests.support.objects import (
@@ -230,7 +230,7 @@ def test_counting_side_by_side_equals_placing_one_by_one(monkeypatch):
         return found.by_node, found.limit
 
     quick = [count(seed) for seed in range(40)]
-    monkeypatch.setattr(Simulation, "is_local", lambda *_: False)
+    monkeypatch.setattr(Inquiry, "is_local", lambda *_: False)
     assert quick == [count(seed) for seed in range(40)]
     assert sum(bool(by_node) for by_node, _ in quick) > 15
 

@@ -7,6 +7,7 @@ import pytest
 
 from scheduler import GpuCards, InputError, NodeArray, Stateful, node_filter, scorer
 from scheduler.engine.effects import Bind, Evict, Report
+from scheduler.engine.events import BindFailed, ProfileChanged
 from scheduler.engine.observer import Observer
 from scheduler.framework.nodes import Nodes
 from scheduler.policies.gpu_cards import CARDS, GPU, NO_CARD, ODD_REQUEST
@@ -71,7 +72,7 @@ def test_state_follows_every_change_and_every_what_if(seed):
             case 3:
                 driver.delete(pod(name))
             case 4:
-                driver.engine.bind_failed(name, "refused", driver.now)
+                driver.engine.handle(BindFailed(driver.now, name, "refused"))
             case _:
                 driver.put(pod(name, {"app": chance.choice("xy")}, **spec))
         assert not [e for e in driver.run(2) if isinstance(e, Report) and "Assert" in e.message]
@@ -108,7 +109,7 @@ def test_the_choice_outlasts_updates_and_a_failed_bind_releases_it():
     driver.delete(gpu_pod("x", 600))
     driver.put(gpu_pod("p", 300, labels={"new": "label"}))
     assert free_cards(driver) == [1000, 700]
-    driver.engine.bind_failed("p", "refused", driver.now)
+    driver.engine.handle(BindFailed(driver.now, "p", "refused"))
     assert free_cards(driver) == [1000, 1000]
 
 
@@ -131,7 +132,7 @@ def test_a_scorer_that_is_switched_off_chooses_no_card_and_state_survives():
     driver = driven(gpu_node("a", 2), gpu_pod("x", 600, "1", "a"), plugins=["fgd"])
     state = GpuCards.of(Nodes(driver.engine.cluster, None))
     profile = driver.engine.config.rescored("tessera", [("NodeResourcesFit", 3, None)])
-    driver.engine.replace_profile(profile)
+    driver.engine.handle(ProfileChanged(driver.now, profile))
     assert [(step.hook.name, step.weight) for step in profile.scorers] == [("NodeResourcesFit", 3)]
     assert [step.hook.name for step in profile.annotators] == ["gpu-cards"]
     assert GpuCards.of(Nodes(driver.engine.cluster, None)) is state

@@ -6,16 +6,18 @@ from uuid import uuid4
 
 import msgspec
 import pytest
+from msgspec import structs
 
 from scheduler.cluster import storage_table
+from scheduler.cluster.assume_cache import Assumed
 from scheduler.cluster.check import check
+from scheduler.engine.events import ObjectChanged
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.victims import WithoutLowerPriorities
-from scheduler.framework.volume_matching import match_volumes
 from scheduler.model import kinds
 from scheduler.model.release import Release
-from scheduler.model.storage import VolumeChoice
 from scheduler.plugins.node_volume_limits import full_nodes
+from scheduler.plugins.volume_binding.matching import match_volumes
 from tests.support.driver import Driver, record_of
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import DRIVER, Storage
@@ -30,9 +32,7 @@ def naive_choices(claims, cluster, host):
     for each in sorted(claims, key=lambda each: each.size):
         suitable = [
             volume
-            for volume in map(
-                cluster.assume_cache.as_promised, cluster.objects[kinds.VOLUME].values()
-            )
+            for volume in map(cluster.supply.as_assumed, cluster.objects[kinds.VOLUME].values())
             if volume.available and not volume.claim and volume not in chosen
             if (volume.storage_class, volume.modes.flavour) == (each.storage_class, each.flavour)
             if volume.size >= each.size and volume.modes.access >= each.access_modes
@@ -60,9 +60,13 @@ def test_each_node_chooses_the_smallest_volumes_after_any_events(seed, monkeypat
         item["metadata"]["labels"] |= storage.node_labels()
         for each in [item] if g.chance(0.3) else g.sample(items, 3):
             (driver.put if g.chance(0.75) else driver.delete)(each)
-        if g.chance(0.2) and not cluster.assume_cache.release("rival"):
+        if g.chance(0.2) and not cluster.assume_cache.forget("rival"):
             for stored in g.sample([*cluster.objects[kinds.VOLUME].values(), None], 1):
-                cluster.assume_cache.make("rival", names[0], [VolumeChoice(rival, stored)])
+                assumed = Assumed(kinds.CLAIM, structs.replace(rival, selected_node=names[0]))
+                if stored:
+                    taken = structs.replace(stored, claim=rival.key, claim_uid=rival.uid)
+                    assumed = Assumed(kinds.VOLUME, taken)
+                cluster.assume_cache.assume("rival", [assumed])
         asking = g.choice(askers)
         matches = match_volumes(asking, cluster)
         for row, host in enumerate(cluster.nodes.records):
@@ -122,8 +126,8 @@ class LocalVolumes(Workload):
         names = [f"data-{turn}-{i}" for i in range(self.claims_a_pod)]
         self.driver.put(*(self.claim(name, turn) for name in names))
         bind = self.place(f"p{turn}", *names)
-        for chosen_claim, chosen in bind.volumes:
-            self.driver.put(*bound(self.volumes[chosen.key], self.claim(chosen_claim.uid, turn)))
+        for _, chosen in bind.hooks.assumed["VolumeBinding"]:
+            self.driver.put(*bound(self.volumes[chosen.key], self.claim(chosen.claim_uid, turn)))
         self.driver.put(pod(f"p{turn}", nodeName=bind.node, volumes=mounting(*names)))
 
 
@@ -251,7 +255,7 @@ def test_a_bound_claim_and_its_volume_take_little_memory():
     try:
         for kind, text in texts:
             record = kind.read(msgspec.json.decode(text, type=kind.wire_type))
-            driver.engine.apply(kind, record.key, record, 0)
+            driver.engine.handle(ObjectChanged(0, kind, record.key, record))
         driver.engine.cluster.attachments.refresh()
         used, _ = tracemalloc.get_traced_memory()
     finally:

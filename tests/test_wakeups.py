@@ -4,6 +4,7 @@ import pytest
 
 from scheduler import Change, node_filter
 from scheduler.engine.effects import Bind, Evict, Report
+from scheduler.engine.events import BindFailed
 from tests.support.driver import Driver
 from tests.support.generate import HOST, REQUIRED, ZONE
 from tests.support.objects import (
@@ -80,7 +81,7 @@ def test_a_preemptor_goes_on_when_its_victims_bind_fails():
     driver.run()
     driver.put(node("small", cpu="1"))
     assert driver.run() == []
-    driver.engine.bind_failed("victim", "refused", driver.now)
+    driver.engine.handle(BindFailed(driver.now, "victim", "refused"))
     assert driver.binds() == {"p": "n"}
 
 
@@ -299,7 +300,7 @@ class TestRetryOrder:
     def test_after_their_backoff_pods_go_by_priority_and_then_by_when_they_failed(self):
         driver = Driver(pod("old"), pod("high", priority=9))
         driver.run()
-        driver.now += 20
+        driver.simulation.now += 20
         driver.put(pod("new"))
         assert self.wake_all(driver) == ["high", "old", "new"]
 
@@ -309,5 +310,5 @@ class TestRetryOrder:
             driver.put(node(name))
             assert attempts(driver.run()) == [(Report, "p")]
         assert self.wake_all(driver) == ["p"]
-        driver.engine.bind_failed("p", "refused", driver.now)
+        driver.engine.handle(BindFailed(driver.now, "p", "refused"))
         assert driver.binds(1) == {"p": "n"}

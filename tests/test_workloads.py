@@ -3,9 +3,11 @@
 import pytest
 
 from scheduler import explain
+from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
 from scheduler.sim.controllers.expansion import Replicas, expand
 from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 from tests.support.generate import ZONE, make
 from tests.support.manifests import deployment, workload
 from tests.support.objects import claim, local_volume, node, pod, waiting_class
@@ -111,8 +113,9 @@ def test_an_immediate_class_provisions_within_its_topologies():
     fast = make(
         "storage.k8s.io/v1", "StorageClass", "fast", provisioner="p", allowedTopologies=zones
     )
-    expanded = expand(ObjectSet([stateful_set("fast"), fast]))
-    [made], [volume] = expanded.of(kinds.CLAIM), expanded.of(kinds.VOLUME)
+    simulation = Simulation(load_config(), expand(ObjectSet([stateful_set("fast"), fast])).records)
+    simulation.submit(*simulation.unbound)
+    [made], [volume] = (simulation.cluster.objects[k].values() for k in (kinds.CLAIM, kinds.VOLUME))
     assert (made.bound, made.volume) == (True, volume.key)
     assert [volume.nodes.terms[0].matches({ZONE: zone}) for zone in "ab"] == [True, False]
 
@@ -120,9 +123,10 @@ def test_an_immediate_class_provisions_within_its_topologies():
 def test_a_claim_in_a_file_is_bound_to_the_volume_that_it_names():
     named = claim("c", "local")
     named["spec"]["volumeName"] = "v"
-    expanded = expand(ObjectSet([named, local_volume("v", "local", "n"), waiting_class("local")]))
-    assert expanded.of(kinds.CLAIM)[0].bound
-    assert expanded.of(kinds.VOLUME)[0].claim == "default/c"
+    given = ObjectSet([named, local_volume("v", "local", "n"), waiting_class("local")])
+    simulation = Simulation(load_config(), given.records)
+    assert simulation.get(kinds.CLAIM, "default/c").bound
+    assert simulation.get(kinds.VOLUME, "v").claim == "default/c"
 
 
 def test_an_ephemeral_volume_gets_a_claim_that_its_pod_owns():

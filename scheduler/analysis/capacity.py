@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.analysis.node_choice import zone_of
 from scheduler.analysis.placing import Placer, Progress, in_turn, largest_first, quietly
 from scheduler.analysis.sources import Source, load
@@ -26,7 +27,6 @@ from scheduler.model.pod import Pod
 from scheduler.sim.controllers.expansion import Replica, Replicas, Workload, expand
 from scheduler.sim.node_pools import Pool
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 
 _MAX_PER_NODE = 2**31
 
@@ -82,7 +82,7 @@ def capacity(
 ) -> CapacityReport:
     """Pods that wait already have the first call on the room. Nothing is preempted."""
     expanded = expand(objects)
-    simulation = Simulation(config.for_release(objects.release), expanded.records)
+    simulation = Inquiry(config.for_release(objects.release), expanded.records)
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
     by_node, limit, exact = Counter[str](), None, True
     if workload is not None:
@@ -121,14 +121,14 @@ def _lacking(objects: ObjectSet, workload: Workload, replicas: int | None) -> in
     return max(0, wanted - (Workload(existing).replicas if existing else 0))
 
 
-def _prepared(simulation: Simulation, replica: Replica) -> Pod:
+def _prepared(simulation: Inquiry, replica: Replica) -> Pod:
     simulation.add(replica.records)
     simulation.need_namespace(replica.pod.namespace)
     return replica.pod
 
 
 def _count(
-    simulation: Simulation, replicas: Iterator[Replica], most: int, progress: Progress
+    simulation: Inquiry, replicas: Iterator[Replica], most: int, progress: Progress
 ) -> tuple[Counter[str], str]:
     """By node, the replicas that fit, and why the next does not: "" if there were `most`."""
     placer, limit = Placer(simulation), ""
@@ -143,7 +143,7 @@ def _count(
     return Counter(pod.node_name for pod in placer.placed.values()), limit
 
 
-def _count_side_by_side(simulation: Simulation, pod: Pod) -> tuple[Counter[str], str]:
+def _count_side_by_side(simulation: Inquiry, pod: Pod) -> tuple[Counter[str], str]:
     """Where no node's replicas matter to another, one search finds every node's number."""
     size, profile = len(simulation.cluster.nodes), simulation.profile_of(pod)
     nodes, table = (
@@ -167,7 +167,7 @@ def _count_side_by_side(simulation: Simulation, pod: Pod) -> tuple[Counter[str],
 
 
 def _grow(
-    simulation: Simulation, waiting: list[Pod], pools: Sequence[Pool], progress: Progress
+    simulation: Inquiry, waiting: list[Pod], pools: Sequence[Pool], progress: Progress
 ) -> Growth:
     with simulation.trial():
         placer = Placer(simulation, pack=True, pools=pools).settle(waiting, progress)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.errors import InputError
 from scheduler.framework.config import Config
-from scheduler.framework.cycle import Decision
+from scheduler.framework.cycle import GATED, Decision
 from scheduler.framework.loading import PluginSource
 from scheduler.framework.profile import Profile
 from scheduler.loader.configuration import load_config
@@ -16,7 +17,6 @@ from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.release import named_release
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import GATED, Simulation
 
 
 @dataclass(frozen=True)
@@ -60,21 +60,15 @@ def explain(
     given = ObjectSet(objects)
     subject = given.read_pod(pod)
     profile = _profile_for(subject, loaded)
-    if subject.spec.gated and profile.honours_gates:
-        return gated_explanation()
     # A listing of the cluster holds the pod too, and it must not stand in its own way.
     others = (
         (kind, record)
         for kind, record in given.records
         if kind is not kinds.POD or record.full_name != subject.full_name
     )
-    simulation = Simulation(loaded, others)
+    simulation = Inquiry(loaded, others, controllers=False)
     simulation.need_namespace(subject.namespace)
-    return explanation_of(simulation.decide(subject, profile))
-
-
-def gated_explanation() -> Explanation:
-    return Explanation(None, [], {}, None, None, "SchedulingGated", GATED, None, [], {})
+    return explanation_of(simulation.gate(subject) or simulation.decide(subject, profile))
 
 
 def explanation_of(decision: Decision) -> Explanation:
@@ -85,7 +79,7 @@ def explanation_of(decision: Decision) -> Explanation:
         for reason in decision.verdict.reasons():
             for name in names[reason.nodes]:
                 rejected.setdefault(name, []).append(reason.text)
-    elif not feasible:
+    elif not feasible and decision.reason != GATED:
         rejected = {name: [decision.message] for name in names}
     scores = totals = None
     if decision.scores is not None:
@@ -103,7 +97,7 @@ def explanation_of(decision: Decision) -> Explanation:
         scores=scores,
         totals=totals,
         reason=decision.reason or None,
-        message=decision.message or None,
+        message=str(decision.message) or None,
         nominated_node=decision.nominated_node or None,
         victims=sorted(victim.full_name for victim in decision.post_filter.victims),
         plugin_errors=dict(decision.scores.failures) if decision.scores else {},

@@ -1,24 +1,24 @@
-"""Placing many pods, each by a decision of the engine."""
+"""Places pods in the simulation as a question wants it: packed, strictly, or on new nodes too."""
 
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from scheduler.analysis.inquiry import Inquiry, extra_step
 from scheduler.analysis.preferences import Preference, preferences_of
 from scheduler.cluster.vectors import Numbers
+from scheduler.engine.effects import Bind, Effect, Evict, Report
 from scheduler.engine.waiting import likeness
 from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Rejections
 from scheduler.framework.profile import Profile, Step
-from scheduler.model import kinds
 from scheduler.model.node_rules import SOFT_EFFECTS
 from scheduler.model.pod import Pod
-from scheduler.sim import provisioning
+from scheduler.plugins.scheduling_gates import BLOCKED
+from scheduler.sim.controllers.replacement import stays_with_its_node
 from scheduler.sim.node_pools import Pool
-from scheduler.sim.simulation import GATED, Simulation, extra_step, stays_with_its_node
 
 Progress = Callable[[int, int], None]
 """Is told how many things are done, and of how many."""
@@ -32,6 +32,7 @@ def _busiest(pod: Pod, nodes: Nodes) -> Numbers:
     return nodes.requested["pods"]
 
 
+_MOST_FAILURES_KEPT = 256
 # One more pod outweighs every other score, so those only break ties.
 _PACKING = extra_step("score", "Packing", _busiest, weight=10**9)
 
@@ -40,7 +41,7 @@ _PACKING = extra_step("score", "Packing", _busiest, weight=10**9)
 class Placer:
     """Says how to place pods, and holds what became of them, by their full names."""
 
-    simulation: Simulation
+    simulation: Inquiry
     preempt: bool = False
     pack: bool = False
     """Fill the nodes in use before an empty one, as a node autoscaler would have it."""
@@ -57,55 +58,84 @@ class Placer:
     new_nodes: dict[str, list[str]] = field(default_factory=dict)
     """By pool."""
 
-    _victims: list[Pod] = field(default_factory=list)
     _profiles: dict[str, Profile] = field(default_factory=dict)
+    _failures: dict[Hashable, Decision] = field(default_factory=dict)
+    _failures_state: Hashable = None
 
     def settle(self, pods: Iterable[Pod], progress: Progress = quietly) -> "Placer":
-        """One pod may let another in, so those that fail are tried until nothing changes."""
-        waiting = deque([*pods, *(pod for pod, _ in self.pending.values())])
-        changed = True
-        while changed:
-            changed = False
-            self.pending.clear()
-            refused: dict[Hashable, str] = {}
-            while waiting:
-                progress(len(self.placed), len(self.placed) + len(self.pending) + len(waiting))
-                pod = waiting.popleft()
-                custom = self.simulation.has_custom_filters(pod)
-                key = pod.uid if custom or pod.nominated_node else likeness(pod)
-                if message := refused.get(key) or self.place(pod):
-                    refused[key] = message
-                    self.pending[pod.full_name] = pod, message
-                else:
-                    changed = True
-                    refused.clear()
-                    waiting += self._victims
-                    self._victims.clear()
-            waiting += (pod for pod, _ in self.pending.values())
+        """Pods that stay pending are tried once more at the end, so their messages are current."""
+        simulation = self.simulation
+        waiting = [*pods, *(pod for pod, _ in self.pending.values())]
+        while waiting:
+            for pod in waiting:
+                self.pending[pod.full_name] = pod, BLOCKED
+                simulation.submit(pod)
+            failed = outdated = False
+            for effect in simulation.settle(self.decide):
+                self._note(effect)
+                progress(len(self.placed), len(self.placed) + len(self.pending))
+                outdated |= failed and isinstance(effect, Bind)
+                failed |= isinstance(effect, Report)
+            waiting = [pod for pod, _ in self.pending.values()]
+            for pod in waiting:
+                simulation.withdraw(pod.uid)
+            waiting = waiting if outdated else []
         return self
 
     def place(self, pod: Pod) -> str:
-        """Returns why the pod stays pending, or "" once it is bound."""
-        simulation = self.simulation
-        if simulation.is_gated(pod):
-            return GATED
-        if pod.mounts:
-            provisioning.bind_early_claims(simulation, pod)
-        profile, preferences = self._profile_of(pod), self._preferences_of(pod)
-        for given_up in range(len(preferences) + 1):
-            holding = _holding(profile, preferences[given_up:])
-            decision = simulation.decide(pod, holding)
-            refusals: list[str] = []
-            if self._bind(decision) or self._grow(pod, holding, refusals):
+        """One attempt, ahead of any other pod. Returns why it failed, or ""."""
+        effects = self.simulation.place(pod, self.decide)
+        if placed := self.simulation.cluster.pods.get(pod.uid):
+            self.placed[pod.full_name] = placed
+            if not effects:
+                self.simulation.warn("Pods that a plugin holds at permit count as placed.")
+            return ""
+        return next((each.message for each in effects if isinstance(each, Report)), BLOCKED)
+
+    def decide(self, pod: Pod) -> Decision:
+        """While nothing changes, a pod fails as it or its replica did before."""
+        simulation, cluster = self.simulation, self.simulation.cluster
+        state = simulation.revision, simulation.now, len(cluster.pods), len(cluster.nominated)
+        if state != self._failures_state:
+            self._failures, self._failures_state = {}, state
+        unique = pod.nominated_node or simulation.profile_of(pod).has_users_rules
+        key = pod.uid if unique else likeness(pod)
+        if failure := self._failures.get(key):
+            return replace(failure, pod=pod)
+        simulation.note_caveat(pod)
+        decision = self._decide(pod)
+        if decision.node is None and not decision.post_filter.victims:
+            # With pools all are kept: a node that is tried wakes the pod, which must not try again.
+            if not self.pools and len(self._failures) >= _MOST_FAILURES_KEPT:
+                self._failures.clear()
+            self._failures[key] = decision
+        return decision
+
+    def _decide(self, pod: Pod) -> Decision:
+        engine, profile = self.simulation.engine, self._profile_of(pod)
+        preferences, refusals = self._preferences_of(pod), list[str]()
+        for given_up in range(len(preferences) + 1) if preferences or self.pools else ():
+            holding = replace(_holding(profile, preferences[given_up:]), post_filters=())
+            decision, refusals = engine.decide(pod, holding), []
+            if decision.node or (decision := self._grow(pod, holding, refusals) or decision).node:
                 if given_up:
                     self.relaxed[pod.full_name] = [each.text for each in preferences[:given_up]]
-                return ""
-        if self.preempt:
-            post_filters = simulation.profile_of(pod).post_filters
-            decision = simulation.decide(pod, replace(profile, post_filters=post_filters))
-            if decision.post_filter.victims and self._evict_for(decision):
-                return ""
-        return " ".join([decision.message, *refusals])
+                return decision
+        decision = engine.decide(pod, profile)
+        decision.message = " ".join([decision.message, *refusals])
+        return decision
+
+    def _note(self, effect: Effect) -> None:
+        match effect:
+            case Bind(pod=pod, node=node):
+                self.placed[pod.full_name] = pod.placed_on(node)
+                self.pending.pop(pod.full_name, None)
+            case Report(pod=pod, message=message, nominated_node=node):
+                self.pending[pod.full_name] = structs.replace(pod, nominated_node=node), message
+            case Evict(preemptor=preemptor, victims=victims):
+                for victim in victims:
+                    self.preempted[victim.full_name] = preemptor.full_name
+                    self.placed.pop(victim.full_name, None)
 
     def _profile_of(self, pod: Pod) -> Profile:
         own = self.simulation.profile_of(pod)
@@ -114,7 +144,7 @@ class Placer:
                 own,
                 filters=own.filters + self.filters,
                 scorers=(*own.scorers, _PACKING) if self.pack else own.scorers,
-                post_filters=(),
+                post_filters=own.post_filters if self.preempt else (),
             )
         return self._profiles[own.name]
 
@@ -127,62 +157,22 @@ class Placer:
         )
         return preferences_of(pod, soft_taints=soft_taints)
 
-    def _bind(self, decision: Decision) -> bool:
-        node = self.simulation.cluster.node(decision.node or "")
-        if node is None:
-            return False
-        for plugin, failure in decision.scores.failures.items() if decision.scores else ():
-            self.simulation.warn(f"Scorer {plugin} failed and was left out: {failure}")
-        bound = decision.pod.annotated(decision.annotations).placed_on(node.name)
-        self.placed[bound.full_name] = bound
-        self.simulation.put(kinds.POD, bound.uid, bound)
-        provisioning.bind_chosen(self.simulation, decision.volumes, node)
-        return True
-
-    def _grow(self, pod: Pod, profile: Profile, refusals: list[str]) -> bool:
+    def _grow(self, pod: Pod, profile: Profile, refusals: list[str]) -> Decision | None:
+        """Adds a node of the first pool whose node would take the pod."""
+        simulation = self.simulation
         for pool in () if stays_with_its_node(pod) else self.pools:
-            with self.simulation.trial() as trial:
-                name, daemons = pool.add_node(
-                    self.simulation, len(self.new_nodes.get(pool.name, ()))
-                )
-                Placer(self.simulation).settle(daemons)
-                decision = self.simulation.decide(pod, profile)
-                trial.keep = self._bind(decision)
+            with simulation.trial() as trial:
+                name, daemons = pool.add_node(simulation, len(self.new_nodes.get(pool.name, ())))
+                for daemon in in_turn(daemons):
+                    Placer(simulation).place(daemon)
+                decision = simulation.engine.decide(pod, profile)
+                trial.keep = decision.node is not None
                 if not trial.keep and (reasons := _reasons_at(name, decision)):
                     refusals.append(f"A new node of {pool.name}: {', '.join(reasons)}.")
             if trial.keep:
                 self.new_nodes.setdefault(pool.name, []).append(name)
-                return True
-        return False
-
-    def _evict_for(self, decision: Decision) -> bool:
-        pod, remedy = decision.pod, decision.post_filter
-        with self.simulation.trial() as trial:
-            replacements = [evict(self.simulation, victim) for victim in remedy.victims]
-            nominee = structs.replace(pod, nominated_node=remedy.nominated_node)
-            trial.keep = self._bind(self.simulation.decide(nominee, self._profile_of(pod)))
-        for victim, replacement in zip(remedy.victims, replacements) if trial.keep else ():
-            self.preempted[victim.full_name] = pod.full_name
-            self.placed.pop(victim.full_name, None)
-            # A daemon's replacement waits for the same node.
-            if victim.spec.controller and (is_replaced(victim) or victim.spec.named_nodes):
-                self._victims.append(replacement)
-        return trial.keep
-
-
-def evict(simulation: Simulation, pod: Pod) -> Pod:
-    """Takes a pod off its node. Returns its replacement, which goes by the same name."""
-    simulation.put(kinds.POD, pod.uid, None)
-    if pod.mounts:
-        provisioning.renew_ephemeral_claims(simulation, pod)
-    return structs.replace(pod, node_name="", nominated_node="", terminating=False, start_time=None)
-
-
-def is_replaced(pod: Pod) -> bool:
-    """Whether a bound pod will need another node. One that is ending has its successor already."""
-    owner = pod.spec.controller
-    waits = owner is not None and owner.kind == "StatefulSet"
-    return not stays_with_its_node(pod) and (waits or not pod.terminating)
+                return decision
+        return None
 
 
 def in_turn(pods: Iterable[Pod]) -> list[Pod]:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import altered
 from scheduler.cluster.vectors import Mask
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Hook
@@ -16,7 +17,6 @@ from scheduler.model.node_rules import NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm, PodAffinity
 from scheduler.plugins import inter_pod_affinity, pod_topology_spread, taint_toleration
-from scheduler.sim.simulation import altered
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.analysis.node_choice import named_or_selected, zone_of
-from scheduler.analysis.placing import Placer, Progress, evict, in_turn, is_replaced, quietly
+from scheduler.analysis.placing import Placer, Progress, in_turn, quietly
 from scheduler.framework.config import Config
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.controllers.replacement import evict, is_replaced, stays_with_its_node
 from scheduler.sim.node_pools import Pool
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation, stays_with_its_node
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def simulate(
     progress: Progress = quietly,
 ) -> Outcome:
     expanded = expand(objects)
-    simulation = Simulation(config.for_release(objects.release), expanded.records)
+    simulation = Inquiry(config.for_release(objects.release), expanded.records)
     removed = sorted(
         {name for text in without for name in named_or_selected(text, simulation.cluster.nodes)}
     )
@@ -93,7 +94,7 @@ def simulate(
     )
 
 
-def _remove_nodes(simulation: Simulation, names: list[str]) -> tuple[dict[str, str], list[Pod]]:
+def _remove_nodes(simulation: Inquiry, names: list[str]) -> tuple[dict[str, str], list[Pod]]:
     """Returns the node that each displaced pod was on, and their replacements."""
     moved_from, displaced = {}, []
     for name in names:
@@ -110,7 +111,7 @@ def _remove_nodes(simulation: Simulation, names: list[str]) -> tuple[dict[str, s
     return moved_from, displaced
 
 
-def _bypassing(simulation: Simulation, given: ObjectSet, expanded: ObjectSet) -> dict[str, str]:
+def _bypassing(simulation: Inquiry, given: ObjectSet, expanded: ObjectSet) -> dict[str, str]:
     """The new replicas whose template names their node."""
     bound = {
         pod.full_name: pod.node_name
@@ -123,7 +124,7 @@ def _bypassing(simulation: Simulation, given: ObjectSet, expanded: ObjectSet) ->
     return bound
 
 
-def _nodes_in_use(simulation: Simulation) -> int:
+def _nodes_in_use(simulation: Inquiry) -> int:
     cluster = simulation.cluster
     return sum(
         not all(map(stays_with_its_node, cluster.pods_on(name))) for name in cluster.nodes.row_of

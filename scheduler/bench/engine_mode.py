@@ -2,31 +2,33 @@
 
 import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain
 from statistics import fmean
 from typing import Any
 
 import msgspec
-from msgspec import structs
 
-from scheduler.bench.hard_cases import bound_pair, workload_class
+from scheduler.bench.hard_cases import workload_class
 from scheduler.bench.plan import TEMPLATE, Case, Plan
 from scheduler.bench.results import TESSERA, Run, Samples, Spread
 from scheduler.bench.settling import settled_pods
 from scheduler.bench.verify import violations, volume_faults
 from scheduler.bench.workloads import BenchWorkload, Object
-from scheduler.engine.core import Engine
-from scheduler.engine.effects import Bind, Evict
+from scheduler.engine.effects import Bind
 from scheduler.engine.observer import Observer
 from scheduler.framework.cycle import Decision
+from scheduler.framework.profile import Profile
+from scheduler.framework.running import PluginError, Timings
 from scheduler.live.process import tune_runtime
 from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
+from scheduler.model.pod import Pod
 from scheduler.report.machine import peak_memory
 from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 
 
 class _Recorder(Observer):
@@ -46,6 +48,13 @@ class _Recorder(Observer):
     def built(self, seconds: float) -> None:
         self.builds.append(seconds)
 
+    def ran(self, profile: Profile, timings: Timings) -> None:
+        for step, _, seconds in timings:
+            self.by_plugin[step.hook.name] += seconds
+
+    def hook_failed(self, pod: Pod, error: PluginError) -> None:
+        self.failures[error.step.hook.name] = f"plugin {error.step.hook.name} failed: {error.cause}"
+
     def decided(self, decision: Decision) -> None:
         self.samples.append((decision.pod.name, "decision", decision.seconds))
         if decision.node is None:
@@ -63,9 +72,11 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     tune_runtime()
     workload = workload_class(case.workload)(case.workload, case.size, plan.seed, plan.template)
     recorder = _Recorder()
-    engine = Engine(
-        load_config(plan.config, plan.plugins, workload.scope), plan.seed + repeat, recorder
+    config = load_config(plan.config, plan.plugins, workload.scope)
+    simulation = Simulation(
+        config, seed=plan.seed + repeat, observer=recorder, every_pod=False, controllers=False
     )
+    simulation.seconds_per_step = 0.001
     settled = None
     if case.workload == TEMPLATE:
         settled = settled_pods(workload, [*workload.nodes(), *workload.namespaces()])
@@ -77,12 +88,13 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     pending = workload.pending()
     everything = chain(cluster(), pending)
     for kind, record in _read(everything) if settled is None else ObjectSet(everything).records:
-        engine.apply(kind, record.key, record, 0)
-    recorder.upkeep, plane = 0.0, _ControlPlane(engine, workload, len(pending))
+        simulation.put(kind, record.key, record)
+    simulation.ending |= dict.fromkeys(workload.departures())
+    churn, running = list(_read(workload.churn())), set(simulation.cluster.pods)
+    recorder.upkeep = 0.0
     started, cpu = time.perf_counter(), time.process_time()
-    plane.run()
+    placed, first_binding_at = _schedule(simulation, churn, len(pending))
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
-    placed = plane.placed
     decisions = [sample[2] for sample in recorder.samples]
     run = Run(
         mode="engine",
@@ -96,7 +108,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
         decision=Spread.of(decisions),
         failed_attempts=len(recorder.failed),
         failed_decision=Spread.of(recorder.failed),
-        seconds_to_first_binding=plane.first_binding_at and plane.first_binding_at - started,
+        seconds_to_first_binding=first_binding_at and first_binding_at - started,
         plugin_seconds_per_pod={name: s / len(decisions) for name, s in recorder.by_plugin.items()},
         upkeep_seconds_per_pod=recorder.upkeep / max(len(placed), 1),
         first_uses=len(recorder.builds),
@@ -107,72 +119,44 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     for pod in pending:
         if pod["metadata"]["name"] in placed:
             pod["spec"]["nodeName"] = placed[pod["metadata"]["name"]]
-    remaining = (each for each in cluster() if each["metadata"]["name"] not in plane.gone)
+    gone = running - simulation.cluster.pods.keys()
+    remaining = (each for each in cluster() if each["metadata"]["name"] not in gone)
     run.violations = violations(chain(remaining, pending), placed) + workload.left_out(
         pending, placed, has_room=True
     )
-    run.violations += volume_faults(plane.volumes)
+    run.violations += volume_faults(_volumes_taken(simulation, workload, placed))
     run.violations += recorder.failures.values()
     return run, recorder.samples
 
 
-class _ControlPlane:
-    """Confirms each bind at once. Victims and departing pods end one at a time."""
+def _schedule(
+    simulation: Simulation, churn: list[tuple[Kind[Any], Any]], pods: int
+) -> tuple[dict[str, str], float | None]:
+    """Spreads the churn over the bindings. Returns each pod's node, and the first one's time."""
+    placed, first_binding_at, every = dict[str, str](), None, pods // (len(churn) + 1) + 1
+    for bind in (each for each in simulation.run() if isinstance(each, Bind)):
+        first_binding_at = first_binding_at or time.perf_counter()
+        placed[bind.pod.name] = bind.node
+        if churn and len(placed) % every == 0:
+            kind, record = churn.pop()
+            simulation.put(kind, record.key, None if kind is kinds.POD else record)
+    return placed, first_binding_at
 
-    def __init__(self, engine: Engine, workload: BenchWorkload, pods: int) -> None:
-        self._engine, self._now = engine, 0.0
-        self._changes = list(_read(workload.churn()))
-        self._change_every = pods // (len(self._changes) + 1) + 1
-        self._ending = deque(workload.departures())
-        self._storage: dict[str, Object] = {}
-        if workload.engine_only:
-            self._storage = {each["metadata"]["name"]: each for each in workload.owners()}
-        self.placed: dict[str, str] = {}
-        self.gone: set[str] = set()
-        self.volumes: list[tuple[Object, str]] = []
-        """Each that was bound, with its pod's node."""
-        self.first_binding_at: float | None = None
 
-    def run(self) -> None:
-        while True:
-            self._now += 0.001
-            effects = self._engine.step(self._now)
-            if effects is None and not self._ending:
-                return
-            if effects is None:
-                self._delete(self._ending.popleft())
-            for effect in effects or ():
-                if isinstance(effect, Bind):
-                    self._bind(effect)
-                elif isinstance(effect, Evict):
-                    self._evict(effect)
-
-    def _bind(self, bind: Bind) -> None:
-        self.first_binding_at = self.first_binding_at or time.perf_counter()
-        for claim, volume in bind.volumes:
-            assert volume is not None
-            pair = self._storage[claim.key.partition("/")[2]], self._storage[volume.key]
-            self.volumes.append((pair[1], bind.node))
-            for kind, record in _read(bound_pair(*pair)):
-                self._engine.apply(kind, record.key, record, self._now)
-        self.placed[bind.pod.name] = bind.node
-        self._engine.apply(kinds.POD, bind.pod.uid, bind.pod.placed_on(bind.node), self._now)
-        if self._changes and len(self.placed) % self._change_every == 0:
-            kind, record = self._changes.pop()
-            if kind is kinds.POD:
-                self._delete(record.uid)
-            else:
-                self._engine.apply(kind, record.key, record, self._now)
-
-    def _evict(self, eviction: Evict) -> None:
-        for victim in (each for each in eviction.victims if not each.terminating):
-            ending = structs.replace(victim, terminating=True, preempted=True)
-            self._engine.apply(kinds.POD, victim.uid, ending, self._now)
-            self._ending.append(victim.uid)
-
-    def _delete(self, uid: str) -> None:
-        self.gone.add(uid)
-        self._engine.apply(kinds.POD, uid, None, self._now)
+def _volumes_taken(
+    simulation: Simulation, workload: BenchWorkload, placed: Container[str]
+) -> list[tuple[Object, str]]:
+    """The manifest of each free volume that a measured pod has taken, with that pod's node."""
+    cluster = simulation.cluster
+    taken = [
+        (cluster.objects[kinds.CLAIM][use.key].volume, pod.node_name)
+        for pod in cluster.pods.values()
+        if pod.name in placed
+        for use in pod.claims
+    ]
+    manifests = {each["metadata"]["name"]: each for each in workload.owners()} if taken else {}
+    pairs = ((manifests[volume], node) for volume, node in taken)
+    return [(volume, node) for volume, node in pairs if "claimRef" not in volume["spec"]]
 
 
 def _read(objects: Iterable[Object]) -> Iterator[tuple[Kind[Any], Any]]:

@@ -149,7 +149,7 @@ class StatefulSets(HardCase):
             name = f"pvc-{claim['metadata']['uid']}"
             source = {"csi": {"driver": _CSI_DRIVER, "volumeHandle": f"vol-{_uid(name)}"}}
             zone = ZONES[i % self.size.nodes % len(ZONES)]
-            yield from bound_pair(claim, _volume(name, "10Gi", source, ZONE, zone))
+            yield from _bound_pair(claim, _volume(name, "10Gi", source, ZONE, zone))
 
     def _shape(self, pod: Object, index: int, *, measured: bool) -> None:
         ordinal, group = divmod(index, self.size.groups)
@@ -232,7 +232,7 @@ def workload_class(name: str) -> type[BenchWorkload]:
     return HARD_CASES.get(name, BenchWorkload)
 
 
-def bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:
+def _bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:
     """The claim and the volume bound to each other, as the volume controller leaves them."""
     metadata = claim["metadata"]
     reference = {key: metadata[key] for key in ("namespace", "name", "uid")}

@@ -38,7 +38,7 @@ def extender(
     """Serve Python plugins to a stock kube-scheduler."""
     from scheduler.extender.caller import caller_configuration
     from scheduler.extender.endpoint import Endpoint
-    from scheduler.extender.engine import without_builtins
+    from scheduler.extender.engine import for_extender
     from scheduler.extender.service import Extender
     from scheduler.live.process import run_main
     from scheduler.loader.configuration import load_config
@@ -48,7 +48,7 @@ def extender(
     endpoint = Endpoint(*parse_address(listen), tls_cert_file, tls_private_key_file, client_ca_file)
     loaded = load_config(config, plugin or ())
     if config is None:
-        loaded = without_builtins(loaded)
+        loaded = for_extender(loaded)
     if print_config:
         print(caller_configuration(loaded, endpoint), end="")
         return

@@ -1,66 +1,46 @@
-"""Volumes and nodes chosen for reserved pods' claims, before the API server shows them."""
+"""Objects as they will be once reserved pods' pre-bind hooks have written them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
-from msgspec import structs
+from scheduler.model.kinds import Kind, R
 
-from scheduler.model.storage import Claim, Volume, VolumeChoice
+
+class Assumed(NamedTuple):
+    kind: Kind[Any]
+    record: Any
 
 
 class AssumeCache:
-    """Several pods may share a claim, so a promise holds until the last of them is released."""
+    """Several pods may assume one object, such as a claim that they share."""
 
-    def __init__(self, volume_changed: Callable[[str], None]) -> None:
-        self._volume_changed = volume_changed
-        self._by_pod: dict[str, tuple[str, Sequence[VolumeChoice]]] = {}
-        self._claims_by_volume: dict[str, dict[str, Claim]] = {}
-        self._nodes_by_claim: dict[str, dict[str, str]] = {}
-        self._volumes_by_claim: dict[str, dict[str, str]] = {}
+    def __init__(self) -> None:
+        self.by_pod: dict[str, Sequence[Assumed]] = {}
+        self.listeners: list[Callable[[Any, int], None]] = []
+        """Each is told of a record, with 1 once it is assumed and -1 once it is forgotten."""
+        self._by_object: dict[tuple[Kind[Any], str], list[Any]] = {}
 
     def __len__(self) -> int:
-        return len(self._by_pod)
+        return len(self.by_pod)
 
-    def make(self, pod_uid: str, node: str, choices: Sequence[VolumeChoice]) -> None:
-        self._by_pod[pod_uid] = node, choices
-        for claim, volume in choices:
-            if volume is None:
-                self._nodes_by_claim.setdefault(claim.uid, {})[pod_uid] = node
-            else:
-                self._claims_by_volume.setdefault(volume.key, {})[pod_uid] = claim
-                self._volumes_by_claim.setdefault(claim.uid, {})[pod_uid] = volume.key
-                self._volume_changed(volume.key)
+    def assumed(self, kind: Kind[R], key: str) -> Collection[R]:
+        """The object's assumed records, the oldest first."""
+        return self._by_object.get((kind, key), ())
 
-    def release(self, pod_uid: str) -> Sequence[VolumeChoice]:
-        """Returns what the pod had been promised."""
-        _, choices = self._by_pod.pop(pod_uid, ("", ()))
-        for claim, volume in choices:
-            if volume is None:
-                _forget(self._nodes_by_claim, claim.uid, pod_uid)
-            else:
-                _forget(self._claims_by_volume, volume.key, pod_uid)
-                _forget(self._volumes_by_claim, claim.uid, pod_uid)
-                self._volume_changed(volume.key)
-        return choices
+    def assume(self, pod_uid: str, objects: Sequence[Assumed]) -> None:
+        self.by_pod[pod_uid] = (*self.by_pod.get(pod_uid, ()), *objects)
+        for kind, record in objects:
+            self._by_object.setdefault((kind, record.key), []).append(record)
+            for listener in self.listeners:
+                listener(record, 1)
 
-    def selected_node(self, claim: Claim) -> str | None:
-        return next(iter(self._nodes_by_claim.get(claim.uid, {}).values()), claim.selected_node)
-
-    def volumes_for(self, claim: Claim) -> Iterable[str]:
-        return self._volumes_by_claim.get(claim.uid, {}).values()
-
-    def copy_into(self, other: "AssumeCache") -> None:
-        for pod_uid, (node, choices) in self._by_pod.items():
-            other.make(pod_uid, node, choices)
-
-    def as_promised(self, volume: Volume) -> Volume:
-        if volume.claim or volume.key not in self._claims_by_volume:
-            return volume
-        claim = next(iter(self._claims_by_volume[volume.key].values()))
-        return structs.replace(volume, claim=claim.key, claim_uid=claim.uid)
-
-
-def _forget(table: dict[str, dict[str, Any]], key: str, pod_uid: str) -> None:
-    del table[key][pod_uid]
-    if not table[key]:
-        del table[key]
+    def forget(self, pod_uid: str) -> Sequence[Assumed]:
+        """Returns what had been assumed for the pod."""
+        objects = self.by_pod.pop(pod_uid, ())
+        for kind, record in objects:
+            self._by_object[kind, record.key].remove(record)
+            if not self._by_object[kind, record.key]:
+                del self._by_object[kind, record.key]
+            for listener in self.listeners:
+                listener(record, -1)
+        return objects

@@ -25,7 +25,8 @@ def check(cluster: Cluster) -> None:
         fresh.put_node(node)
     for pod in cluster.pods.values():
         fresh.put_pod(pod)
-    cluster.assume_cache.copy_into(fresh.assume_cache)
+    for uid, assumed in cluster.assume_cache.by_pod.items():
+        fresh.assume_cache.assume(uid, assumed)
     requests = {name: list(free.remembered) for name, free in cluster.supply.free.items()}
     for pod in cluster.nominated.values():
         fresh.nominate(pod, pod.node_name)

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import structs
 
+from scheduler.cluster.assume_cache import AssumeCache
 from scheduler.cluster.attachments import Attachments
 from scheduler.cluster.budgets import BudgetColumn
 from scheduler.cluster.carried_terms import CarriedTerms
@@ -66,8 +67,8 @@ class Cluster:
         self.carried = CarriedTerms()
         self._levels = PriorityLevels()
         self.attachments = Attachments(self.nodes, self.objects, self.pod_table, self.pods_on)
-        self.supply = StorageSupply(self.nodes, self.objects)
-        self.assume_cache = self.supply.assume_cache
+        self.assume_cache = AssumeCache()
+        self.supply = StorageSupply(self.nodes, self.objects, self.assume_cache)
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self._sorted_pods: dict[str, tuple[Pod, ...]] = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from scheduler.cluster.assume_cache import AssumeCache
 from scheduler.cluster.columns import MISSING
@@ -69,9 +70,12 @@ class Capacities(StorageTable[StorageCapacity, None]):
 
 
 class StorageSupply:
-    def __init__(self, nodes: NodeTable, objects: ObjectStore) -> None:
+    def __init__(self, nodes: NodeTable, objects: ObjectStore, assume_cache: AssumeCache) -> None:
         self._nodes, self._objects = nodes, objects
-        self.assume_cache = AssumeCache(self._offer)
+        self._assume_cache = assume_cache
+        assume_cache.listeners.append(self._assumption_changed)
+        self._assumed_for: dict[str, list[str]] = {}
+        """By the UID of a claim, the volumes that are assumed to refer to it."""
         self.free: dict[str, FreeVolumes] = {}
         """By storage class."""
         self.capacities: dict[str, Capacities] = {}
@@ -105,15 +109,23 @@ class StorageSupply:
         yield from self.free.values()
         yield from self.capacities.values()
 
+    def selected_node(self, claim: Claim) -> str | None:
+        """The node for which the claim's volume is being provisioned, or is assumed to be."""
+        assumed = self._assume_cache.assumed(kinds.CLAIM, claim.key)
+        return next((each for each in assumed if each.uid == claim.uid), claim).selected_node
+
+    def as_assumed(self, volume: Volume) -> Volume:
+        for assumed in () if volume.claim else self._assume_cache.assumed(kinds.VOLUME, volume.key):
+            return structs.replace(volume, claim=assumed.claim, claim_uid=assumed.claim_uid)
+        return volume
+
     def set_aside_for(self, claim: Claim) -> list[Volume]:
-        """The volumes that refer or are promised to the claim, and that it could be bound to."""
+        """The volumes that refer to the claim or are assumed to, and that it could be bound to."""
         stored, request = self._objects[kinds.VOLUME], claim.request
-        keys = sorted({*self.claimed[claim.key], *self.assume_cache.volumes_for(claim)})
+        keys = sorted({*self.claimed[claim.key], *self._assumed_for.get(claim.uid, ())})
         return [
             stored[volume.key]
-            for volume in (
-                self.assume_cache.as_promised(stored[key]) for key in keys if key in stored
-            )
+            for volume in (self.as_assumed(stored[key]) for key in keys if key in stored)
             if volume.belongs_to(claim)
             and volume.storage_class == request.storage_class
             and volume.size >= (request.size or 0)
@@ -128,15 +140,21 @@ class StorageSupply:
         free = self.free.get(claim.storage_class)
         return free.choose_anywhere(claim.request) if free else None
 
+    def _assumption_changed(self, record: object, sign: int) -> None:
+        if isinstance(record, Volume):
+            keys = self._assumed_for.setdefault(record.claim_uid, [])
+            (keys.append if sign > 0 else keys.remove)(record.key)
+            if not keys:
+                del self._assumed_for[record.claim_uid]
+            self._offer(record.key)
+
     def _offer(self, key: str) -> None:
         """Lists a volume as free if it is, and otherwise takes it off the list."""
         volume = self._objects[kinds.VOLUME].get(key)
         if volume is None:
             return
         _withdraw(self.free, volume)
-        if volume.available and not (
-            volume.terminating or self.assume_cache.as_promised(volume).claim
-        ):
+        if volume.available and not (volume.terminating or self.as_assumed(volume).claim):
             if volume.storage_class not in self.free:
                 self.free[volume.storage_class] = FreeVolumes(self._nodes)
             self.free[volume.storage_class].add(volume)

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from scheduler.analysis.explain import Explanation, explanation_of
 from scheduler.engine.core import Engine
-from scheduler.engine.effects import Bind
 from scheduler.engine.observer import RULE_CLASSES
 from scheduler.errors import ClusterError
 from scheduler.kube.bulk import create_all
@@ -25,6 +25,7 @@ from scheduler.sandbox.cluster import simulated_cluster
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sim.controllers.expansion import expand
 from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import Simulation
 from scheduler.telemetry.metrics import Metrics
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -56,15 +57,13 @@ def run_on_sandbox(binaries: Path) -> Outcome:
 
 def run_on_engine() -> Outcome:
     metrics, examples = Metrics(), _examples()
-    engine = Engine(load_config(), 0, metrics)
     workloads = [deployment for each in examples for deployment in each.deployments]
-    for kind, record in expand(ObjectSet([*_nodes(), *workloads])).records:
-        engine.apply(kind, record.key, record, 0)
-    now = 0.0
-    while (effects := engine.step(now := now + 1)) is not None:
-        for bind in (each for each in effects if isinstance(each, Bind)):
-            engine.apply(kinds.POD, bind.pod.uid, bind.pod.placed_on(bind.node), now)
-    return _outcome(examples, engine, metrics)
+    objects = expand(ObjectSet([*_nodes(), *workloads]))
+    simulation = Simulation(load_config(), objects.records, observer=metrics)
+    for pod in simulation.unbound:
+        simulation.submit(pod)
+    deque(simulation.run(), maxlen=0)
+    return _outcome(examples, simulation.engine, metrics)
 
 
 async def _run_live(plane: ControlPlane) -> Outcome:
@@ -114,7 +113,7 @@ def _outcome(examples: list[Example], engine: Engine, metrics: Metrics) -> Outco
     return Outcome(
         examples,
         [(pod, node) for node in cluster.nodes.records for pod in cluster.pods_on(node.name)],
-        [(pod, explanation_of(engine.decide(profile, pod))) for pod in waiting],
+        [(pod, explanation_of(engine.decide(pod))) for pod in waiting],
         costs,
     )
 

@@ -13,6 +13,7 @@ from scheduler.cluster.state import Cluster
 from scheduler.engine.core import Engine
 from scheduler.framework.nodes import Nodes
 from scheduler.model.pod import Pod
+from scheduler.plugins import inter_pod_affinity
 
 _RULE_OF = {
     "NodeResourcesFit": "overcommit",
@@ -28,43 +29,41 @@ class Conflict(NamedTuple):
     message: str
 
 
-def find_conflicts(engine: Engine, newcomer: Pod) -> Iterator[Conflict]:
+def find_conflicts(engine: Engine, theirs: Pod) -> Iterator[Conflict]:
     """Call it before the engine is given the pod."""
     cluster, profiles = engine.cluster, engine.config.profiles
-    row = cluster.nodes.row_of.get(newcomer.node_name)
-    if row is None or newcomer.uid in cluster.pods or newcomer.finished:
+    row = cluster.nodes.row_of.get(theirs.node_name)
+    if row is None or theirs.uid in cluster.pods or theirs.finished:
         return
-    nodes = Nodes(cluster, newcomer, np.array([row]))
+    nodes = Nodes(cluster, theirs, np.array([row]))
     for step in next(iter(profiles.values())).filters:
         rule = _RULE_OF.get(step.hook.name)
-        if rule is None or not (
-            reasons := [why for why, at in step.call(newcomer, nodes) if at[0]]
-        ):
+        if rule is None or not (reasons := [why for why, at in step.call(theirs, nodes) if at[0]]):
             continue
         if rule == "anti_affinity":
-            reasons = [why for why in reasons if "anti-affinity" in why]
-            suspects = _opponents(cluster, newcomer) if reasons else iter(())
+            reasons = [why for why in reasons if why != inter_pod_affinity.AFFINITY_UNMET]
+            suspects = _in_anti_affinity_with(cluster, theirs) if reasons else iter(())
         else:
-            suspects = _neighbours(cluster, newcomer, sharing_a_port=rule == "host_port")
+            suspects = _neighbours(cluster, theirs, sharing_a_port=rule == "host_port")
         if ours := next((pod for pod in suspects if pod.spec.scheduler_name in profiles), None):
             yield Conflict(
                 rule,
                 ours,
-                f"Pod {newcomer.full_name} (scheduler {newcomer.spec.scheduler_name}) was put on "
-                f"{newcomer.node_name} in conflict with {ours.full_name} on {ours.node_name}: "
+                f"Pod {theirs.full_name} (scheduler {theirs.spec.scheduler_name}) was put on "
+                f"{theirs.node_name} in conflict with {ours.full_name} on {ours.node_name}: "
                 f"{', '.join(dict.fromkeys(reasons))}. Only separate node pools prevent this.",
             )
 
 
-def _neighbours(cluster: Cluster, newcomer: Pod, *, sharing_a_port: bool) -> Iterator[Pod]:
-    """The latest first."""
-    ports = set(newcomer.spec.held_ports)
-    for pod in reversed(list(cluster.pods_on(newcomer.node_name))):
+def _neighbours(cluster: Cluster, theirs: Pod, *, sharing_a_port: bool) -> Iterator[Pod]:
+    """The pods on the same node, the latest first."""
+    ports = set(theirs.spec.held_ports)
+    for pod in reversed(list(cluster.pods_on(theirs.node_name))):
         if not sharing_a_port or ports.intersection(pod.spec.held_ports):
             yield pod
 
 
-def _opponents(cluster: Cluster, newcomer: Pod) -> Iterator[Pod]:
+def _in_anti_affinity_with(cluster: Cluster, theirs: Pod) -> Iterator[Pod]:
     """Walks every pod, but only once a rule is known to be broken."""
 
     def forbids(pod: Pod, other: Pod) -> bool:
@@ -81,6 +80,4 @@ def _opponents(cluster: Cluster, newcomer: Pod) -> Iterator[Pod]:
             )
         )
 
-    return (
-        pod for pod in cluster.pods.values() if forbids(pod, newcomer) or forbids(newcomer, pod)
-    )
+    return (pod for pod in cluster.pods.values() if forbids(pod, theirs) or forbids(theirs, pod))

@@ -1,22 +1,37 @@
-"""The engine: a pod's way from pending, through reserved, to bound."""
+"""The engine: it takes events, and steps each pod from pending, through reserved, to bound.
+
+    next_pod ──► decide ──► assume ──► permit ──► Bind
+                   └► reject   └──────────┴► roll back
+
+`step` runs these stages for one pod. A caller can run them itself, to choose the node, to assume
+several pods or none, or only to decide.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 from typing import Any
 
 from scheduler.cluster.state import Cluster
+from scheduler.engine import events
 from scheduler.engine.effects import Bind, Effect, Evict, Report
 from scheduler.engine.ingest import Ingest
 from scheduler.engine.observer import Observer
+from scheduler.engine.order import Order
 from scheduler.engine.queue import Entry, Queue, State
+from scheduler.engine.reservations import Refusal, Reservations
 from scheduler.engine.wakeups import Wakeups
 from scheduler.framework.config import Config
-from scheduler.framework.cycle import SCHEDULER_ERROR, Decision, decide
+from scheduler.framework.cycle import GATED, SCHEDULER_ERROR, UNSCHEDULABLE, Decision, decide, gate
+from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Profile
+from scheduler.framework.running import Timings
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
+
+Decide = Callable[[Pod], Decision]
 
 
 class Engine:
@@ -26,42 +41,60 @@ class Engine:
         seed: int | None,
         observer: Observer | None = None,
         *,
-        ties: Random | None = None,
+        every_pod: bool = False,
     ) -> None:
-        """`ties` chooses among equally good nodes, in place of a generator made from the seed."""
+        """With `every_pod`, it also queues the pods that name other schedulers."""
         self.config = config
         self._observer = observer or Observer()
-        self._random = ties or Random(seed)
+        self._every_pod = every_pod
+        self.random = Random(seed)
+        """Breaks ties."""
         self.cluster = Cluster(self._observer, seed)
         self.cluster.release = config.release
-        self.queue = Queue(
-            config.file.pod_initial_backoff_seconds,
-            config.file.pod_max_backoff_seconds,
-            self._observer,
-        )
-        self._wakeups = Wakeups(self.cluster)
+        self._order = Order(next(iter(config.profiles.values())), self.cluster, self._observer)
+        self.queue = Queue(config.file, self._order, self._observer)
+        self._wakeups = Wakeups(self.cluster, self._order)
         self._ingest = Ingest(self.cluster, self._wakeups)
+        self.reservations = Reservations(self.cluster, self._ingest, self._observer)
         self._awaiting_eviction: dict[str, list[Entry]] = {}
         """By victim, the preemptors that are held until that pod changes."""
 
-    def apply(self, kind: Kind[Any], key: str, record: Any, now: float) -> None:
-        """Takes an object's current record, or None if it is gone."""
-        if kind is kinds.POD:
-            self._apply_pod(key, None if record is None or record.finished else record, now)
-        elif kind is kinds.NODE:
-            self._ingest.node(key, record)
-        else:
-            self._ingest.other(kind, key, record)
+    def handle(self, event: events.Event) -> list[Effect]:
+        self.reservations.note_change()
+        match event:
+            case events.ObjectChanged(now, kinds.POD, uid, pod):
+                self._pod_changed(uid, None if pod is None or pod.finished else pod, now)
+            case events.ObjectChanged(_, kinds.NODE, name, node):
+                self._ingest.node(name, node)
+            case events.ObjectChanged(_, kind, key, record):
+                self._ingest.other(kind, key, record)
+            case events.BindFailed(now, uid, message) if uid in self.reservations.by_uid:
+                return self.roll_back(uid, Refusal(SCHEDULER_ERROR, message), now)
+            case events.EvictionFailed(now, uid, message):
+                entry = self.queue.entries.get(uid)
+                if entry is not None and uid not in self.reservations.by_uid:
+                    entry.victims = ()
+                    return self._retry_later(entry, Refusal(SCHEDULER_ERROR, message), now)
+            case events.ProfileChanged(_, profile):
+                self._replace_profile(profile)
+            case events.ReleaseChanged(_, release):
+                self.cluster.release = release
+            case events.LeadershipEnded(now, maybe_bound):
+                self._start_over(maybe_bound, now)
+        return []
 
-    def profile_of(self, pod: Pod) -> Profile | None:
-        return self.config.profiles.get(pod.spec.scheduler_name)
+    def step(self, now: float, decide: Decide | None = None) -> list[Effect] | None:
+        """Schedules one pod, or does the work that comes before it. None if nothing is due."""
+        pod = self.next_pod(now)
+        if not isinstance(pod, Pod):
+            return pod
+        return self.conclude((decide or self.decide)(pod), now)
 
-    def decide(self, profile: Profile, pod: Pod) -> Decision:
-        """Where a pod would go. Nothing is reserved."""
-        return decide(profile, self.cluster, pod, self._random)
-
-    def step(self, now: float) -> list[Effect] | None:
-        """Decides one pod, or finds that one need not wake. None if it is no pod's turn."""
+    def next_pod(self, now: float) -> Pod | list[Effect] | None:
+        """The pod whose turn it is, or the effects of other work. None if nothing is due."""
+        self._order.outdate()
+        if self.reservations.waiting and (effects := self._review_permits(now, idle=False)):
+            return effects
         if self._wakeups.busy:
             for entry, event in self._wakeups.review():
                 self._wake(entry, event, now)
@@ -71,12 +104,109 @@ class Engine:
                 self._wake(entry, event, now)
             if woken == []:
                 return []
-        taken = self.queue.take(now)
-        return None if taken is None else self._attempt(taken, now)
+        if first := self.queue.first(now):
+            return self.take(first[1], now)
+        return self._review_permits(now, idle=True) or None
+
+    def take(self, uid: str, now: float) -> Pod | list[Effect]:
+        """Starts an attempt for a pending pod, in or out of turn, unless it is held back."""
+        entry = self.set_aside(uid)
+        for victim_uid in entry.victims:
+            if (victim := self.cluster.pods.get(victim_uid)) and not victim.terminating:
+                # Until the evictions show, another attempt could choose a second set of victims.
+                self._awaiting_eviction.setdefault(victim_uid, []).append(entry)
+                self.queue.hold(entry, "ScheduleAttemptFailure")
+                return []
+        pod = self.cluster.with_nomination(entry.pod)
+        if gated := self.gate(pod, builtin=False):
+            return self._hold_at_gate(entry, gated, now)
+        entry.attempts, entry.gated_because = entry.attempts + 1, ""
+        if entry.attempts == 1:
+            entry.first_attempt_at = now
+        return pod
+
+    def set_aside(self, uid: str) -> Entry:
+        """Takes a pod out of the queue. It keeps its nomination, and nothing wakes it."""
+        entry = self.queue.entries[uid]
+        self._wakeups.discard(entry)
+        self.queue.take(entry)
+        return entry
+
+    def gate(self, pod: Pod, *, builtin: bool) -> Decision | None:
+        """Runs the built-in pre-enqueue hooks, or the users'. None if the pod may be tried.
+
+        The built-in ones are asked as a pod arrives or changes. Users' may read the cluster, so
+        they are asked at each of its turns.
+        """
+        profile = self.profile_for(pod)
+        steps = [step for step in profile.pre_enqueues if step.builtin is builtin]
+        if not steps:
+            return None
+        timings: Timings = []
+        decision = gate(profile, steps, Nodes(self.cluster, pod), timings)
+        if decision is None or decision.reason == GATED:
+            self._observer.ran(profile, timings)
+        return decision
+
+    def decide(self, pod: Pod, profile: Profile | None = None) -> Decision:
+        """Where a pod would go. Nothing is reserved."""
+        return decide(profile or self.profile_for(pod), self.cluster, pod, self.random)
+
+    def conclude(self, decision: Decision, now: float) -> list[Effect]:
+        """The stages after `decide`, for a pod that has been taken."""
+        if decision.node is None:
+            return self.reject(decision, now)
+        refused = self.assume(decision, now)
+        return self.permit(decision.pod.uid, now) if refused is None else refused
+
+    def assume(self, decision: Decision, now: float) -> list[Effect] | None:
+        """Reserves the chosen node. None if that went well, and else the roll-back's effects."""
+        self._observer.decided(decision)
+        entry = self.queue.entries[decision.pod.uid]
+        entry.blocked_by = decision.blocked_by
+        refusal = self.reservations.reserve(entry, decision, now)
+        return None if refusal is None else self._refuse(decision.pod.uid, refusal, now)
+
+    def permit(self, uid: str, now: float) -> list[Effect]:
+        """Asks for a reserved pod to be bound. If it has to wait, a later step has the effects."""
+        answer = self.reservations.permit(self.reservations.by_uid[uid], now)
+        if isinstance(answer, Bind):
+            return [answer]
+        return [] if answer is None else self._refuse(uid, answer, now)
+
+    def roll_back(self, uid: str, refusal: Refusal, now: float) -> list[Effect]:
+        """Releases a reservation. The pod is tried again after its backoff."""
+        self._ingest.placed_pod(uid, None)
+        self.reservations.end(uid, roll_back=True)
+        self.reservations.note_change()
+        self._wake_preemptors_of(uid, now)
+        return self._retry_later(self.queue.entries[uid], refusal, now)
+
+    def reject(self, decision: Decision, now: float) -> list[Effect]:
+        """Parks a pod that has no node, and starts the preemption that was found for it."""
+        self._observer.decided(decision)
+        pod, node = decision.pod, decision.nominated_node
+        entry = self.queue.entries[pod.uid]
+        entry.blocked_by = decision.blocked_by
+        if decision.reason == SCHEDULER_ERROR:
+            return self._retry_later(entry, Refusal(SCHEDULER_ERROR, decision.message), now)
+        self._ingest.nomination(entry.pod, node)
+        self.queue.park(entry, State.UNSCHEDULABLE, now, decision.retry_in)
+        self._wakeups.add(entry, decision)
+        victims = decision.post_filter.victims
+        evictions = self._preempt(entry, node, victims, now) if victims else []
+        return [Report(pod, decision.reason, decision.message, node), *evictions]
 
     def next_due(self) -> float:
-        """When `step` has work again if no object changes."""
-        return -math.inf if self._wakeups.busy else self.queue.next_due()
+        """When `step` has work again if no event comes."""
+        if self._wakeups.busy:
+            return -math.inf
+        return min(self.queue.next_due(), self.reservations.next_due())
+
+    def profile_for(self, pod: Pod) -> Profile:
+        """The first profile stands in for a scheduler that the configuration does not name."""
+        profiles = self.config.profiles
+        return profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values()))
 
     def knows(self, kind: Kind[Any], key: str) -> bool:
         if kind is kinds.POD:
@@ -90,144 +220,106 @@ class Engine:
         entry = self.queue.entries.get(uid)
         return entry.pod if entry else None
 
-    def reservation(self, uid: str) -> str | None:
-        """The node on which a pod is reserved and not yet known to be bound."""
-        placed = self.cluster.pods.get(uid)
-        return placed.node_name if placed and uid in self.queue.entries else None
-
-    def bind_failed(self, uid: str, message: str, now: float) -> list[Effect]:
-        """Releases a reservation. Call it only when the bind is known not to have happened."""
-        if self.reservation(uid) is None:
-            return []
-        self._ingest.placed_pod(uid, None)
-        self._ingest.release_volumes(uid)
+    def _pod_changed(self, uid: str, pod: Pod | None, now: float) -> None:
         self._wake_preemptors_of(uid, now)
-        return self._fail(self.queue.entries[uid], message, now)
-
-    def eviction_failed(self, uid: str, message: str, now: float) -> list[Effect]:
-        entry = self.queue.entries.get(uid)
-        if entry is None or self.reservation(uid):
-            return []
-        entry.victims = ()
-        return self._fail(entry, message, now)
-
-    def replace_profile(self, profile: Profile) -> None:
-        """From the next decision on. Stateful plugins keep their state."""
-        self.config = replace(self.config, profiles={**self.config.profiles, profile.name: profile})
-        # A plugin's arguments reach its filter too.
-        for entry in list(self.queue.entries.values()):
-            if entry.state is State.UNSCHEDULABLE and entry.pod.spec.scheduler_name == profile.name:
-                self._wake(entry, "ForceActivate", entry.ready_at)
-
-    def start_over(self, now: float) -> None:
-        """Forgets every attempt and reservation, for a driver that has dropped its effects."""
-        for uid, entry in list(self.queue.entries.items()):
-            self._apply_pod(uid, None, now)
-            self._apply_pod(uid, entry.pod, now)
-
-    def _apply_pod(self, uid: str, pod: Pod | None, now: float) -> None:
-        self._wake_preemptors_of(uid, now)
-        entry = self.queue.entries.get(uid)
+        entry, reservation = self.queue.entries.get(uid), self.reservations.by_uid.get(uid)
         if pod is not None and not pod.node_name:
-            if entry is not None and (reserved_on := self.reservation(uid)):
-                entry.pod = pod
-                placed = pod.annotated(entry.annotations or {}).placed_on(reserved_on)
-                self._ingest.placed_pod(uid, placed)
+            if reservation is not None:
+                reservation.entry.pod = pod
+                self.reservations.count(reservation)
                 return
             if not pod.terminating:
                 self._ingest.placed_pod(uid, None)
-                self._apply_pending_pod(entry, pod, now)
+                self._pending_pod_changed(entry, pod, now)
                 return
             pod = None
         if entry is not None:
             self._wakeups.discard(entry)
             self.queue.discard(uid)
-            self._ingest.release_volumes(uid)
         if nominated := self.cluster.nominated.get(uid):
             self._ingest.nomination(nominated, "")
         self._ingest.placed_pod(uid, pod)
+        if reservation is not None:
+            as_reserved = pod is not None and pod.node_name == reservation.node.name
+            self.reservations.end(uid, roll_back=not as_reserved)
 
-    def _apply_pending_pod(self, entry: Entry | None, pod: Pod, now: float) -> None:
+    def _pending_pod_changed(self, entry: Entry | None, pod: Pod, now: float) -> None:
         # Our own nomination stands until the watch shows a change: the watch may be behind us.
         ours = self.cluster.nominated_node(pod)
         unchanged = entry is not None and entry.pod.nominated_node == pod.nominated_node
         nominated_node = ours if unchanged else pod.nominated_node
         self._ingest.nomination(pod, nominated_node)
-        profile = self.profile_of(pod)
-        if profile is None:
+        if not self._every_pod and pod.spec.scheduler_name not in self.config.profiles:
             return
-        gated = pod.spec.gated and profile.honours_gates
         if entry is None:
-            self.queue.add(pod, gated=gated)
+            self.queue.add(pod, gated=self.gate(pod, builtin=True) is not None)
             return
-        old, entry.pod = entry.pod, pod
-        alike = old.schedules_like(pod) and old.annotations == pod.annotations
-        if not gated and not (alike and nominated_node == ours):
+        alike = entry.pod.schedules_like(pod) and entry.pod.annotations == pod.annotations
+        entry.pod = pod
+        if not alike:
+            self.queue.sort_again(entry)
+        if not (alike and nominated_node == ours) and self.gate(pod, builtin=True) is None:
             self._wake(entry, "UnschedulablePodUpdate", now)
 
-    def _attempt(self, entry: Entry, now: float) -> list[Effect]:
-        self._wakeups.discard(entry)
-        for uid in entry.victims:
-            if (victim := self.cluster.pods.get(uid)) and not victim.terminating:
-                # Until the evictions show, another attempt could choose a second set of victims.
-                self._awaiting_eviction.setdefault(uid, []).append(entry)
-                self.queue.hold(entry, "ScheduleAttemptFailure")
-                return []
-        pod = self.cluster.with_nomination(entry.pod)
-        entry.attempts += 1
-        if entry.attempts == 1:
-            entry.first_attempt_at = now
-        decision = self.decide(self.config.profiles[pod.spec.scheduler_name], pod)
-        self._observer.decided(decision)
-        entry.blocked_by = decision.blocked_by
-        if decision.node is not None:
-            return [self._reserve(entry, decision, decision.node, now)]
+    def _hold_at_gate(self, entry: Entry, decision: Decision, now: float) -> list[Effect]:
         if decision.reason == SCHEDULER_ERROR:
-            return self._fail(entry, decision.message, now)
-        effects = self._apply_remedy(entry, decision, now)
-        self.queue.park(entry, now)
+            return self.reject(decision, now)
+        self._ingest.nomination(entry.pod, "")
+        self.queue.park(entry, State.GATED, now, decision.retry_in)
         self._wakeups.add(entry, decision)
-        return [Report(pod, decision.reason, decision.message, decision.nominated_node), *effects]
+        told, entry.gated_because = entry.gated_because, decision.message
+        return [] if told == decision.message else [Report(entry.pod, GATED, decision.message, "")]
 
-    def _reserve(self, entry: Entry, decision: Decision, node: str, now: float) -> Bind:
-        if decision.pod.uid in self.cluster.nominated:
-            self._ingest.nomination(decision.pod, "")
-        pod, entry.annotations = decision.pod.annotated(decision.annotations), decision.annotations
-        self._ingest.placed_pod(pod.uid, pod.placed_on(node))
-        if decision.volumes:
-            self.cluster.assume_cache.make(pod.uid, node, decision.volumes)
-        return Bind(
-            pod,
-            node,
-            decision.volumes,
-            entry.attempts,
-            entry.first_attempt_at,
-            now,
-            decision.annotations,
-        )
-
-    def _apply_remedy(self, entry: Entry, decision: Decision, now: float) -> list[Effect]:
-        pod, node, victims = entry.pod, decision.nominated_node, decision.post_filter.victims
-        self._ingest.nomination(pod, node)
-        if not victims:
-            return []
-        entry.victims = tuple(victim.uid for victim in victims)
+    def _preempt(
+        self, entry: Entry, node: str, victims: tuple[Pod, ...], now: float
+    ) -> list[Effect]:
+        pod, effects = entry.pod, list[Effect]()
         # Our own lesser nominees lose the node. Their next attempt writes that to their status.
         for other in list(self.cluster.nominees_on(node)):
             displaced = self.queue.entries.get(other.uid)
             if displaced and other.priority < pod.priority:
                 self._ingest.nomination(other, "")
                 self._wake(displaced, "UnschedulablePodUpdate", now)
-        return [Evict(pod, node, victims)]
+        # As upstream, a victim that still waits for its permit is turned back and not deleted.
+        deleted = tuple(each for each in victims if each.uid not in self.reservations.waiting)
+        for victim in (each for each in victims if each.uid in self.reservations.waiting):
+            preempted = Refusal(UNSCHEDULABLE, f"preempted by {pod.full_name} while at permit")
+            effects += self._refuse(victim.uid, preempted, now)
+        entry.victims = tuple(victim.uid for victim in deleted)
+        return [*effects, Evict(pod, node, deleted)] if deleted else effects
 
-    def _fail(self, entry: Entry, message: str, now: float) -> list[Effect]:
+    def _review_permits(self, now: float, *, idle: bool) -> list[Effect]:
+        due = self.reservations.due(now, idle=idle)
+        return [effect for each in due for effect in self.permit(each.entry.pod.uid, now)]
+
+    def _refuse(self, uid: str, refusal: Refusal, now: float) -> list[Effect]:
+        reservation = self.reservations.by_uid[uid]
+        self._observer.refused(reservation.profile, refusal.reason, now - reservation.attempted_at)
+        return self.roll_back(uid, refusal, now)
+
+    def _retry_later(self, entry: Entry, refusal: Refusal, now: float) -> list[Effect]:
         self._wakeups.discard(entry)
         self._ingest.nomination(entry.pod, "")
         if entry.pod.terminating:
             self.queue.discard(entry.pod.uid)
             return []
         self.queue.retry_later(entry, now)
-        return [Report(entry.pod, SCHEDULER_ERROR, message, "")]
+        return [Report(entry.pod, refusal.reason, refusal.message, "")]
+
+    def _replace_profile(self, profile: Profile) -> None:
+        self.config = replace(self.config, profiles={**self.config.profiles, profile.name: profile})
+        # A plugin's arguments reach its other hooks too.
+        for entry in list(self.queue.entries.values()):
+            parked = entry.state is State.UNSCHEDULABLE or entry.gated_because
+            if parked and self.profile_for(entry.pod) is profile:
+                self._wake(entry, "ForceActivate", entry.ready_at)
+
+    def _start_over(self, maybe_bound: frozenset[str], now: float) -> None:
+        for uid in maybe_bound & self.reservations.by_uid.keys():
+            self.reservations.end(uid, roll_back=False)
+        for uid, entry in list(self.queue.entries.items()):
+            self._pod_changed(uid, None, now)
+            self._pod_changed(uid, entry.pod, now)
 
     def _wake_preemptors_of(self, victim_uid: str, now: float) -> None:
         for preemptor in self._awaiting_eviction.pop(victim_uid, ()):

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from scheduler.framework.binding_cycle import BindingCycle
 from scheduler.model.pod import Pod
-from scheduler.model.storage import VolumeChoice
 
 
 @dataclass(frozen=True, slots=True)
 class Bind:
-    """The pod stays reserved until it is seen bound or gone, or `bind_failed` is called."""
+    """The pod stays reserved until it is seen bound or gone, or `BindFailed` is handled."""
 
     pod: Pod
     node: str
-    volumes: tuple[VolumeChoice, ...]
-    """To be bound or provisioned first."""
+    hooks: BindingCycle | None
+    """To be run before and after the binding, if there are any."""
     attempts: int
     first_attempt_at: float
     attempted_at: float
@@ -34,7 +34,7 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """Delete the victims, and call `eviction_failed` if one cannot be."""
+    """Delete the victims, and answer with `EvictionFailed` if one cannot be."""
 
     preemptor: Pod
     node: str

@@ -55,6 +55,16 @@ class Ingest:
         if old == new:
             return
         self._cluster.put_object(kind, key, new)
+        self._note_object(kind, key, old, new)
+
+    def forget_assumed(self, pod_uid: str) -> None:
+        """The objects that were assumed for a pod are again as the watches show them."""
+        for kind, assumed in self._cluster.assume_cache.forget(pod_uid):
+            self._note_object(
+                kind, assumed.key, assumed, self._cluster.objects[kind].get(assumed.key)
+            )
+
+    def _note_object(self, kind: Kind[Any], key: str, old: Any, new: Any) -> None:
         if not self._wakeups:
             return
         if kind is kinds.CLAIM:
@@ -68,13 +78,6 @@ class Ingest:
         else:
             node_name = key if kind is kinds.CSI_NODE else ""
             self._wakeups.note(_CHANGE_BY_KIND.get(kind, Change.NOTHING), node_name)
-
-    def release_volumes(self, pod_uid: str) -> None:
-        for claim, chosen in self._cluster.assume_cache.release(pod_uid):
-            self._wakeups.note(Change.OWN_CLAIM, claim.key)
-            volume = chosen and self._cluster.objects[kinds.VOLUME].get(chosen.key)
-            if volume and not volume.claim:
-                self._wakeups.note(Change.STORAGE)
 
     def _note_claim(self, key: str) -> None:
         cluster = self._cluster

@@ -3,6 +3,9 @@
 from scheduler.cluster.meter import Meter
 from scheduler.errors import InputError
 from scheduler.framework.cycle import Decision
+from scheduler.framework.profile import Profile
+from scheduler.framework.running import PluginError, Timings
+from scheduler.model.pod import Pod
 
 RULE_CLASSES = (
     "none",
@@ -21,6 +24,18 @@ class Observer(Meter):
     def queued(self, queue: str, event: str) -> None:
         """A pod entered a queue."""
 
+    def ran(self, profile: Profile, timings: Timings) -> None:
+        """Hooks of one extension point ran, outside a decision."""
+
+    def hook_failed(self, pod: Pod, error: PluginError) -> None:
+        """A user's hook raised, outside a decision."""
+
+    def waited(self, seconds: float, *, allowed: bool) -> None:
+        """A pod's wait for its permit ended."""
+
+    def refused(self, profile: Profile, reason: str, seconds: float) -> None:
+        """An attempt that had found a node ended before its binding cycle."""
+
 
 class StrictObserver(Observer):
     """For simulations, where a user's plugin that fails must end the run and not be left out."""
@@ -30,6 +45,9 @@ class StrictObserver(Observer):
 
     def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
         self._failure = self._failure or f"plugin {plugin} failed: {cause}"
+
+    def hook_failed(self, pod: Pod, error: PluginError) -> None:
+        self.plugin_failed(error.step.hook.name, error.step.hook.measured_as, error.cause)
 
     def decided(self, decision: Decision) -> None:
         for plugin, cause in decision.scores.failures.items() if decision.scores else ():

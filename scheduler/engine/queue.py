@@ -1,27 +1,38 @@
 """The pods that wait for a decision, and whose turn it is.
 
-    new ──► ACTIVE ──► (taken) ──► UNSCHEDULABLE ──woken──► BACKOFF ──► ACTIVE
-     └► GATED ─┘          └──error──► RETRYING ──► ACTIVE
+| From                 | On                                     | To            |
+| -------------------- | -------------------------------------- | ------------- |
+| new                  | arrival                                | ACTIVE, GATED |
+| ACTIVE, BACKOFF      | its turn                               | taken         |
+| taken                | no node fits                           | UNSCHEDULABLE |
+| taken                | pre-enqueue, or evictions not yet seen | GATED         |
+| taken                | an error, or a roll-back               | RETRYING      |
+| UNSCHEDULABLE, GATED | a change that may help, during backoff | BACKOFF       |
+| UNSCHEDULABLE, GATED | such a change later, or a timer        | ACTIVE        |
+| BACKOFF, RETRYING    | the end of its backoff                 | ACTIVE        |
 
 As in kube-scheduler, a pod in BACKOFF is taken early when nothing is active: backoff is there to
 protect other pods. One in RETRYING is not, because that delay protects the API server.
-Active pods go by priority, and pods in BACKOFF by the second in which theirs ends and then by
-priority. Among equals, the one that arrived or failed first goes first.
+Active pods go by the queue sort, and pods in BACKOFF by the second in which theirs ends and then by
+the queue sort. Among equals, the one that arrived or failed first goes first.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count
 
-from scheduler.engine.heap import KeyedHeap
+from scheduler.engine.heap import KeyedHeap, Rank
 from scheduler.engine.observer import Observer
+from scheduler.engine.order import ByPlugins, ByPriority, Order, Sorting
+from scheduler.framework.config_schema import ConfigFile
 from scheduler.framework.profile import Step
 from scheduler.model.pod import Pod
 
 MAX_SECONDS_UNSCHEDULABLE = 300.0
 """A safety net: after this a pod is retried even though nothing woke it."""
+_SHORTEST_WAIT = 0.001
 
 
 class State(Enum):
@@ -37,10 +48,11 @@ _TIMERS = (
     (State.BACKOFF, "BackoffComplete"),
     (State.RETRYING, "BackoffComplete"),
     (State.UNSCHEDULABLE, "UnschedulableTimeout"),
+    (State.GATED, "UnschedulableTimeout"),
 )
 
 
-Turn = tuple[float, ...]
+Turn = Rank
 """Sorts pods in the order in which the queue would give them out."""
 
 
@@ -66,19 +78,22 @@ class Entry:
     blocked_by: frozenset[Step] = frozenset()
     victims: tuple[str, ...] = ()
     """The UIDs of the pods that were last evicted for it."""
-    annotations: Mapping[str, str] | None = None
-    """What plugins added when it was last reserved."""
-
-    def turn(self, now: float, not_before: float = 0.0) -> Turn:
-        ready_at = max(self.ready_at, not_before)
-        return ready_at if ready_at > now else -math.inf, -self.pod.priority, self.arrival
+    sorting: Sorting | None = None
+    gated_because: str = ""
+    """What was last reported of a user's pre-enqueue hook, until an attempt is made."""
 
 
 class Queue:
-    def __init__(self, initial_backoff: float, max_backoff: float, observer: Observer) -> None:
-        self._initial_backoff, self._max_backoff = initial_backoff, max_backoff
+    def __init__(self, settings: ConfigFile, order: Order, observer: Observer) -> None:
+        self._initial_backoff = settings.pod_initial_backoff_seconds
+        self._max_backoff = settings.pod_max_backoff_seconds
         self._observer = observer
-        self._heaps = {state: KeyedHeap() for state in State}
+        self._timed = {state: ByPriority() for state in State}
+        self._heaps: dict[State, ByPriority | ByPlugins] = dict(self._timed)
+        if not order.by_priority_alone:
+            self._heaps |= {state: ByPlugins(order) for state in (State.ACTIVE, State.BACKOFF)}
+        self._alarms: KeyedHeap[str] = KeyedHeap()
+        """The parked pods for which a plugin has named a time."""
         self._arrivals = count()
         self.entries: dict[str, Entry] = {}
         """By UID, including the pods that have been taken."""
@@ -91,38 +106,56 @@ class Queue:
 
     def add(self, pod: Pod, *, gated: bool) -> None:
         entry = self.entries[pod.uid] = Entry(pod, next(self._arrivals))
-        self._move(entry, State.GATED if gated else State.ACTIVE, "UnschedulablePodAdd")
+        state, until = (State.GATED, math.inf) if gated else (State.ACTIVE, -math.inf)
+        self._move(entry, state, "UnschedulablePodAdd", until)
 
     def discard(self, uid: str) -> None:
         if entry := self.entries.pop(uid, None):
-            self._leave(entry)
+            self.take(entry)
 
     def first(self, now: float) -> tuple[Turn, str] | None:
-        """The turn and UID of the pod that `take` would give."""
+        """The turn and UID of the pod that goes next."""
         for entry, event in self._expired(now):
             self._move(entry, State.ACTIVE, event)
         return self._heaps[State.ACTIVE].first() or self._heaps[State.BACKOFF].first()
 
-    def take(self, now: float) -> Entry | None:
-        first = self.first(now)
-        if first is None:
-            return None
-        entry = self.entries[first[1]]
-        self._leave(entry)
-        return entry
+    def take(self, entry: Entry) -> None:
+        if entry.state is not None:
+            self._heaps[entry.state].discard(entry.pod.uid)
+            if self._alarms:
+                self._alarms.discard(entry.pod.uid)
+            entry.state = None
+
+    def sort_again(self, entry: Entry) -> None:
+        """For a pod that has changed in what a queue sort may read."""
+        entry.sorting = None
+        if entry.state and isinstance(heap := self._heaps[entry.state], ByPlugins):
+            heap.discard(entry.pod.uid)
+            heap.add(entry, entry.ready_at if entry.state is State.BACKOFF else -math.inf)
 
     def next_due(self) -> float:
-        """When `take` will next have a pod if nothing happens: possibly in the past, or never."""
+        """When `first` will next have a pod if nothing happens: possibly in the past, or never."""
         if self._heaps[State.ACTIVE] or self._heaps[State.BACKOFF]:
             return -math.inf
-        firsts = (self._heaps[state].first() for state, _ in _TIMERS)
-        return min((first[0][0] for first in firsts if first), default=math.inf)
+        return min(self.next_alarm(), *(self._timed[state].first_time() for state, _ in _TIMERS))
 
-    def park(self, entry: Entry, now: float) -> None:
+    def next_retry(self) -> float:
+        return self._timed[State.RETRYING].first_time()
+
+    def next_alarm(self) -> float:
+        return self._alarms.first_time()
+
+    def park(self, entry: Entry, state: State, now: float, retry_in: float | None) -> None:
+        """Until it is woken, or after the seconds that a plugin has asked for."""
         entry.backoff, entry.error_backoff = self._doubled(entry.backoff), 0.0
-        entry.ready_at, entry.arrival = end_of_backoff(now, entry.backoff), next(self._arrivals)
-        timeout = now + MAX_SECONDS_UNSCHEDULABLE
-        self._move(entry, State.UNSCHEDULABLE, "ScheduleAttemptFailure", timeout)
+        entry.ready_at = end_of_backoff(now, entry.backoff)
+        if state is State.UNSCHEDULABLE:  # a gate costs no place in the queue
+            entry.arrival = next(self._arrivals)
+        self._move(entry, state, "ScheduleAttemptFailure", now + MAX_SECONDS_UNSCHEDULABLE)
+        if retry_in is not None:
+            # A time that has passed would make the pod spin.
+            due = now + max(retry_in, _SHORTEST_WAIT) if retry_in > 0 else entry.ready_at
+            self._alarms.push(entry.pod.uid, (due,))
 
     def retry_later(self, entry: Entry, now: float) -> None:
         entry.error_backoff = self._doubled(entry.error_backoff)
@@ -131,7 +164,7 @@ class Queue:
 
     def hold(self, entry: Entry, event: str) -> None:
         """Until it is woken."""
-        self._move(entry, State.GATED, event)
+        self._move(entry, State.GATED, event, math.inf)
 
     def wake(self, entry: Entry, event: str, now: float) -> None:
         if entry.state in (State.UNSCHEDULABLE, State.GATED):
@@ -147,14 +180,11 @@ class Queue:
         for state, event in _TIMERS:
             while (first := self._heaps[state].first()) and first[0][0] <= now:
                 yield self.entries[first[1]], event
+        while (alarm := self._alarms.first()) and alarm[0][0] <= now:
+            yield self.entries[alarm[1]], "ForceActivate"
 
     def _move(self, entry: Entry, state: State, event: str, until: float = -math.inf) -> None:
-        self._leave(entry)
+        self.take(entry)
         entry.state = state
-        self._heaps[state].push(entry.pod.uid, (until, -entry.pod.priority, entry.arrival))
+        self._heaps[state].add(entry, until)
         self._observer.queued(QUEUE_NAMES[state], event)
-
-    def _leave(self, entry: Entry) -> None:
-        if entry.state is not None:
-            self._heaps[entry.state].discard(entry.pod.uid)
-            entry.state = None

@@ -1,7 +1,6 @@
 """Whether a decision still holds, after changes that arrived while it was being made."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from scheduler.engine.effects import Bind, Evict
 from scheduler.framework import unsupported
 from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import PodFaultError
 from scheduler.framework.profile import Profile
+from scheduler.framework.reasons import PodFaultError
 from scheduler.model.pod import Pod
 
 
@@ -46,11 +45,7 @@ def _without(pods: Iterable[Pod], nodes: Nodes) -> Nodes:
 
 def _fits(profile: Profile, nodes: Nodes) -> bool:
     """Whether any of these nodes passes the built-in filters."""
-    builtin = replace(
-        profile,
-        pre_filters=tuple(step for step in profile.pre_filters if step.builtin),
-        filters=tuple(profile.builtin_filters),
-    )
+    builtin = profile.only(lambda step: step.builtin, "preFilter", "filter")
     try:
         return bool(filter_nodes(builtin, nodes, []).passed.any())
     except PodFaultError:

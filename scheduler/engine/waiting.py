@@ -13,6 +13,7 @@ from scheduler.cluster.postings import Postings
 from scheduler.cluster.selector_index import SelectorIndex
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
+from scheduler.engine.order import Order
 from scheduler.engine.queue import Entry, Turn
 from scheduler.engine.resemblance import Resemblance, by_shared_steps
 from scheduler.framework.changes import POD_CHANGES, Change, PodChange
@@ -68,8 +69,9 @@ class Replicas:
 
 
 class Waiting:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, order: Order) -> None:
+        self._cluster, self._order = cluster, order
+        self._last_verdict: tuple[Replicas, Verdict | None] | None = None
         self._by_key: dict[Hashable, Replicas] = {}
         self._by_slot: dict[int, Replicas] = {}
         self.by_uid: dict[str, tuple[Entry, Replicas]] = {}
@@ -104,7 +106,8 @@ class Waiting:
         # A user's filter may read anything of a pod, so it is asked about each.
         custom = not all(step.builtin for step in decision.blocked_by)
         # With equal backoffs, replicas take their turns in the order in which they failed.
-        key = entry if custom else (likeness(entry.pod), rejected_by, nominated, entry.backoff)
+        turn = entry.backoff, entry.sorting
+        key = entry if custom else (likeness(entry.pod), rejected_by, nominated, turn)
         replicas = self._by_key.get(key)
         if replicas is None:
             stand_in = structs.replace(entry.pod, uid=f"<{next(self._clock)}>", nominated_node="")
@@ -118,7 +121,9 @@ class Waiting:
             self._columns["postponed_until"][slot] = 0
         replicas.entries[entry] = None
         self.by_uid[entry.pod.uid] = entry, replicas
-        self.listen(replicas, decision.blocked_by, verdict)
+        if (replicas, verdict) != self._last_verdict:  # a caller may pass one for many replicas
+            self.listen(replicas, decision.blocked_by, verdict)
+        self._last_verdict = (replicas, verdict) if verdict else None
         self._set_turn(replicas)
         return replicas
 
@@ -240,10 +245,15 @@ class Waiting:
         postponed_until = self._columns["postponed_until"]
         ready_at = np.maximum(self._columns["ready_at"][slots], postponed_until[slots])
         slots = slots[ready_at <= max(now, ready_at.min())]
-        priorities = self._pods.priorities[slots]
-        slots = slots[priorities == priorities.max()]
-        replicas = self._by_slot[slots.item(self._columns["arrival"][slots].argmin())]
-        return replicas.first.turn(now, postponed_until.item(replicas.slot)), replicas
+        if self._order.by_priority_alone:
+            priorities = self._pods.priorities[slots]
+            slots = slots[priorities == priorities.max()]
+            slots = slots[[self._columns["arrival"][slots].argmin()]]
+        candidates = map(self._by_slot.__getitem__, slots.tolist())
+        replicas = min(candidates, key=lambda each: self._order.rank(each.first))
+        not_before = max(replicas.first.ready_at, postponed_until.item(replicas.slot))
+        turn = not_before if not_before > now else -np.inf, *self._order.rank(replicas.first)
+        return turn, replicas
 
     def _rule_out(self, slot: int, nodes: Mask) -> None:
         bits = np.packbits(nodes, bitorder="little")

@@ -9,20 +9,22 @@ is turned down, so is every suspect that the rejecting filters cannot tell from 
 
 from collections import deque
 from collections.abc import Collection, Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask, Rows, with_room
+from scheduler.engine.order import Order
 from scheduler.engine.queue import Entry, Turn, end_of_backoff
 from scheduler.engine.waiting import Replicas, Waiting, how_it_listens, likeness
 from scheduler.framework.changes import POD_CHANGES, Change, PodChange
 from scheduler.framework.cycle import Decision
 from scheduler.framework.filtering import filter_nodes, run_filters
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Hook, PodFaultError
+from scheduler.framework.plugin import Hook
+from scheduler.framework.reasons import PodFaultError
 from scheduler.framework.verdict import Verdict
 from scheduler.framework.victims import WithoutLowerPriorities
 
@@ -75,8 +77,8 @@ class _Opening:
 
 
 class Wakeups:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._waiting = cluster, Waiting(cluster)
+    def __init__(self, cluster: Cluster, order: Order) -> None:
+        self._cluster, self._waiting = cluster, Waiting(cluster, order)
         self._batches: dict[Change, _Batch] = {}
         self._nominees: dict[Entry, str] = {}
         """Those whose own node has changed."""
@@ -255,11 +257,15 @@ class Wakeups:
         alone, row_of = len(replicas.entries) == 1, self._cluster.nodes.row_of
         rows = None if names is None else np.array([row_of[name] for name in names], np.intp)
         # A user's filter that is not local has been promised every node.
-        filters = [s for s in replicas.profile.filters if s.builtin or (alone and s.hook.local)]
+        profile = replicas.profile.only(
+            lambda s: s.builtin or (alone and (s.hook.local or s.hook.point == "preFilter")),
+            "preFilter",
+            "filter",
+        )
         first = self._cluster.with_nomination(replicas.first.pod)
         pod = replicas.stand_in if replicas.nominated and not alone else first
         nodes = Nodes(self._cluster, pod, rows)
-        verdict = filter_nodes(replace(replicas.profile, filters=tuple(filters)), nodes, [])
+        verdict = filter_nodes(profile, nodes, [])
         steps = verdict.steps()
         if np.count_nonzero(verdict.passed):
             return [replicas.first], []

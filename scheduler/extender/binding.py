@@ -4,11 +4,13 @@ import asyncio
 import time
 from functools import partial
 
+from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind
-from scheduler.extender.engine import ExtenderEngine
+from scheduler.engine.events import BindFailed
+from scheduler.extender.engine import reserve
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.protocol import Binding, NoAnswerError
-from scheduler.framework.plugin import PodRejectedError
+from scheduler.framework.reasons import PodRejectedError
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.errors import RequestError
 from scheduler.live.binding import binding_for
@@ -21,7 +23,7 @@ _REPLY_SECONDS = 4.0
 
 
 async def bind(
-    engine: ExtenderEngine,
+    engine: Engine,
     worker: Worker,
     client: Client,
     metrics: ExtenderMetrics,
@@ -35,7 +37,8 @@ async def bind(
     pod = engine.pending(uid) or engine.cluster.pods.get(uid)
     if pod is None or pod.full_name != name:
         raise NoAnswerError(f'pod "{name}" with UID {uid} not found')
-    if (assigned := pod.node_name or engine.reservation(uid)) and assigned != request.node:
+    placed = engine.cluster.pods.get(uid)
+    if (assigned := placed and placed.node_name) and assigned != request.node:
         raise NoAnswerError(f'pod "{name}" is already assigned to node "{assigned}"')
     if pod.node_name:
         return
@@ -44,12 +47,12 @@ async def bind(
     if engine.cluster.node(request.node) is None:
         raise NoAnswerError(f'node "{request.node}" not found')
 
-    def reserve() -> Bind:
+    def assume() -> Bind:
         with metrics.measuring(pod) as timings:
-            return engine.reserve(pod, request.node, timings, time.monotonic())
+            return reserve(engine, pod, request.node, timings, time.monotonic())
 
     try:
-        reserved = await worker.call(reserve)
+        reserved = await worker.call(assume)
         await client.request(
             "POST",
             f"{path_of(kinds.POD, pod.namespace, pod.name)}/binding",
@@ -59,7 +62,7 @@ async def bind(
         )
     except (RequestError, PodRejectedError, asyncio.CancelledError) as error:
         # If it was applied after all, the watch will say so, here and to the caller.
-        release = partial(engine.bind_failed, uid, str(error), time.monotonic())
+        release = partial(engine.handle, BindFailed(time.monotonic(), uid, str(error)))
         await asyncio.shield(worker.call(release))
         if isinstance(error, asyncio.CancelledError):  # the caller has given up
             raise

@@ -1,54 +1,52 @@
-"""The engine as an extender uses it: another scheduler chooses the pods and their nodes."""
+"""The engine's stages as an extender runs them: another scheduler chooses the pod and its node."""
 
 from dataclasses import replace
 
-import numpy as np
-
 from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind
+from scheduler.errors import InputError
 from scheduler.framework.config import Config
-from scheduler.framework.cycle import Decision, annotate
-from scheduler.framework.filtering import Timings, run_filters
+from scheduler.framework.cycle import Decision
+from scheduler.framework.filtering import run_filters
+from scheduler.framework.hook_names import METHODS
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import PodRejectedError
-from scheduler.framework.profile import Profile, Step
+from scheduler.framework.reasons import PodFaultError, PodRejectedError
+from scheduler.framework.running import Timings
 from scheduler.model.pod import Pod
 
-
-class ExtenderEngine(Engine):
-    """Knows every pending pod, since the caller may ask to bind any. Nothing calls `step`."""
-
-    def profile_of(self, pod: Pod) -> Profile:
-        return super().profile_of(pod) or next(iter(self.config.profiles.values()))
-
-    def reserve(self, pod: Pod, node: str, timings: Timings, now: float) -> Bind:
-        """A stateful plugin filters again: what it would give the pod may have gone to another."""
-        profile, row = self.profile_of(pod), self.cluster.nodes.row_of[node]
-        nodes = Nodes(self.cluster, pod)
-        stateful = {step.hook.name for step in profile.annotators}
-        filters = [step for step in profile.filters if step.hook.name in stateful]
-        for _, reason, rejected in run_filters(filters, nodes, timings).reasons():
-            if rejected[row]:
-                raise PodRejectedError(f'node "{node}" no longer fits: {reason}')
-        decision = Decision(pod, profile, nodes, timings=timings)
-        annotate(decision, Node(nodes.narrowed(np.array([row])), 0, {}))
-        return self._reserve(self.queue.entries[pod.uid], decision, node, now)
+_CALLED = ("preFilter", "filter", "score", "annotate")
 
 
-def without_builtins(config: Config) -> Config:
-    """The caller has applied the built-in rules, and they must not count twice."""
+def reserve(engine: Engine, pod: Pod, node: str, timings: Timings, now: float) -> Bind:
+    """A stateful plugin filters again: what it would give the pod may have gone to another."""
+    profile, row = engine.profile_for(pod), engine.cluster.nodes.row_of[node]
+    nodes = Nodes(engine.cluster, pod)
+    stateful = {step.hook.name for step in profile.annotators}
+    filters = [step for step in profile.filters if step.hook.name in stateful]
+    for _, reason, rejected in run_filters(filters, nodes, timings).reasons():
+        if rejected[row]:
+            raise PodRejectedError(f'node "{node}" no longer fits: {reason}')
+    decision = Decision(pod, profile, nodes, timings=timings)
+    decision.choose(node)
+    if decision.node is None:
+        raise PodFaultError(decision.message)
+    engine.set_aside(pod.uid)
+    [bind] = engine.conclude(decision, now)
+    assert isinstance(bind, Bind)
+    return bind
 
-    def own(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-        return tuple(step for step in steps if not step.builtin)
 
+def for_extender(config: Config) -> Config:
+    """Leaves out the built-in rules, which the caller has applied and must not count twice."""
+    for step in (step for each in config.profiles.values() for step in each.users_steps()):
+        if step.hook.point not in _CALLED:
+            hook = next(name for name, point in METHODS.items() if point == step.hook.point)
+            raise InputError(
+                f"plugin {step.hook.name}: kube-scheduler would never call an extender's {hook}; "
+                "use `tessera run`"
+            )
     profiles = {
-        name: replace(
-            each,
-            pre_filters=own(each.pre_filters),
-            filters=own(each.filters),
-            scorers=own(each.scorers),
-        )
+        name: each.only(lambda step: not step.builtin or step.hook.point == "queueSort")
         for name, each in config.profiles.items()
     }
     return replace(config, profiles=profiles)

@@ -7,8 +7,9 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from scheduler.framework.filtering import Timings
-from scheduler.framework.plugin import PodFaultError
+from scheduler.framework.cycle import Decision
+from scheduler.framework.reasons import PodFaultError
+from scheduler.framework.running import Timings
 from scheduler.live.observer import LiveObserver
 from scheduler.model.pod import Pod
 from scheduler.telemetry.metrics import ATTEMPT_EDGES
@@ -33,6 +34,9 @@ class ExtenderMetrics(LiveObserver, Collector):
         )
         self.exported = CollectorRegistry()
         self.exported.register(self)
+
+    def decided(self, decision: Decision) -> None:
+        """`measuring` has its timings."""
 
     def collect(self) -> Iterator[Metric]:
         return (each for each in self.registry.collect() if each.name.startswith(_EXPORTED))

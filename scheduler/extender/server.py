@@ -14,7 +14,7 @@ from scheduler.errors import InputError
 from scheduler.extender.endpoint import Endpoint
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.protocol import NoAnswerError
-from scheduler.framework.plugin import PodFaultError
+from scheduler.framework.reasons import PodFaultError
 from scheduler.telemetry.server import PATHS, Routes
 
 # A node with its fifty images and its managed fields is 10 to 20 KB of JSON.

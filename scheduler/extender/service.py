@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Iterable
 
+from scheduler.engine.core import Engine
 from scheduler.extender import binding, protocol
 from scheduler.extender.endpoint import Endpoint
-from scheduler.extender.engine import ExtenderEngine
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.protocol import NoAnswerError
 from scheduler.extender.server import Server
@@ -39,7 +39,8 @@ class Extender:
 
     def __init__(self, config: Config, source: CredentialSource, endpoint: Endpoint) -> None:
         self._source, self._metrics = source, ExtenderMetrics()
-        self._engine = ExtenderEngine(config, None, self._metrics)
+        self._engine = Engine(config, None, self._metrics, every_pod=True)
+        self._engine.cluster.clock = time.time
         self.worker = Worker(config)
         self._verbs = Verbs(self._engine, self._metrics)
         self._stop = asyncio.Event()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from scheduler.cluster.vectors import Numbers
-from scheduler.extender.engine import ExtenderEngine
+from scheduler.engine.core import Engine
+from scheduler.engine.events import ObjectChanged
 from scheduler.extender.metrics import ExtenderMetrics
 from scheduler.extender.protocol import Candidates, Preemption
 from scheduler.framework.filtering import filter_nodes
@@ -25,7 +26,7 @@ UNKNOWN_NODE = "node(s) were not yet known to the extender"
 class Verbs:
     """Each returns the reply, or raises PodFaultError if a filter fails."""
 
-    def __init__(self, engine: ExtenderEngine, metrics: ExtenderMetrics) -> None:
+    def __init__(self, engine: Engine, metrics: ExtenderMetrics) -> None:
         self._engine, self._cluster, self._metrics = engine, engine.cluster, metrics
 
     def filter(self, request: Candidates) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class Verbs:
         with self._seeing(request.nodes), self._metrics.measuring(pod) as timings:
             if rows := self._rows(request.names):
                 nodes = Nodes(self._cluster, pod, np.array(list(rows.values()), np.intp))
-                scores = score_nodes(self._engine.profile_of(pod), nodes, timings)
+                scores = score_nodes(self._engine.profile_for(pod), nodes, timings)
                 self._metrics.log_skipped(pod, scores)
                 priorities.update(zip(rows, to_priorities(scores).astype(int).tolist()))
         return [{"Host": name, "Score": score} for name, score in priorities.items()]
@@ -95,7 +96,7 @@ class Verbs:
     def _verdict(self, nodes: Nodes) -> Verdict:
         """Over every node, so that a filter sees what it would in `tessera run`."""
         with self._metrics.measuring(nodes.pod) as timings:
-            return filter_nodes(self._engine.profile_of(nodes.pod), nodes, timings)
+            return filter_nodes(self._engine.profile_for(nodes.pod), nodes, timings)
 
     @contextmanager
     def _seeing(self, nodes: list[Node]) -> Iterator[None]:
@@ -105,11 +106,11 @@ class Verbs:
             for node in nodes:
                 if node != (old := self._cluster.node(node.name)):
                     watched[node.name] = old
-                    self._engine.apply(kinds.NODE, node.name, node, 0)
+                    self._engine.handle(ObjectChanged(0, kinds.NODE, node.name, node))
             yield
         finally:
             for name, old in reversed(watched.items()):
-                self._engine.apply(kinds.NODE, name, old, 0)
+                self._engine.handle(ObjectChanged(0, kinds.NODE, name, old))
 
 
 def to_priorities(scores: Scores) -> Numbers:

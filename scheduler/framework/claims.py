@@ -2,7 +2,8 @@
 
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import PodRejectedError
+from scheduler.framework.one_node import Node
+from scheduler.framework.reasons import PodRejectedError
 from scheduler.model import kinds
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.pod import Pod
@@ -11,7 +12,7 @@ from scheduler.model.storage import Claim
 STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
 
 
-def claim_of(use: ClaimUse, nodes: Nodes) -> Claim:
+def claim_of(use: ClaimUse, nodes: Nodes | Node) -> Claim:
     """Turns the pod away if the claim does not exist."""
     claim = nodes.cluster.objects[kinds.CLAIM].get(use.key)
     if claim is not None:

@@ -24,8 +24,6 @@ from scheduler.model.strict import convert_strictly
 DEFAULT_NAME = "tessera"
 DEFAULT_TIES: Ties = "random"
 
-_POINTS_WITHOUT_HOOKS = ("preScore", "permit", "preBind", "postBind")
-
 
 @dataclass(frozen=True)
 class Config:
@@ -93,6 +91,11 @@ def read_config(
             raise InputError(f"profiles[{i}].schedulerName: {own_name} is used twice")
         profile = build_profile(own_name, section, registry, f"profiles[{i}]")
         profiles[own_name] = replace(profile, ties=ties or _declared_ties(profile))
+        if _queue_order(profiles[own_name]) != _queue_order(next(iter(profiles.values()))):
+            raise InputError(
+                f"profiles[{i}].plugins.queueSort: the profiles share one queue, so their queue "
+                "sorts and those plugins' arguments must be the same"
+            )
     if name is not None and name not in profiles:
         raise InputError(f"no profile has the scheduler name {name}; found {', '.join(profiles)}")
     warnings = (f"{field} has no effect: {why}" for field, why in _idle_fields(file, registry))
@@ -105,6 +108,10 @@ def _declared_ties(profile: Profile) -> Ties:
         both = " and ".join(f'{name} declares ties="{ties}"' for ties, name in declared.items())
         raise InputError(f"{both}; choose with --ties")
     return next(iter(declared), DEFAULT_TIES)
+
+
+def _queue_order(profile: Profile) -> object:
+    return [(step.hook, step.arguments) for step in profile.queue_sorts]
 
 
 def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[tuple[str, str]]:
@@ -131,7 +138,7 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
     for profile in file.profiles:
         for point in profile.plugins.__struct_fields__:
             plugin_set: PluginSet = getattr(profile.plugins, point)
-            if point in _POINTS_WITHOUT_HOOKS and plugin_set != PluginSet():
+            if point == "preScore" and plugin_set != PluginSet():
                 yield f"plugins.{point}", "a plugin's steps run together"
             for entry in plugin_set.disabled:
                 if entry.name != "*" and entry.name not in registry:

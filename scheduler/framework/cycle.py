@@ -1,6 +1,6 @@
 """One decision for one pod. It reads the cluster and changes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from random import Random
@@ -10,23 +10,25 @@ import numpy as np
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Rows
 from scheduler.framework import unsupported
-from scheduler.framework.filtering import PluginError, Timings, filter_nodes
+from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import PodFaultError, PodRejectedError, Ties
-from scheduler.framework.post_filtering import Failure, PostFilterResult
+from scheduler.framework.plugin import Ties
+from scheduler.framework.post_filtering import Failure, PostFilterResult, run_post_filters
 from scheduler.framework.profile import Profile, Step
+from scheduler.framework.reasons import PodFaultError, PodRejectedError, Wait
+from scheduler.framework.running import PluginError, Timings, as_reason, refusal_by, run_hook
 from scheduler.framework.scoring import Scores, score_nodes
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.model.pod import Pod
-from scheduler.model.storage import VolumeChoice
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
+GATED = "SchedulingGated"
 
 _NAME = attrgetter("name")
 _NO_NODES = "no nodes available to schedule pods"
-_NO_REMEDY = PostFilterResult()
+_NO_POST_FILTER = PostFilterResult()
 
 
 @dataclass(slots=True)
@@ -40,16 +42,17 @@ class Decision:
     feasible: Nodes | None = None
     scores: Scores | None = None
     node: str | None = None
-    volumes: tuple[VolumeChoice, ...] = ()
     annotations: dict[str, str] = field(default_factory=dict)
     """What plugins want written on the pod as it is bound."""
     reason: str = ""
-    """`Unschedulable` or `SchedulerError`, if there is no node."""
+    """`Unschedulable`, `SchedulerError` or `SchedulingGated`, if there is no node."""
     message: str = ""
     plugin_fault: bool = False
     """The `SchedulerError` is a plugin's, and not the pod's own."""
-    post_filter: PostFilterResult = _NO_REMEDY
+    post_filter: PostFilterResult = _NO_POST_FILTER
     blocked_by: frozenset[Step] = frozenset()
+    retry_in: float | None = None
+    """The seconds after which a plugin has asked for another attempt."""
     timings: Timings = field(default_factory=list)
     seconds: float = 0.0
 
@@ -61,6 +64,44 @@ class Decision:
         chosen = self.post_filter.nominated_node
         return self.pod.nominated_node if chosen is None else chosen
 
+    def choose(self, node: str) -> None:
+        """Takes this node instead, for a caller that has a say. It must be one that fits."""
+        self.node = node
+        try:
+            _annotate(self, Node(self.nodes, self.nodes.cluster.nodes.row_of[node], {}))
+        except PluginError as fault:
+            self.fail(fault)
+
+    def fail(self, fault: Exception) -> None:
+        self.node = None
+        self.reason, self.message = SCHEDULER_ERROR, str(fault)
+        self.plugin_fault = isinstance(fault, PluginError)
+
+
+def gate(
+    profile: Profile, steps: Iterable[Step], nodes: Nodes, timings: Timings
+) -> Decision | None:
+    """Runs pre-enqueue hooks. None if they all let the pod through."""
+    for step in steps:
+        try:
+            reason = run_hook(step, nodes.pod, nodes, as_reason, timings)
+        except PluginError as fault:
+            decision = Decision(nodes.pod, profile, nodes, timings=timings)
+            decision.fail(fault)
+            return decision
+        if reason:
+            return Decision(
+                nodes.pod,
+                profile,
+                nodes,
+                reason=GATED,
+                message=reason if step.builtin else refusal_by(step, reason),
+                blocked_by=frozenset([step]),
+                retry_in=_shortest_wait([reason], nodes),
+                timings=timings,
+            )
+    return None
+
 
 def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Decision:
     started = cluster.meter.now()
@@ -71,9 +112,7 @@ def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Deci
         try:
             _place(decision, random)
         except (PodFaultError, PodRejectedError) as fault:
-            decision.node = None
-            decision.reason, decision.message = SCHEDULER_ERROR, str(fault)
-            decision.plugin_fault = isinstance(fault, PluginError)
+            decision.fail(fault)
     decision.seconds = cluster.meter.now() - started
     return decision
 
@@ -83,7 +122,7 @@ def _place(decision: Decision, random: Random) -> None:
     verdict = decision.verdict = filter_nodes(profile, nodes, decision.timings)
     rows = None if verdict.rejected is None else verdict.passed.nonzero()[0]
     if rows is not None and not len(rows):
-        _seek_remedy(decision, Failure(profile, nodes, verdict, random))
+        _run_post_filters(decision, Failure(profile, nodes, verdict, random))
         return
     # Room was made on the nominated node, so the pod goes there if it can.
     row_of = nodes.cluster.nodes.row_of
@@ -98,10 +137,8 @@ def _place(decision: Decision, random: Random) -> None:
         best = (totals == totals[totals.argmax()]).nonzero()[0]
         position = _break_tie(best, feasible, profile.ties, random)
     decision.node = feasible.name_at(position)
-    if pod.mounts:
-        _choose_volumes(decision, nodes.narrowed(np.array([row_of[decision.node]])))
     if profile.annotators:
-        annotate(decision, Node(feasible, position, {}))
+        _annotate(decision, Node(feasible, position, {}))
 
 
 def _break_tie(best: Rows, nodes: Nodes, ties: Ties, random: Random) -> int:
@@ -114,17 +151,13 @@ def _break_tie(best: Rows, nodes: Nodes, ties: Ties, random: Random) -> int:
     return best.item(nodes.pick(ranks)[best].argmin())
 
 
-def annotate(decision: Decision, chosen: Node) -> None:
+def _annotate(decision: Decision, chosen: Node) -> None:
     """Where two plugins set one annotation, the later wins."""
-    now = chosen.cluster.meter.now
+    decision.annotations = {}
     for step in decision.profile.annotators:
-        started = now()
-        try:
-            decision.annotations |= _checked_annotations(step.call(decision.pod, chosen))
-        except (Exception, SystemExit) as error:
-            decision.timings.append((step, "Error", now() - started))
-            raise PluginError(step, error) from error
-        decision.timings.append((step, "Success", now() - started))
+        decision.annotations |= run_hook(
+            step, decision.pod, chosen, _checked_annotations, decision.timings
+        )
 
 
 def _checked_annotations(given: object) -> Mapping[str, str]:
@@ -135,29 +168,17 @@ def _checked_annotations(given: object) -> Mapping[str, str]:
     raise TypeError(f"annotate must return a dict of strings or None, not {given!r}")
 
 
-def _choose_volumes(decision: Decision, chosen: Nodes) -> None:
-    now = chosen.cluster.meter.now
-    for step in decision.profile.reservers:
-        started = now()
-        decision.volumes += tuple(step.call(decision.pod, chosen))
-        decision.timings.append((step, "Success", now() - started))
-
-
-def _seek_remedy(decision: Decision, failure: Failure) -> None:
-    verdict, now = failure.verdict, failure.nodes.cluster.meter.now
-    messages: list[str] = []
-    for step in failure.profile.post_filters:
-        started = now()
-        remedy: PostFilterResult = step.call(decision.pod, failure)
-        status = "Success" if remedy.victims else UNSCHEDULABLE
-        decision.timings.append((step, status, now() - started))
-        if remedy.nominated_node is not None:
-            decision.post_filter = remedy
-        if remedy.final:
-            messages = [remedy.message]
-            break
-        messages.append(remedy.message)
+def _run_post_filters(decision: Decision, failure: Failure) -> None:
+    verdict = failure.verdict
+    result = decision.post_filter = run_post_filters(failure, decision.timings)
     sentence = unavailable(verdict.size, verdict.outright or verdict.counts())
     decision.reason = UNSCHEDULABLE
-    decision.message = f"{sentence} {', '.join(messages)}".rstrip()
-    decision.blocked_by = verdict.steps() | decision.post_filter.blocked_by
+    decision.message = f"{sentence} {result.message}".rstrip()
+    decision.blocked_by = verdict.steps() | result.blocked_by
+    reasons = (verdict.outright, *(each.text for each in verdict.rejections()))
+    decision.retry_in = _shortest_wait(reasons, failure.nodes)
+
+
+def _shortest_wait(reasons: Iterable[str], nodes: Nodes) -> float | None:
+    waits = (each.seconds_from(nodes.now) for each in reasons if isinstance(each, Wait))
+    return min(waits, default=None)

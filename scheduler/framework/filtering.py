@@ -6,21 +6,11 @@ from typing import Any
 import numpy as np
 
 from scheduler.cluster.vectors import Mask
-from scheduler.framework.failures import describe_failure_in
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import PodFaultError, PodRejectedError, Unresolvable
 from scheduler.framework.profile import Profile, Step
+from scheduler.framework.reasons import PodFaultError, PodRejectedError, Unresolvable
+from scheduler.framework.running import PluginError, Timings, run_hook
 from scheduler.framework.verdict import Verdict
-
-Timings = list[tuple[Step, str, float]]
-"""Each step that ran, its status in kube-scheduler's terms, and its seconds."""
-
-
-class PluginError(PodFaultError):
-    def __init__(self, step: Step, error: BaseException) -> None:
-        cause = describe_failure_in(step.hook.function, error)
-        super().__init__(f'running "{step.hook.name}" {step.hook.configured_at} plugin: {cause}')
-        self.step = step
 
 
 def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
@@ -28,7 +18,7 @@ def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     verdict = _pre_filter(profile, nodes, timings)
     if not verdict.outright:
         verdict.extend(run_filters(profile.filters, nodes, timings))
-    if nodes.pod.mounts and (fault := verdict.fault()):
+    if fault := verdict.fault():
         raise PodFaultError(f'running "{fault.step.hook.name}" filter plugin: {fault.text}')
     return verdict
 
@@ -84,11 +74,11 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     for step in profile.pre_filters:
         started = now()
         try:
-            names = step.call(nodes.pod, nodes)
+            names = step.call(nodes.pod, nodes) if step.builtin else _ask(step, nodes, timings)
         except PodRejectedError as rejection:
             timings.append((step, "UnschedulableAndUnresolvable", now() - started))
             verdict = Verdict(len(nodes))
-            verdict.outright = str(rejection)
+            verdict.outright = rejection.args[0]
             verdict.add(step, [(Unresolvable(rejection), np.ones(len(nodes), bool))])
             break
         if names is not None:
@@ -100,6 +90,25 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
             verdict.add(step, [(reason, nodes.pick(others))])
         timings.append((step, "Success", now() - started))
     return verdict
+
+
+def _ask(step: Step, nodes: Nodes, timings: Timings) -> list[str] | None:
+    """A user's pre-filter sees every node, even when only some are being filtered."""
+    answer = run_hook(step, nodes.pod, Nodes(nodes.cluster, nodes.pod), _reason_or_names, timings)
+    timings.pop()  # the caller times it
+    if isinstance(answer, str):
+        raise PodRejectedError(answer)
+    return answer
+
+
+def _reason_or_names(answer: Any) -> str | list[str] | None:
+    if answer is None or (isinstance(answer, str) and answer):
+        return answer
+    if isinstance(answer, Iterable) and not isinstance(answer, str):
+        names = list(answer)
+        if all(isinstance(name, str) for name in names):
+            return names
+    raise TypeError(f"must return None, a reason, or names of nodes, not {answer!r:.80}")
 
 
 def _with_nominated_pods(nodes: Nodes) -> tuple[Nodes, ...]:

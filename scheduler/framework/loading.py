@@ -1,15 +1,18 @@
 """Users' plugins: from objects, files, or the entry points of installed packages."""
 
+import inspect
+import re
 import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from scheduler.errors import InputError
 from scheduler.framework.failures import describe_failure, file_of
+from scheduler.framework.hook_names import decorator_meant, names_used
 from scheduler.framework.plugin import Hook, Plugin
 from scheduler.framework.stateful import Stateful
 from scheduler.model.spelling import suggestion
@@ -18,7 +21,8 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "tessera.plugins"
-_WHAT_A_PLUGIN_IS = "marked @scorer or @node_filter, and no class is Stateful"
+_NO_SUCH_NAME = re.compile(r"cannot import name '(\w+)' from 'scheduler'")
+_NO_HOOK = "has no hook, such as score, filter or queue_sort"
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,12 @@ def load_plugins(sources: Iterable[PluginSource] | PluginSource) -> list[Plugin]
     """Every hook of the sources, grouped by name."""
     unique: dict[object, PluginSource] = {}
     for given in as_list(sources):
+        if _is_stateful(given) and not _declared_by(given):
+            raise InputError(f"plugin {given._name} {_NO_HOOK}")
         if not isinstance(given, PluginFile | str | Path) and not _declared_by(given):
             raise InputError(
-                f"plugin {given!r} is not a path, a @scorer, a @node_filter or a Stateful class"
+                f"plugin {given!r} is not a path, a @scorer, a @node_filter, another hook or a "
+                "Stateful class"
             )
         place = given.path if isinstance(given, PluginFile) else given
         key = Path(place).resolve() if isinstance(place, str | Path) else place
@@ -89,17 +96,26 @@ def _hooks_of(source: PluginSource) -> list[Hook]:
     values = vars(found).values() if isinstance(found, ModuleType) else [found]
     # A class that another one here extends is a part of that one.
     bases = [base for value in values if isinstance(value, type) for base in value.__mro__[1:]]
-    leaves = (value for value in values if not any(value is base for base in bases))
+    leaves = [value for value in values if not any(value is base for base in bases)]
     hooks = [hook for value in leaves for hook in _declared_by(value)]
+    if not hooks and (idle := next(filter(_is_stateful, leaves), None)):
+        raise InputError(f"{where}: plugin {idle._name} {_NO_HOOK}")
     if not hooks:
-        raise InputError(f"{where}: no function is {_WHAT_A_PLUGIN_IS}")
+        raise InputError(
+            f"{where}: no function is marked @scorer or @node_filter or as another hook, "
+            "and no class is Stateful"
+        )
     return hooks
 
 
+def _is_stateful(value: object) -> TypeGuard[type[Stateful]]:
+    return isinstance(value, type) and issubclass(value, Stateful) and value is not Stateful
+
+
 def _declared_by(value: object) -> list[Hook]:
-    if isinstance(value, type) and issubclass(value, Stateful):
+    if _is_stateful(value):
         return list(value._hooks)
-    return [value] if isinstance(value, Hook) else []
+    return [value, *filter(None, [value.undo])] if isinstance(value, Hook) else []
 
 
 def _import(entry_point: "EntryPoint") -> object:
@@ -119,7 +135,25 @@ def _execute(file: PluginFile) -> ModuleType:
     if (folder := str(file.path.absolute().parent)) not in sys.path:
         sys.path.append(folder)
     try:
-        exec(compile(file.text, str(file.path), "exec"), vars(module))
+        code = compile(file.text, str(file.path), "exec")
+        exec(code, vars(module))
     except (Exception, SystemExit) as error:
+        imported = _NO_SUCH_NAME.match(str(error)) if isinstance(error, ImportError) else None
+        if imported and (meant := decorator_meant(imported[1])):
+            raise InputError(f"{file.path}: scheduler has no {imported[1]}; use {meant}") from None
         raise InputError(describe_failure(error, str(file.path))) from error
+    _refuse_unmarked(file.path, module, set(names_used(code)))
     return module
+
+
+def _refuse_unmarked(path: Path, module: ModuleType, used: Container[str]) -> None:
+    """A function that has a hook's name, and that its file neither marks nor uses."""
+    has_hooks = any(map(_declared_by, vars(module).values()))
+    for name, value in vars(module).items():
+        own = inspect.isfunction(value) and value.__module__ == module.__name__
+        if not own or name in used or name.startswith("_"):
+            continue
+        # Beside a working plugin, a spare `score` or a near miss is more likely a draft.
+        meant = decorator_meant(name, exactly=has_hooks)
+        if meant and not (has_hooks and name in ("score", "filter", "annotate")):
+            raise InputError(f"{path}: nothing calls {name}; did you mean {meant}?")

@@ -15,37 +15,31 @@ from scheduler.model.pod import Pod
 from scheduler.model.selectors import PodGroup
 
 MAX_SCORE = 100
+HOOK_TIMEOUT_SECONDS = 60.0
 
-Point = Literal["preFilter", "filter", "postFilter", "score", "reserve", "annotate"]
+Point = Literal[
+    "queueSort",
+    "preEnqueue",
+    "preFilter",
+    "filter",
+    "postFilter",
+    "score",
+    "annotate",
+    "reserve",
+    "rollBack",
+    "permit",
+    "preBind",
+    "postBind",
+]
 Ties = Literal["first", "random"]
 """Which of the nodes with the highest score is chosen: the first by name, or any."""
 Function = Callable[..., Any]
 Rejections = Iterable[tuple[str, Mask]]
 RetryIf = Callable[[Pod, Nodes, PodChange], bool]
 
-
-class Unresolvable(str):
-    """A reason for rejecting a node that evicting its pods cannot cure."""
-
-    __slots__ = ()
-
-
-Incurable = Unresolvable
-"""Its other public name."""
-
-
-class Fault(Unresolvable):
-    """A reason that ends the attempt in a `SchedulerError`, if it is the first for some node."""
-
-    __slots__ = ()
-
-
-class PodRejectedError(Exception):
-    """From a pre-filter: no node can help this pod, for the reason given."""
-
-
-class PodFaultError(Exception):
-    """The pod's own rules cannot be evaluated. Its attempt ends in a `SchedulerError`."""
+_PARAMETERS = {"queueSort": "pod"} | dict.fromkeys(
+    ("preEnqueue", "preFilter", "filter", "postFilter", "score"), "pod, nodes"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +64,25 @@ class Hook:
 
     Pods for which it is equal, and not None, are rejected together without asking about each.
     """
+    group_by: Callable[[Pod], Hashable] | None = None
+    """For a queue sort whose keys change: equal for the pods that always have the same key."""
+    undo: "Hook | None" = None
+    """For a reserve hook, the one that rolls it back."""
+    timeout: float = HOOK_TIMEOUT_SECONDS
 
     def __post_init__(self) -> None:
         try:
             inspect.signature(self.function).bind("pod", "nodes", **dict.fromkeys(self.parameters))
         except TypeError:
-            raise InputError(f"plugin {self.name} must take (pod, nodes, *, parameters)") from None
+            taken = _PARAMETERS.get(self.point, "pod, node")
+            raise InputError(f"plugin {self.name} must take ({taken}, *, parameters)") from None
+        awaited = self.point in ("preBind", "postBind")
+        if inspect.iscoroutinefunction(inspect.unwrap(self.function)) and not awaited:
+            raise InputError(f"plugin {self.name}: only pre_bind and post_bind may be async")
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
+            raise InputError(f"plugin {self.name}: timeout must be a number of seconds")
+        if not (self.group_by is None or callable(self.group_by)):
+            raise InputError(f"plugin {self.name}: group_by must be a function of a pod")
         if self.range is not None and not -math.inf < self.range[0] < self.range[1] < math.inf:
             raise InputError(f"plugin {self.name}: range must be (lowest, highest), both finite")
         if self.ties not in (None, *get_args(Ties)):
@@ -89,7 +96,13 @@ class Hook:
     @property
     def configured_at(self) -> str:
         """kube-scheduler's name for the point."""
-        return "reserve" if self.point == "annotate" else self.point
+        return "reserve" if self.point in ("annotate", "rollBack") else self.point
+
+    @property
+    def measured_as(self) -> str:
+        """The `extension_point` of kube-scheduler's metrics."""
+        point = "unreserve" if self.point == "rollBack" else self.configured_at
+        return point[0].upper() + point[1:]
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:

@@ -1,8 +1,8 @@
 """Which hooks a profile runs, in which order, with which weights and arguments."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from scheduler.errors import InputError
@@ -27,13 +27,18 @@ class Step:
 @dataclass(frozen=True, eq=False)
 class Profile:
     name: str
-    honours_gates: bool
+    queue_sorts: tuple[Step, ...]
+    pre_enqueues: tuple[Step, ...]
     pre_filters: tuple[Step, ...]
     filters: tuple[Step, ...]
     post_filters: tuple[Step, ...]
     scorers: tuple[Step, ...]
-    reservers: tuple[Step, ...]
     annotators: tuple[Step, ...]
+    reservers: tuple[Step, ...]
+    roll_backs: tuple[Step, ...]
+    permits: tuple[Step, ...]
+    pre_binds: tuple[Step, ...]
+    post_binds: tuple[Step, ...]
     arguments: Mapping[str, Mapping[str, Any]]
     """By plugin."""
     ties: Ties = "random"
@@ -41,6 +46,42 @@ class Profile:
     @property
     def builtin_filters(self) -> list[Step]:
         return [step for step in self.filters if step.builtin]
+
+    @cached_property
+    def has_users_rules(self) -> bool:
+        """Whether a user's hook has a say in if a pod gets a node. It may read anything."""
+        return bool(
+            self.users_steps(
+                "preEnqueue", "preFilter", "filter", "postFilter", "reserve", "permit", "preBind"
+            )
+        )
+
+    def users_steps(self, *points: Point) -> list[Step]:
+        """The hooks of users' plugins at these extension points, or at all."""
+        steps = (step for name in _STEPS.values() for step in getattr(self, name))
+        return [s for s in steps if not s.builtin and (not points or s.hook.point in points)]
+
+    def only(self, keep: Callable[[Step], bool], *points: Point) -> "Profile":
+        """The profile without the other hooks of these extension points, or of all."""
+        names = [_STEPS[point] for point in points or _STEPS]
+        changes: dict[str, Any] = {n: tuple(filter(keep, getattr(self, n))) for n in names}
+        return replace(self, **changes)
+
+
+_STEPS: dict[Point, str] = {
+    "queueSort": "queue_sorts",
+    "preEnqueue": "pre_enqueues",
+    "preFilter": "pre_filters",
+    "filter": "filters",
+    "postFilter": "post_filters",
+    "score": "scorers",
+    "annotate": "annotators",
+    "reserve": "reservers",
+    "rollBack": "roll_backs",
+    "permit": "permits",
+    "preBind": "pre_binds",
+    "postBind": "post_binds",
+}
 
 
 def build_profile(
@@ -54,6 +95,8 @@ def build_profile(
 
     def enabled(point: str) -> dict[str, int]:
         inherited = {n: weight for n, weight in everywhere.items() if registry[n].extends(point)}
+        if point == "postFilter":  # after DefaultPreemption, a user's would seldom be asked
+            inherited = dict(sorted(inherited.items(), key=lambda each: registry[each[0]].builtin))
         return _override(inherited, getattr(sets, point))
 
     def steps(point: Point, configured_at: str = "") -> tuple[Step, ...]:
@@ -69,18 +112,24 @@ def build_profile(
         points = [point for point in ("filter", "score") if registry[plugin].extends(point)]
         return not points or any(plugin in enabled(point) for point in points)
 
-    for point, needed in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
-        if needed not in enabled(point):
-            raise InputError(f"{path}.plugins.{point}: {needed} must stay enabled")
+    if not enabled("queueSort"):
+        raise InputError(f"{path}.plugins.queueSort: PrioritySort must stay enabled")
+    if "DefaultBinder" not in enabled("bind"):
+        raise InputError(f"{path}.plugins.bind: DefaultBinder must stay enabled")
     return Profile(
         name=name,
-        honours_gates="SchedulingGates" in enabled("preEnqueue"),
+        queue_sorts=tuple(sorted(steps("queueSort"), key=lambda step: not step.builtin)),
+        pre_enqueues=steps("preEnqueue"),
         pre_filters=steps("preFilter"),
         filters=steps("filter"),
         post_filters=steps("postFilter"),
         scorers=steps("score"),
-        reservers=steps("reserve"),
         annotators=tuple(s for s in steps("annotate", "reserve") if takes_part(s.hook.name)),
+        reservers=steps("reserve"),
+        roll_backs=steps("rollBack", "reserve"),
+        permits=steps("permit"),
+        pre_binds=steps("preBind"),
+        post_binds=steps("postBind"),
         arguments=arguments,
     )
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.failures import describe_failure_in
-from scheduler.framework.filtering import Timings
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Hook, PodFaultError
+from scheduler.framework.plugin import MAX_SCORE, Hook
 from scheduler.framework.profile import Profile, Step
+from scheduler.framework.reasons import PodFaultError
+from scheduler.framework.running import Timings
 
 # Keeps 28.999999999999996 from being truncated to 28.
 _ROUNDING_SLACK = 1e-9

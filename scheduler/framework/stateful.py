@@ -1,22 +1,45 @@
 """Plugins that keep state of their own, in step with the pods on the nodes."""
 
 import inspect
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+import traceback
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import wraps
+from types import FunctionType
 from typing import Any, ClassVar, Self, TypedDict, Unpack, cast
 
 from scheduler.cluster.state import Cluster
 from scheduler.errors import InputError
 from scheduler.framework.changes import ANY_CHANGE, Change
+from scheduler.framework.extension_points import (
+    CHANGES_FOR_POST_FILTER,
+    each_pod,
+    ignoring_nodes,
+    takes_nodes,
+)
 from scheduler.framework.failures import describe_failure_in
+from scheduler.framework.hook_names import ALL_METHODS, METHODS, method_meant, names_used
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import Function, Hook, RetryIf, Ties
+from scheduler.framework.plugin import HOOK_TIMEOUT_SECONDS, Function, Hook, Point, RetryIf, Ties
 from scheduler.framework.what_if import WhatIf
 from scheduler.model.pod import Pod
 
-_METHODS = ("filter", "score", "annotate", "reserve", "release")
+_OPTIONS_OF: dict[Point, dict[str, Any]] = {
+    "queueSort": {"group_by": each_pod},
+    "preEnqueue": {"retry_on": ANY_CHANGE},
+    "preFilter": {"retry_on": ANY_CHANGE},
+    "filter": {
+        "retry_on": ANY_CHANGE,
+        "retry_if": None,
+        "local": False,
+        "first_reason_only": False,
+    },
+    "postFilter": {"retry_on": CHANGES_FOR_POST_FILTER},
+    "score": {"range": None, "ties": None},
+    "preBind": {"timeout": HOOK_TIMEOUT_SECONDS},
+    "postBind": {"timeout": HOOK_TIMEOUT_SECONDS},
+}
+"""With their defaults."""
 
 
 class _Options(TypedDict, total=False):
@@ -26,14 +49,13 @@ class _Options(TypedDict, total=False):
     first_reason_only: bool
     retry_on: Change
     retry_if: RetryIf | None
+    group_by: Callable[[Pod], Hashable]
+    timeout: float
 
 
 class Stateful:
-    """A subclass is a plugin, with any of these methods besides `reserve` and `release`:
-
-    - `filter(self, pod, nodes, *, parameters)`, as a `@node_filter`
-    - `score(self, pod, nodes, *, parameters)`, as a `@scorer`
-    - `annotate(self, pod, node, *, parameters)`, which returns annotations to bind the pod with
+    """A subclass is a plugin. Besides `reserve`, `release` and `annotate`, it can have a method for
+    each decorator: `filter` for `@node_filter`, `score` for `@scorer`, and the rest by their names.
 
     The decorators' options go in the class statement: `class Mine(Stateful, range=(0, 1))`. A
     scheduler makes one instance, with no arguments, when it first needs it.
@@ -53,15 +75,10 @@ class Stateful:
             raise InputError(
                 f"plugin {name}: __init__ takes no arguments; its methods take the parameters"
             ) from None
-        hooks = [Hook(name, "annotate", _on_the_instance(cls, "annotate"))]
-        filtering = dict(cls._options)
-        scoring = {option: filtering.pop(option, None) for option in ("range", "ties")}
-        if hasattr(cls, "filter"):
-            filtering.setdefault("retry_on", ANY_CHANGE)
-            hooks.append(Hook(name, "filter", _on_the_instance(cls, "filter"), **filtering))
-        if hasattr(cls, "score"):
-            hooks.append(Hook(name, "score", _on_the_instance(cls, "score"), **scoring))
-        cls._hooks = tuple(hooks)
+        own = [m for m in ALL_METHODS if _defines(cls, m)]
+        # Every plugin annotates, so that its instance is made at the first decision.
+        methods = [each for each in METHODS if each in own or each == "annotate"]
+        cls._hooks = tuple(_hook_of(cls, each) for each in methods) if own else ()
 
     @classmethod
     def of(cls, nodes: Nodes | Node) -> Self:
@@ -88,18 +105,40 @@ def _refuse_misspellings(cls: type[Stateful], options: Iterable[str]) -> None:
     for option in options:
         if option not in _Options.__annotations__:
             raise InputError(f"plugin {cls._name}: a Stateful class has no option {option}")
-    absent = [m for m in _METHODS if getattr(cls, m, None) is getattr(Stateful, m, None)]
+    defined = [each for each in ALL_METHODS if _defines(cls, each)]
     for name, value in vars(cls).items():
         if isinstance(value, Hook):
             raise InputError(f"plugin {cls._name}: {name}: a method takes no decorator")
-        meant = get_close_matches(name, absent, 1, 0.8) if inspect.isfunction(value) else []
-        if meant and not name.startswith("_"):
-            raise InputError(f"plugin {cls._name}: nothing calls {name}; did you mean {meant[0]}?")
+        if not inspect.isfunction(value) or name.startswith("_") or name in defined:
+            continue
+        if (meant := method_meant(name, defined)) and not _is_called(name, value):
+            also = ", or roll_back" if meant == "release" else ""
+            raise InputError(
+                f"plugin {cls._name}: nothing calls {name}; did you mean {meant}{also}?"
+            )
 
 
-def _on_the_instance(cls: type[Stateful], name: str) -> Function:
-    method = getattr(cls, name)
+def _is_called(name: str, method: FunctionType) -> bool:
+    """Whether the file that is defining the class uses this name, which makes it a helper's."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(name in names_used(f.f_code) for f in frames if f.f_globals is method.__globals__)
 
+
+def _defines(cls: type[Stateful], method: str) -> bool:
+    value = getattr(cls, method, None)
+    return callable(value) and value is not getattr(Stateful, method, None)
+
+
+def _hook_of(cls: type[Stateful], method: str) -> Hook:
+    point, function = METHODS[method], getattr(cls, method)
+    if point == "queueSort" and not takes_nodes(function, "self"):
+        function = ignoring_nodes(function)
+    defaults = _OPTIONS_OF.get(point, {})
+    options = {option: cls._options.get(option, default) for option, default in defaults.items()}
+    return Hook(cls._name, point, _on_the_instance(cls, function), **options)
+
+
+def _on_the_instance(cls: type[Stateful], method: Function) -> Function:
     @wraps(method)
     def call(pod: Pod, nodes: Nodes | Node, **parameters: Any) -> Any:
         return method(cls.of(nodes), pod, nodes, **parameters)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.cluster.vectors import Mask
-from scheduler.framework.plugin import Fault, Unresolvable
 from scheduler.framework.profile import Step
+from scheduler.framework.reasons import Fault, Unresolvable
 
 
 class Reason(NamedTuple):
@@ -23,7 +23,7 @@ class Reason(NamedTuple):
 
 
 class Verdict:
-    __slots__ = ("_findings", "outright", "rejected", "size")
+    __slots__ = ("_faulty", "_findings", "outright", "rejected", "size")
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -31,11 +31,13 @@ class Verdict:
         """None if every node passed."""
         self.outright = ""
         """Why the pod was turned away before any node was looked at."""
+        self._faulty = False
         self._findings: list[tuple[Step, list[tuple[str, Mask]]]] = []
 
     def add(self, step: Step, rejections: list[tuple[str, Mask]]) -> None:
         self._findings.append((step, rejections))
-        for _, mask in rejections:
+        for text, mask in rejections:
+            self._faulty = self._faulty or isinstance(text, Fault)
             self.rejected = mask if self.rejected is None else self.rejected | mask
 
     def extend(self, other: "Verdict") -> None:
@@ -91,7 +93,7 @@ class Verdict:
         return resolvable
 
     def fault(self) -> Reason | None:
-        if not any(isinstance(text, Fault) for _, each in self._findings for text, _ in each):
+        if not self._faulty:
             return None
         return next((each for each in self._attributed() if isinstance(each.text, Fault)), None)
 

@@ -1,6 +1,6 @@
 """The pods that preemption may evict from some nodes, and the order in which they are spared."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.cluster.vectors import Mask, Numbers, Rows, ranks_within, stable_order
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
+from scheduler.framework.verdict import Verdict
 from scheduler.framework.what_if import Counted, ListedPods
 
 _LAST_SECOND = 2.0**38  # after the year 9999
@@ -67,6 +68,19 @@ class PotentialVictims(NamedTuple):
         slots, positions = slots[order], lower.positions[order]
         breaks_budget = _exceeding_budgets(slots, positions, cluster)
         return cls(slots, positions, priorities[order], started[order], breaks_budget)
+
+
+def reprieve(evictions: ListedPods, in_order: Rows, verdict: Callable[[], Verdict]) -> None:
+    """Puts evicted pods back one at a time, and leaves each there if the incoming pod still fits.
+
+    `in_order` indexes the evictions node by node. Each pass of the filters serves every node.
+    """
+    if not len(in_order):
+        return
+    pass_of = ranks_within(evictions.positions[in_order])
+    for turn in np.split(in_order[stable_order(pass_of)], np.cumsum(np.bincount(pass_of))[:-1]):
+        evictions.set_signs(turn, 0)
+        evictions.set_signs(turn[~verdict().passed[evictions.positions[turn]]], -1)
 
 
 def _exceeding_budgets(slots: Rows, positions: Rows, cluster: ClusterView) -> Mask:

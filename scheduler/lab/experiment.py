@@ -162,6 +162,8 @@ def compare(
     runs = finish(in_order, folder, jobs or cores(), dask, fresh=fresh, progress=progress)
     by_policy = {name: [runs[job.key] for job in each] for name, each in planned.items()}
     for name, its_runs in by_policy.items():
+        for warning in dict.fromkeys(each for run in its_runs for each in run.warnings):
+            logger.warning("policy %s: %s", name, warning)
         for idle in set.intersection(*(set(run.idle_scorers) for run in its_runs)):
             logger.warning("policy %s: %s returned None for every pod", name, idle)
     comparison = Comparison(workload.describe(), steps, chosen, baseline, by_policy, release)

@@ -11,13 +11,12 @@ from scheduler.lab.scenario import Scenario
 from scheduler.loader.entries import Entry
 from scheduler.loader.files import read_input
 from scheduler.model import kinds
-from scheduler.model.groupings import Namespace
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
 from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.controllers.replacement import stays_with_its_node
 from scheduler.sim.controllers.rollouts import rolled_out
 from scheduler.sim.objects import ObjectSet, Pair
-from scheduler.sim.simulation import stays_with_its_node
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,23 @@ class Manifests:
 
 def scenario_of(objects: ObjectSet, *, from_empty: bool = False) -> Scenario:
     objects = expand(objects)
-    implied = {pod.namespace for pod in objects.of(kinds.POD)}
-    implied -= {namespace.key for namespace in objects.of(kinds.NAMESPACE)}
-    cluster: list[Pair] = [(kinds.NAMESPACE, Namespace.implied(name)) for name in sorted(implied)]
-    pods = []
+    cluster, pods = list[Pair](), list[Pod]()
+    times = (time for pod in objects.of(kinds.POD) for time in (pod.created, pod.start_time))
+    latest = max((time for time in times if time is not None), default=0)
     for kind, record in objects.records:
+        if kind is kinds.POD:
+            record = _shifted(record, -latest - 1)
         if kind is kinds.POD and _is_movable(record) and (from_empty or not record.node_name):
             pods.append(structs.replace(record, node_name="", nominated_node=""))
         else:
             cluster.append((kind, record))
     return Scenario(cluster, pods)
+
+
+def _shifted(pod: Pod, seconds: float) -> Pod:
+    """The lab's clock starts at 0, so what a snapshot has seen must come before that."""
+    created, started = (None if t is None else t + seconds for t in (pod.created, pod.start_time))
+    return structs.replace(pod, created=created, start_time=started)
 
 
 def _is_movable(pod: Pod) -> bool:

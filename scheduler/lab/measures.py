@@ -10,16 +10,17 @@ import numpy as np
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask
 from scheduler.errors import InputError
-from scheduler.framework.filtering import PluginError, filter_nodes
+from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
-from scheduler.lab.simulation import Simulation
+from scheduler.framework.running import PluginError
+from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.model.node_rules import ZONE
 from scheduler.model.pod import Pod
 
 _TYPICAL_PODS = 100
 
 
-def usage(simulation: Simulation) -> dict[str, float]:
+def usage(simulation: ScenarioRun) -> dict[str, float]:
     """Cheap enough to take after every pod."""
     cluster, scenario = simulation.cluster, simulation.scenario
     size = len(cluster.nodes)
@@ -30,7 +31,7 @@ def usage(simulation: Simulation) -> dict[str, float]:
     return shares | {"node": 100 * _nodes_in_use(cluster) / size}
 
 
-def quality(simulation: Simulation) -> dict[str, float]:
+def quality(simulation: ScenarioRun) -> dict[str, float]:
     """A measure that has no meaning for this workload is left out."""
     cluster = simulation.cluster
     pods = [pod for pod in cluster.pods.values() if pod.node_name in cluster.nodes.row_of]
@@ -51,7 +52,7 @@ def _nodes_in_use(cluster: Cluster) -> int:
     return int(np.count_nonzero(cluster.requested.vector("pods", len(cluster.nodes))))
 
 
-def _fragmentation(simulation: Simulation) -> float | None:
+def _fragmentation(simulation: ScenarioRun) -> float | None:
     """The scarce resource that is free on nodes where a typical pod fails the filters."""
     scenario, cluster = simulation.scenario, simulation.cluster
     wanting = [pod for pod in scenario.pods if scenario.size_of(pod)]
@@ -89,8 +90,8 @@ def _preferences(own_nodes: Nodes) -> Iterator[tuple[int, Mask]]:
         yield weight, own_nodes.selected(wanted)
     for term in pod.spec.affinity.preferred:
         itself = own_nodes.cluster.groups.includes(term.existing_pods, pod)
-        in_company = own_nodes.members(term.existing_pods, term.topology_key) > itself
-        yield abs(term.weight), in_company == (term.weight > 0)
+        has_neighbour = own_nodes.members(term.existing_pods, term.topology_key) > itself
+        yield abs(term.weight), has_neighbour == (term.weight > 0)
 
 
 def _replica_groups(pods: Iterable[Pod]) -> list[list[Pod]]:

@@ -10,11 +10,11 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scheduler.lab.measures import quality, usage
 from scheduler.lab.scenario import copy_of
-from scheduler.lab.simulation import Simulation
+from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.model.pod import Pod
 
 Measures = dict[str, float]
@@ -45,7 +45,7 @@ class Protocol(Struct, frozen=True):
         pace = f"a load of {self.arrive}%" if self.arrive else f"{self.speedup:g} times its speed"
         return f"Replayed at {pace}; a pod waits up to {self.patience:g} s"
 
-    def perform(self, simulation: Simulation, seed: int) -> tuple[Measures, Curves]:
+    def perform(self, simulation: ScenarioRun, seed: int) -> tuple[Measures, Curves]:
         random = Random(f"arrivals {seed}")
         if self.name == "replay":
             measures, curves = _Replay(simulation, self.patience).perform(
@@ -60,7 +60,7 @@ class Protocol(Struct, frozen=True):
         seconds = simulation.recorder.seconds
         return measures | ({"decision_ms": 1000 * fmean(seconds)} if seconds else {}), curves
 
-    def _timed(self, simulation: Simulation, random: Random) -> Iterator[tuple[Pod, float, float]]:
+    def _timed(self, simulation: ScenarioRun, random: Random) -> Iterator[tuple[Pod, float, float]]:
         """Each pod, with its arrival and lifetime."""
         scenario = simulation.scenario
         if self.arrive is None:
@@ -79,28 +79,31 @@ class Protocol(Struct, frozen=True):
                 now += lifetime + random.expovariate(1 / _MEAN_ABSENCE)
 
 
-def _place_as_given(simulation: Simulation) -> Measures:
+def _place_as_given(simulation: ScenarioRun) -> Measures:
     """As a scheduler that starts with all of them pending."""
     pods = simulation.scenario.pods
     for pod in pods:
-        simulation.arrive(pod)
-    placed = {pod.uid for pod in simulation.settle()}
-    return quality(simulation) | {"unplaced": sum(pod.uid not in placed for pod in pods)}
+        simulation.submit(pod)
+    simulation.record(simulation.settle())
+    return quality(simulation) | {"unplaced": simulation.never_bound(pods)}
 
 
-def _fill(simulation: Simulation, percent: int, random: Random) -> tuple[Measures, Curves]:
+def _fill(simulation: ScenarioRun, percent: int, random: Random) -> tuple[Measures, Curves]:
     """A pod that fits nowhere is dropped, and still counts as arrived."""
-    scenario, unplaced = simulation.scenario, 0
+    scenario = simulation.scenario
     pods = scenario.filling(percent, random)
-    simulation.settle()
+    simulation.record(simulation.settle())
     steps = [usage(simulation)]
     for pod in pods:
-        simulation.arrive(pod)
-        simulation.settle()
-        if not simulation.is_running(pod):
-            simulation.leave(pod)
-            unplaced += 1
+        simulation.submit(structs.replace(pod, created=None))
+        # A pod that waits for its permit keeps its node, as it may be waiting for the next pods.
+        simulation.record(simulation.settle(permits=False))
+        if pod.uid not in simulation.cluster.pods:
+            simulation.delete(pod)
         steps.append(usage(simulation))
+    simulation.record(simulation.settle())
+    steps[-1] = usage(simulation)
+    unplaced = simulation.never_bound(pods)
     arrived = np.cumsum(
         [scenario.present[scenario.scarce], *map(scenario.size_of, pods)], dtype=float
     )
@@ -123,7 +126,7 @@ class _Event(IntEnum):
 class _Replay:
     """Measures are means over the time from the first arrival to the last."""
 
-    def __init__(self, simulation: Simulation, patience: float) -> None:
+    def __init__(self, simulation: ScenarioRun, patience: float) -> None:
         self._simulation, self._patience = simulation, patience
         self._events: list[tuple[float, _Event, int]] = []
         self._waiting: dict[str, int] = {}
@@ -137,8 +140,12 @@ class _Replay:
             for number, time in enumerate(times):
                 self._plan(time, kind, number)
         usages, qualities, unplaced = list[Measures](), list[Measures](), 0
-        simulation.settle()
+        simulation.record(simulation.run())
         while len(usages) < len(moments) or self._waiting:
+            # A pod that a timer lets in may end before the next event that was planned.
+            if simulation.advance(self._events[0][0]):
+                self._schedule(pods)
+                continue
             now, kind, number = heapq.heappop(self._events)
             if kind is _Event.SAMPLE:
                 usages.append(usage(simulation))
@@ -146,26 +153,30 @@ class _Replay:
                 continue
             pod = pods[number][0]
             if kind is _Event.ARRIVAL:
-                simulation.arrive(pod)
+                simulation.submit(structs.replace(pod, created=None))
                 self._waiting[pod.uid] = number
                 self._plan(now + self._patience, _Event.GIVING_UP, number)
             elif kind is _Event.DEPARTURE:
-                simulation.leave(pod)
+                simulation.delete(pod)
             elif self._waiting.pop(pod.uid, None) is not None:
-                simulation.leave(pod)
+                simulation.delete(pod)
                 self._waits.append(self._patience)
                 unplaced += 1
-            for placed in simulation.settle(now):
-                if (started := self._waiting.pop(placed.uid, None)) is not None:
-                    _, arrival, lifetime = pods[started]
-                    self._waits.append(now - arrival)
-                    self._plan(now + lifetime, _Event.DEPARTURE, started)
+            self._schedule(pods)
         waits = self._waits or [0.0]
         waiting = {
             "wait_seconds": fmean(waits),
             "wait_p95_seconds": float(np.percentile(waits, 95)),
         }
         return _means(qualities) | {"unplaced": unplaced} | waiting, _curves(usages, "_over_time")
+
+    def _schedule(self, pods: Sequence[tuple[Pod, float, float]]) -> None:
+        simulation = self._simulation
+        for placed in simulation.record(simulation.run()):
+            if (number := self._waiting.pop(placed.uid, None)) is not None:
+                _, arrival, lifetime = pods[number]
+                self._waits.append(simulation.now - arrival)
+                self._plan(simulation.now + lifetime, _Event.DEPARTURE, number)
 
     def _plan(self, time: float, kind: _Event, number: int) -> None:
         if math.isfinite(time):

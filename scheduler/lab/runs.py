@@ -13,7 +13,7 @@ from scheduler.errors import ClusterError, InputError
 from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Curves, Measures, Protocol
 from scheduler.lab.scenario import ScenarioSource
-from scheduler.lab.simulation import Simulation
+from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.model.release import Release
 from scheduler.workers import worker_pool
 
@@ -30,6 +30,7 @@ class Run(Struct, frozen=True):
     curves: Curves
     placements: dict[str, str] | None = None
     idle_scorers: list[str] = []
+    warnings: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ class Job:
 
 def perform(job: Job) -> Run:
     scenario = job.workload.scenario(job.seed, job.protocol.drawn)
-    simulation = Simulation(job.policy.load().for_release(job.release), scenario, job.seed)
+    simulation = ScenarioRun(job.policy.load().for_release(job.release), scenario, job.seed)
     try:
         measures, curves = job.protocol.perform(simulation, job.seed)
     except InputError as error:
         raise InputError(f"policy {job.policy.name}, seed {job.seed}: {error}") from None
     placements = simulation.placements if job.keep_placements else None
-    return Run(job.key, measures, curves, placements, simulation.idle_scorers())
+    return Run(
+        job.key, measures, curves, placements, simulation.idle_scorers(), list(simulation.warnings)
+    )
 
 
 def perform_all(

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from scheduler.engine.effects import Bind
+from scheduler.framework.binding_cycle import BindError
 from scheduler.kube.client import REQUEST_SECONDS, path_of
 from scheduler.kube.errors import ApiError, RequestError
 from scheduler.kube.pacing import Backoff
@@ -16,10 +17,6 @@ from scheduler.model import kinds, wire
 # The server gives a bind up after this, so one in doubt cannot land much later.
 _SERVER_TIMEOUT = {"timeout": "10s"}
 _DOUBT_SECONDS = REQUEST_SECONDS
-
-
-class BindError(Exception):
-    """The pod is known not to be bound."""
 
 
 class _SettledError(Exception):

@@ -38,7 +38,7 @@ def _still_needed(context: Context, eviction: Evict, victim: Pod) -> bool:
 
 
 def _is_gone(error: RequestError) -> bool:
-    """Or its name belongs to a new pod."""
+    """Whether the victim has been deleted, even if a new pod has its name by now."""
     return isinstance(error, ApiError) and (
         error.status in (404, 409) or "metadata.uid" in str(error)
     )

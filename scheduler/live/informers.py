@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from scheduler.engine.conflicts import CONFLICT_RULES, Conflict, find_conflicts
+from scheduler.engine.events import ObjectChanged
 from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.watch import Watch
 from scheduler.live.context import Context
@@ -39,6 +40,7 @@ class Informers:
         ]
         self.received = 0
         """How many changes the watches have shown."""
+        self._has_roll_backs = any(p.roll_backs for p in context.engine.config.profiles.values())
         self._backlog: _Changes = {}
         self._has_backlog = asyncio.Event()
         for rule in CONFLICT_RULES:
@@ -81,20 +83,21 @@ class Informers:
     def _receive(self, kind: Kind[Any], key: str, record: Any) -> None:
         context = self._context
         self.received += 1
-        newcomer = kind is kinds.POD and self._is_newcomer(key, record)
+        foreign = kind is kinds.POD and self._was_placed_by_another(key, record)
         record = context.store.put(kind, key, record)
         if kind is kinds.POD and record is None:
             context.events.forget(key)
-        # A change runs the hooks of the stateful plugins, which follow the cluster.
-        if self._backlog or context.worker.busy or context.engine.cluster.followers:
-            _, was_newcomer = self._backlog.pop((kind, key), (None, False))
-            self._backlog[kind, key] = record, newcomer or was_newcomer
+        # A change runs the stateful plugins' reserve and release, and may roll a pod back.
+        runs_hooks = context.engine.cluster.followers or self._has_roll_backs
+        if self._backlog or context.worker.busy or runs_hooks:
+            _, was_foreign = self._backlog.pop((kind, key), (None, False))
+            self._backlog[kind, key] = record, foreign or was_foreign
             self._has_backlog.set()
-        elif conflicts := self._apply(kind, key, record, newcomer):
+        elif conflicts := self._apply(kind, key, record, foreign):
             self._report(conflicts)
         context.changed.set()
 
-    def _is_newcomer(self, uid: str, pod: Any) -> bool:
+    def _was_placed_by_another(self, uid: str, pod: Any) -> bool:
         context = self._context
         if not (pod and pod.node_name) or context.store.placed(uid):
             return False
@@ -106,21 +109,21 @@ class Informers:
         def apply_all() -> list[Conflict]:
             return [
                 conflict
-                for (kind, key), (record, newcomer) in changes.items()
-                for conflict in self._apply(kind, key, record, newcomer)
+                for (kind, key), (record, foreign) in changes.items()
+                for conflict in self._apply(kind, key, record, foreign)
             ]
 
         self._report(await self._context.worker.call(apply_all))
 
-    def _apply(self, kind: Kind[Any], key: str, record: Any, newcomer: bool) -> list[Conflict]:
+    def _apply(self, kind: Kind[Any], key: str, record: Any, foreign: bool) -> list[Conflict]:
         engine, started = self._context.engine, time.monotonic()
-        conflicts = list(find_conflicts(engine, record)) if newcomer and record else []
+        conflicts = list(find_conflicts(engine, record)) if foreign and record else []
         event = kind.name
         if kind is kinds.POD:
             placed = key in engine.cluster.pods or (record and record.node_name)
             event = "AssignedPod" if placed else "UnschedulablePod"
         action = "Delete" if record is None else "Update" if engine.knows(kind, key) else "Add"
-        engine.apply(kind, key, record, started)
+        engine.handle(ObjectChanged(started, kind, key, record))
         self._context.metrics.event_handling(event + action).observe(time.monotonic() - started)
         return conflicts
 

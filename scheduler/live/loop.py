@@ -5,22 +5,25 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from scheduler.engine.effects import Bind, Effect, Evict, Report
+from scheduler.engine.events import BindFailed, EvictionFailed
 from scheduler.engine.recheck import still_holds
+from scheduler.framework.binding_cycle import BindError, BindingCycle
+from scheduler.framework.running import PluginError, Timings
 from scheduler.kube.errors import RequestError
 from scheduler.kube.tasks import until_first_ends
-from scheduler.live.binding import BindError, bind_pod
+from scheduler.live.binding import bind_pod
 from scheduler.live.context import Context, NotLeaderError
 from scheduler.live.eviction import evict
+from scheduler.live.handle import LiveHandle
 from scheduler.live.informers import Informers
 from scheduler.live.policies import Policies
 from scheduler.live.status import StatusWriter
-from scheduler.live.volumes import bind_volumes
 from scheduler.live.worker import PATIENCE_SECONDS
 from scheduler.model import kinds
 
@@ -45,6 +48,10 @@ class SchedulingLoop:
         """The pods being bound. One in doubt gives up its place, so that it holds up no other."""
         self.unsettled: set[str] = set()
         """The pods whose bind may still land."""
+        self.maybe_bound: frozenset[str] = frozenset()
+        """Once it has ended: the pods whose Binding was sent, and that the watch has not shown."""
+        self._pre_binding: set[str] = set()
+        self._post_binding = 0
         self._decided: deque[Effect] = deque()
         """Filled by the worker and emptied by the loop."""
         self._saturated = False
@@ -59,7 +66,7 @@ class SchedulingLoop:
         try:
             await until_first_ends(self._decide_until(endings), *(each.wait() for each in endings))
             deadline = time.monotonic() + _DRAIN_SECONDS
-            while self.unsettled and time.monotonic() < deadline:
+            while (self.unsettled or self._post_binding) and time.monotonic() < deadline:
                 self._context.changed.clear()
                 await self._pause(deadline)
         finally:
@@ -67,6 +74,7 @@ class SchedulingLoop:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
+            self.maybe_bound = frozenset(self._context.store.reserved - self._pre_binding)
             self._context.store.reserved.clear()
 
     async def _decide_until(self, endings: Iterable[asyncio.Event]) -> None:
@@ -117,7 +125,7 @@ class SchedulingLoop:
         while now < end and room > 0 and (effects := engine.step(now)) is not None:
             for effect in effects:
                 if isinstance(effect, Bind):
-                    room -= not effect.volumes
+                    room -= not (effect.hooks and effect.hooks.pre_binds)
                     effect = self._policies.signed(effect)
                 self._decided.append(effect)
             now = time.monotonic()
@@ -137,9 +145,9 @@ class SchedulingLoop:
         for effect in effects:
             match effect:
                 case Bind() if not still_holds(engine, effect):
-                    self._start(self._fail(engine.bind_failed, effect.pod.uid, _OUTDATED))
+                    self._start(self._fail(BindFailed, effect.pod.uid, _OUTDATED))
                 case Evict() if not still_holds(engine, effect):
-                    self._start(self._fail(engine.eviction_failed, effect.preemptor.uid, _OUTDATED))
+                    self._start(self._fail(EvictionFailed, effect.preemptor.uid, _OUTDATED))
                 case _:
                     self._carry_out([effect])
 
@@ -159,8 +167,9 @@ class SchedulingLoop:
                 case Bind(pod=pod):
                     if (latest := store.get(kinds.POD, pod.uid)) and not latest.node_name:
                         store.reserved.add(pod.uid)
-                    if effect.volumes:
-                        self._start(self._bind_with_volumes(effect))
+                    if effect.hooks and effect.hooks.pre_binds:
+                        self._pre_binding.add(pod.uid)
+                        self._start(self._pre_bind(effect, effect.hooks))
                     else:
                         self._window.add(pod.uid)
                         self._start(self._bind(effect))
@@ -172,15 +181,27 @@ class SchedulingLoop:
                 case Evict():
                     self._start(self._evict(effect))
 
-    async def _bind_with_volumes(self, bind: Bind) -> None:
+    async def _pre_bind(self, bind: Bind, hooks: BindingCycle) -> None:
         """The wait takes no place in the window, so it holds up no other pod."""
-        started = time.monotonic()
+        context, started, timings, failure = self._context, time.monotonic(), Timings(), None
         try:
-            await bind_volumes(self._context, bind)
-        except BindError as error:
-            self._release(bind, started, f'running PreBind plugin "VolumeBinding": {error}')
+            await hooks.pre_bind(LiveHandle(context), timings)
+        except (BindError, PluginError) as error:
+            failure = error
+        self._pre_binding.remove(bind.pod.uid)
+        context.metrics.ran(context.engine.profile_for(bind.pod), timings)
+        if failure:
+            self._release(bind, started, str(failure))
         else:
             await self._bind(bind)
+
+    async def _post_bind(self, hooks: BindingCycle) -> None:
+        context, timings = self._context, Timings()
+        for error in await hooks.post_bind(LiveHandle(context), timings):
+            context.metrics.hook_failed(hooks.pod, error)
+        context.metrics.ran(context.engine.profile_for(hooks.pod), timings)
+        self._post_binding -= 1
+        context.changed.set()
 
     async def _bind(self, bind: Bind) -> None:
         context, name, started = self._context, bind.pod.full_name, time.monotonic()
@@ -205,6 +226,9 @@ class SchedulingLoop:
                 context.events.record(
                     bind.pod, "Scheduled", f"Successfully assigned {name} to {bind.node}"
                 )
+            if bound and bind.hooks and bind.hooks.post_binds:
+                self._post_binding += 1
+                self._start(self._post_bind(bind.hooks))
         self._window.discard(uid)
         self.unsettled.remove(uid)
         context.changed.set()
@@ -214,14 +238,14 @@ class SchedulingLoop:
         logger.warning("cannot bind %s to %s: %s", bind.pod.full_name, bind.node, message)
         context.metrics.bind_finished(bind, started, time.monotonic(), bound=False)
         context.store.reserved.discard(bind.pod.uid)
-        self._start(self._fail(context.engine.bind_failed, bind.pod.uid, message))
+        self._start(self._fail(BindFailed, bind.pod.uid, message))
 
-    async def _fail(
-        self, tell_engine: Callable[[str, str, float], list[Effect]], uid: str, message: str
-    ) -> None:
+    async def _fail(self, event: type[BindFailed | EvictionFailed], uid: str, message: str) -> None:
         context = self._context
         await self._informers.sync()  # the pod may have been bound or deleted meanwhile
-        effects = await context.worker.call(lambda: tell_engine(uid, message, time.monotonic()))
+        effects = await context.worker.call(
+            lambda: context.engine.handle(event(time.monotonic(), uid, message))
+        )
         self._carry_out(effects)
         context.changed.set()
 
@@ -233,7 +257,7 @@ class SchedulingLoop:
             await evict(context, eviction)
         except RequestError as error:
             logger.warning("cannot preempt for %s: %s", preemptor.full_name, error)
-            await self._fail(context.engine.eviction_failed, preemptor.uid, f"preemption: {error}")
+            await self._fail(EvictionFailed, preemptor.uid, f"preemption: {error}")
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

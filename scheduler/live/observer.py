@@ -4,6 +4,7 @@ import logging
 import time
 
 from scheduler.framework.cycle import SCHEDULER_ERROR, Decision
+from scheduler.framework.running import PluginError
 from scheduler.framework.scoring import Scores
 from scheduler.model.pod import Pod
 from scheduler.telemetry.metrics import Metrics
@@ -31,6 +32,9 @@ class LiveObserver(Metrics):
     def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
         super().plugin_failed(plugin, point, cause)
         self.log_failure(plugin, f"plugin {plugin}: {cause}")
+
+    def hook_failed(self, pod: Pod, error: PluginError) -> None:
+        self.log_failure(error.step.hook.name, f"{pod.full_name}: {error}")
 
     def log_skipped(self, pod: Pod, scores: Scores) -> None:
         for plugin, failure in scores.failures.items():

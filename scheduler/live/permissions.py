@@ -49,7 +49,7 @@ class Permissions:
         self._client = client
         self._needed = list(_NEEDED)
         steps = (step for profile in config.profiles.values() for step in profile.post_filters)
-        if any(step.hook.name == "DefaultPreemption" for step in steps):
+        if any(step.hook.name == "DefaultPreemption" or not step.builtin for step in steps):
             self._needed.append(Permission("delete", "pods"))
         if lease is not None:
             self._needed += (

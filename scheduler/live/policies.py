@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from scheduler.engine.effects import Bind
+from scheduler.engine.events import ProfileChanged
 from scheduler.framework import policy_resource
 from scheduler.framework.policy_resource import Condition, InForce, Ruling, SchedulingPolicy, Status
 from scheduler.kube.client import MERGE_PATCH, Client
@@ -86,8 +87,10 @@ class Policies:
     def _put_in_force(self, profile: str, chosen: InForce | None) -> None:
         if chosen == self._in_force.get(profile):
             return
-        self._context.engine.replace_profile(
-            chosen.profile if chosen else self._configured[profile]
+        self._context.engine.handle(
+            ProfileChanged(
+                time.monotonic(), chosen.profile if chosen else self._configured[profile]
+            )
         )
         if chosen:
             self._in_force[profile] = chosen

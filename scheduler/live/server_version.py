@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 
 from scheduler.engine.core import Engine
+from scheduler.engine.events import ReleaseChanged
 from scheduler.kube.client import Client
 from scheduler.kube.errors import RequestError
 from scheduler.kube.version import read_release
@@ -16,7 +18,7 @@ _RETRY_SECONDS, _RECHECK_SECONDS = 2.0, 30.0
 
 class ServerVersion:
     def __init__(self, client: Client, engine: Engine) -> None:
-        self._client, self._cluster = client, engine.cluster
+        self._client, self._engine, self._cluster = client, engine, engine.cluster
         self._seen: set[Release] = set()
         self._failing = False
 
@@ -39,7 +41,8 @@ class ServerVersion:
         if release.warning and release not in self._seen:
             logger.warning("%s", release.warning)
         self._seen.add(release)
-        self._cluster.release, self._failing = release, False
+        self._engine.handle(ReleaseChanged(time.monotonic(), release))
+        self._failing = False
 
     async def follow(self) -> None:
         """A cluster can be upgraded while the scheduler runs."""

@@ -1,4 +1,4 @@
-"""The whole live scheduler: connects, mirrors the cluster, and leads when it may."""
+"""The whole live scheduler: connects, watches the cluster, and leads when it may."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from scheduler.engine.core import Engine
+from scheduler.engine.events import LeadershipEnded
 from scheduler.framework.config import Config
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import CredentialSource
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 WEDGED_SECONDS = 10.0
 _FLUSH_SECONDS = 10.0
+_ROLL_BACK_SECONDS = 2.0
 _DEFAULT_BURST = 100
 _FIRST_CONNECTIONS = 12
 
@@ -118,7 +120,8 @@ class Service:
         self, context: Context, informers: Informers, policies: Policies, lease: Lease | None
     ) -> None:
         if lease is None:
-            await self._lead(SchedulingLoop(context, informers, policies))
+            await self._lead(loop := SchedulingLoop(context, informers, policies))
+            await self._roll_back(informers, loop)
         else:
             while not self._stop.is_set():
                 await self._stand_for_election(context, informers, policies, lease)
@@ -145,11 +148,21 @@ class Service:
         elif lease.held:
             await lease.release()
         if not self._stop.is_set():
-            await until_first_ends(self._start_over(), self._stop.wait())
+            await until_first_ends(self._start_over(informers, loop), self._stop.wait())
+        else:
+            await self._roll_back(informers, loop)
 
-    async def _start_over(self) -> None:
+    async def _start_over(self, informers: Informers, loop: SchedulingLoop) -> None:
         """Waits for a plugin that hangs, so that this replica is no candidate meanwhile."""
-        await self.worker.call(lambda: self.engine.start_over(time.monotonic()))
+        await informers.sync()
+        ended = LeadershipEnded(time.monotonic(), loop.maybe_bound)
+        await self.worker.call(lambda: self.engine.handle(ended))
+
+    async def _roll_back(self, informers: Informers, loop: SchedulingLoop) -> None:
+        """Before the process ends, plugins give back what they took for pods that are not bound."""
+        if any(profile.roll_backs for profile in self.engine.config.profiles.values()):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._start_over(informers, loop), _ROLL_BACK_SECONDS)
 
     async def _lead(self, loop: SchedulingLoop, *endings: asyncio.Event) -> None:
         self._metrics.leading.set(1)

@@ -169,13 +169,6 @@ class Attachment(Struct, frozen=True, gc=False):
     volume: str
 
 
-class VolumeChoice(NamedTuple):
-    """How an unbound claim is to be met: by this volume, or if None by a new one."""
-
-    claim: Claim
-    volume: Volume | None
-
-
 def whole_bytes(size: int) -> int:
     """Rounds up thousandths of a byte."""
     return -(-size // 1000)

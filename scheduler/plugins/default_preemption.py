@@ -16,16 +16,15 @@ from scheduler.framework.changes import POD_CHANGES
 from scheduler.framework.config_schema import Natural, Percentage
 from scheduler.framework.filtering import run_filters
 from scheduler.framework.plugin import Plugin, hook
-from scheduler.framework.post_filtering import Failure, PostFilterResult
+from scheduler.framework.post_filtering import VICTIMS_TERMINATING, Failure, PostFilterResult
 from scheduler.framework.profile import Step
 from scheduler.framework.verdict import Verdict, unavailable
-from scheduler.framework.victims import PotentialVictims, WithoutLowerPriorities
+from scheduler.framework.victims import PotentialVictims, WithoutLowerPriorities, reprieve
 from scheduler.framework.what_if import ListedPods, WhatIf
 from scheduler.model.pod import Pod
 
 NAME = "DefaultPreemption"
 NEVER = "not eligible due to preemptionPolicy=Never."
-VICTIMS_TERMINATING = "not eligible due to a terminating pod on the nominated node."
 NO_VICTIMS = "No preemption victims found for incoming pod"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
@@ -56,11 +55,10 @@ def preempt(
     min_candidate_nodes_absolute: Natural = 100,
 ) -> PostFilterResult:
     cluster, resolvable = failure.nodes.cluster, failure.verdict.resolvable()
-    nominated = cluster.nodes.row_of.get(pod.nominated_node)
     if not pod.spec.may_preempt:
         return PostFilterResult(f"preemption: {NEVER}")
-    if nominated is not None and resolvable[nominated] and _victims_are_leaving(pod, failure):
-        return PostFilterResult(f"preemption: {VICTIMS_TERMINATING}")
+    if any(other.priority < pod.priority for other in failure.victims_terminating()):
+        return PostFilterResult(VICTIMS_TERMINATING)
 
     hosting = resolvable & cluster.hosting_pods_below(pod.priority)
     helpful = int(np.count_nonzero(resolvable))
@@ -75,13 +73,6 @@ def preempt(
     )
     message = f"preemption: {unavailable(len(resolvable), reasons)}"
     return PostFilterResult(message, nominated_node="", blocked_by=search.blocked_by)
-
-
-def _victims_are_leaving(pod: Pod, failure: Failure) -> bool:
-    return any(
-        other.priority < pod.priority and other.terminating and other.preempted
-        for other in failure.nodes.cluster.pods_on(pod.nominated_node)
-    )
 
 
 class _Search:
@@ -126,10 +117,10 @@ class _Search:
         emptied = self._filter(self._filters, rows, evictions)
         self._note_reasons(emptied)
         on_candidate = emptied.passed[pods.positions]
-        for turn in _turns(pods, on_candidate.nonzero()[0]):
-            evictions.set_signs(turn, 0)
-            still_fits = self._filter(self._pod_filters, rows, evictions).passed
-            evictions.set_signs(turn[~still_fits[pods.positions[turn]]], -1)
+        spared = on_candidate.nonzero()[0]
+        # Pods whose eviction would break a budget get the first chance to stay.
+        spared = spared[stable_order(pods.positions[spared], 1 - pods.breaks_budget[spared])]
+        reprieve(evictions, spared, lambda: self._filter(self._pod_filters, rows, evictions))
         evicted = (on_candidate & (evictions.signs < 0)).nonzero()[0]
         return _cheapest(pods, evicted, rows) if len(evicted) else ([], 0)
 
@@ -155,15 +146,6 @@ class _Search:
     def _note_reasons(self, emptied: Verdict) -> None:
         self.reasons += emptied.counts()
         self.blocked_by |= emptied.steps()
-
-
-def _turns(pods: PotentialVictims, among: Rows) -> list[Rows]:
-    """Who is put back in each pass. Pods that would break a budget get the first chance."""
-    if not len(among):
-        return []
-    in_order = among[stable_order(pods.positions[among], 1 - pods.breaks_budget[among])]
-    turn_of = ranks_within(pods.positions[in_order])
-    return np.split(in_order[stable_order(turn_of)], np.cumsum(np.bincount(turn_of))[:-1])
 
 
 def _cheapest(pods: PotentialVictims, evicted: Rows, rows: Rows) -> tuple[list[_Candidate], int]:

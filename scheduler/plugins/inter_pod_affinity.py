@@ -14,7 +14,8 @@ from scheduler.cluster.view import PodTableView, TallyView
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.config_schema import Percentage
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm

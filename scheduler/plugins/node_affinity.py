@@ -5,16 +5,8 @@ import numpy as np
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import (
-    MAX_SCORE,
-    Plugin,
-    PodFaultError,
-    PodRejectedError,
-    Rejections,
-    Unresolvable,
-    hook,
-    scorer,
-)
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.reasons import PodFaultError, PodRejectedError, Unresolvable
 from scheduler.framework.scoring import Score, share_of_highest
 from scheduler.model import node_rules, validation, wire
 from scheduler.model.node_rules import NodePreferences, NodeSelector

@@ -5,7 +5,8 @@ import numpy as np
 from scheduler.cluster.vectors import Mask
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, node_filter
+from scheduler.framework.plugin import Plugin, Rejections, node_filter
+from scheduler.framework.reasons import Unresolvable
 from scheduler.model.features import USER_NAMESPACE_ON_HOST_NETWORK
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release

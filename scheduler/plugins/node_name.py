@@ -2,7 +2,8 @@
 
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, node_filter
+from scheduler.framework.plugin import Plugin, Rejections, node_filter
+from scheduler.framework.reasons import Unresolvable
 from scheduler.model.pod import Pod
 
 NAME = "NodeName"

@@ -10,7 +10,8 @@ from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Section
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
 from scheduler.framework.score_shape import Shape, shape_table
 from scheduler.framework.scoring import Score

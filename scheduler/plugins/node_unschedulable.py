@@ -3,7 +3,8 @@
 from scheduler.cluster.columns import MISSING
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Plugin, Rejections, Unresolvable, hook
+from scheduler.framework.plugin import Plugin, Rejections, hook
+from scheduler.framework.reasons import Unresolvable
 from scheduler.model.node_rules import CORDON, tolerates
 from scheduler.model.pod import Pod
 

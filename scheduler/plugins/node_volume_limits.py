@@ -11,7 +11,8 @@ from scheduler.cluster.view import ClusterView, PodTableView
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, not_found, ownership_fault
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import Fault, Plugin, Rejections, Unresolvable, node_filter
+from scheduler.framework.plugin import Plugin, Rejections, node_filter
+from scheduler.framework.reasons import Fault, Unresolvable
 from scheduler.model import kinds
 from scheduler.model.migration import InTreeDisk
 from scheduler.model.mounts import ClaimUse

@@ -11,7 +11,8 @@ from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.framework.changes import Change, PodChange
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.scoring import Score
 from scheduler.model import validation
 from scheduler.model.node_rules import HARD_EFFECTS, HOSTNAME, ZONE

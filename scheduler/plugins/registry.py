@@ -15,6 +15,8 @@ from scheduler.plugins import (
     node_unschedulable,
     node_volume_limits,
     pod_topology_spread,
+    priority_sort,
+    scheduling_gates,
     taint_toleration,
     volume_binding,
     volume_restrictions,
@@ -22,10 +24,9 @@ from scheduler.plugins import (
 )
 
 BUILTIN_PLUGINS = (
-    # The queue and the binder do the work of these three.
-    Plugin("SchedulingGates", other_points=("preEnqueue",)),
-    Plugin("PrioritySort", other_points=("queueSort",)),
-    Plugin("DefaultBinder", other_points=("bind",)),
+    scheduling_gates.PLUGIN,
+    priority_sort.PLUGIN,
+    Plugin("DefaultBinder", other_points=("bind",)),  # the engine's driver binds
     node_unschedulable.PLUGIN,
     node_name.PLUGIN,
     taint_toleration.PLUGIN,

@@ -3,7 +3,8 @@
 from scheduler.cluster.vectors import Numbers
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, Unresolvable, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.scoring import Score, share_of_highest
 from scheduler.model.node_rules import HARD_EFFECTS, SOFT_EFFECTS
 from scheduler.model.pod import Pod

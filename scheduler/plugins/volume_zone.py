@@ -7,14 +7,8 @@ import numpy as np
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, claim_of
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import (
-    Plugin,
-    PodRejectedError,
-    Rejections,
-    Unresolvable,
-    hook,
-    node_filter,
-)
+from scheduler.framework.plugin import Plugin, Rejections, hook, node_filter
+from scheduler.framework.reasons import PodRejectedError, Unresolvable
 from scheduler.model import kinds
 from scheduler.model.migration import BETA_REGION, BETA_ZONE, REGION, ZONE_SEPARATOR
 from scheduler.model.node_rules import ZONE, NodeSelector

@@ -9,7 +9,7 @@ from scheduler.framework.changes import Change
 from scheduler.framework.node_array import NodeArray
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
-from scheduler.framework.plugin import Unresolvable
+from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.stateful import Stateful
 from scheduler.model.pod import Pod
 

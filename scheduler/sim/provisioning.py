@@ -1,6 +1,6 @@
 """What the volume controller and the provisioners would do around a placement."""
 
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -10,14 +10,28 @@ from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME, ZONE, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
-from scheduler.model.storage import EVERY_NODE, Claim, Reach, StorageClass, Volume, VolumeChoice
-from scheduler.sim.simulation import Simulation
+from scheduler.model.storage import EVERY_NODE, Claim, Reach, StorageClass, Volume
+
+if TYPE_CHECKING:
+    from scheduler.sim.simulation import Simulation
 
 _SHARED_MODES = frozenset(["ReadWriteMany", "ReadOnlyMany"])
 _ANY_CLASS = StorageClass("", "unknown", waits_for_pod=False, nodes=EVERY_NODE)
 
 
-def bind_early_claims(simulation: Simulation, pod: Pod) -> None:
+def bind_named_claims(simulation: "Simulation") -> None:
+    """Binds each claim and volume of which one names the other, if no API server has had them."""
+    cluster = simulation.cluster
+    for claim in list(cluster.objects[kinds.CLAIM].values()):
+        if not (claim.bound or claim.version):
+            _bind_if_named(
+                simulation,
+                claim,
+                claim.volume or min(cluster.supply.claimed[claim.key], default=""),
+            )
+
+
+def bind_immediate_claims(simulation: "Simulation", pod: Pod) -> None:
     """Binds the claims that do not wait for a pod, if no API server has had them to bind."""
     objects = simulation.cluster.objects
     for use in pod.claims:
@@ -28,9 +42,7 @@ def bind_early_claims(simulation: Simulation, pod: Pod) -> None:
         owner = pod.spec.controller
         templated = use.ephemeral or (owner is not None and owner.kind == "StatefulSet")
         if claim.volume:
-            named = objects[kinds.VOLUME].get(claim.volume)
-            if named and (not named.claim or named.belongs_to(claim)):
-                _bind(simulation, claim, named)
+            _bind_if_named(simulation, claim, claim.volume)
         elif storage_class and storage_class.waits_for_pod:
             continue
         elif volume := simulation.cluster.supply.volume_for(claim):
@@ -53,16 +65,22 @@ def bind_early_claims(simulation: Simulation, pod: Pod) -> None:
             )
 
 
-def bind_chosen(simulation: Simulation, choices: Iterable[VolumeChoice], node: Node) -> None:
-    """Binds the claims that waited for their pod, which from now on follows them."""
-    for claim, volume in choices:
-        if volume is None:
-            storage_class = simulation.cluster.objects[kinds.STORAGE_CLASS][claim.storage_class]
-            volume = _new_volume(claim, storage_class, _reach(claim, storage_class, node))
-        _bind(simulation, claim, volume)
+def bind_scheduled_claims(simulation: "Simulation", pod: Pod) -> None:
+    """Binds the claims for which the scheduler has chosen a volume, or selected a node."""
+    cluster = simulation.cluster
+    for use in pod.claims:
+        claim = cluster.objects[kinds.CLAIM].get(use.key)
+        if claim is None or claim.bound:
+            continue
+        storage_class = cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
+        if storage_class and (node := cluster.node(claim.selected_node or "")):
+            nodes = _reach(claim, storage_class, node)
+            _bind(simulation, claim, _new_volume(claim, storage_class, nodes))
+        elif chosen := [each for each in cluster.supply.set_aside_for(claim) if each.claim_uid]:
+            _bind(simulation, claim, chosen[0])
 
 
-def renew_ephemeral_claims(simulation: Simulation, pod: Pod) -> None:
+def renew_ephemeral_claims(simulation: "Simulation", pod: Pod) -> None:
     """They are deleted with their pod, and its replacement gets new ones."""
     for use in pod.claims:
         if use.ephemeral and (claim := simulation.cluster.objects[kinds.CLAIM].get(use.key)):
@@ -97,7 +115,17 @@ def _new_volume(claim: Claim, storage_class: StorageClass, nodes: NodeSelector) 
     )
 
 
-def _bind(simulation: Simulation, claim: Claim, volume: Volume) -> None:
+def _bind_if_named(simulation: "Simulation", claim: Claim, name: str) -> None:
+    named = simulation.cluster.objects[kinds.VOLUME].get(name)
+    if named and named.claim in ("", claim.key):
+        _bind(simulation, claim, named)
+
+
+def _bind(simulation: "Simulation", claim: Claim, volume: Volume) -> None:
     taken = structs.replace(volume, claim=claim.key, claim_uid=claim.uid, available=False)
     simulation.put(kinds.VOLUME, volume.key, taken)
-    simulation.put(kinds.CLAIM, claim.key, structs.replace(claim, volume=volume.key, bound=True))
+    simulation.put(
+        kinds.CLAIM,
+        claim.key,
+        structs.replace(claim, volume=volume.key, bound=True, selected_node=None),
+    )

@@ -1,36 +1,39 @@
-"""A cluster on the engine, where changes can be tried and taken back.
+"""The one offline driver of the engine. It plays the API server, controllers, kubelet and clock.
 
-One engine serves a whole command. A trial records what it replaces and puts that back, so trying
-something costs as much as the change, whatever the size of the cluster.
+A trial records what it replaces and puts that back, so trying something costs as much as the
+change, whatever the size of the cluster.
 """
 
-import time
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from random import Random
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import structs
 
-from scheduler.engine.core import Engine
+from scheduler.engine.core import Decide, Engine
+from scheduler.engine.effects import Bind, Effect, Evict, Report
+from scheduler.engine.events import BindFailed, ObjectChanged
 from scheduler.engine.observer import Observer
-from scheduler.framework import unsupported
+from scheduler.engine.queue import State
+from scheduler.framework.binding_cycle import BindError, BindingCycle
 from scheduler.framework.config import Config
-from scheduler.framework.cycle import Decision
-from scheduler.framework.plugin import Function, Hook, Point
-from scheduler.framework.profile import Profile, Step
+from scheduler.framework.running import PluginError, Timings
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
-from scheduler.model.kinds import Kind
+from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
-from scheduler.plugins.pod_topology_spread import HARD
-from scheduler.plugins.pod_topology_spread import NAME as SPREAD
-
-GATED = "Scheduling is blocked due to non-empty scheduling gates"
-_MIRROR = "kubernetes.io/config.mirror"
+from scheduler.sim import provisioning
+from scheduler.sim.controllers.replacement import comes_back, evict
+from scheduler.sim.handle import SimulatedHandle, finish
 
 Records = Iterable[tuple[Kind[Any], Any]]
+
+# Live, these would go on for ever.
+MOST_FAILURES = 3
+MOST_REPLACEMENTS = 20
 
 
 @dataclass
@@ -40,29 +43,53 @@ class Trial:
 
 
 class Simulation:
-    def __init__(self, config: Config, records: Records = ()) -> None:
-        self.config = config
-        self._random = Random()
-        self._engine = Engine(config, 0, _Failures(self), ties=self._random)
-        self.cluster = self._engine.cluster
-        self.cluster.clock = time.time
+    def __init__(
+        self,
+        config: Config,
+        records: Records = (),
+        *,
+        seed: int = 0,
+        observer: Observer | None = None,
+        start: float = 0.0,
+        every_pod: bool = True,
+        controllers: bool = True,
+    ) -> None:
+        """`start` is the first reading of `nodes.now`.
+
+        With `every_pod`, the first profile stands in for other schedulers. Without `controllers`,
+        no claim is bound unless the scheduler asks for that, and no victim is replaced.
+        """
+        self.config, self.observer = config, observer or Observer()
+        self.engine = Engine(config, seed, self.observer, every_pod=every_pod)
+        self.cluster = self.engine.cluster
+        self.cluster.clock, self.cluster.simulated = lambda: start + self.now, True
+        self.now = 0.0
+        """Seconds since the start."""
+        self.seconds_per_step = 0.0
+        self.revision = 0
+        """Rises with each change to the objects, other than to pending pods."""
         self.unbound: list[Pod] = []
         """The pods that were added without a node, whether or not they have one by now."""
+        self.ending: dict[str, Pod | None] = {}
+        """By UID, the pods that end when the scheduler is idle. None if no successor follows."""
         self.warnings: dict[str, None] = {}
-        """What the answer assumes, in the order in which it came up."""
-        self._nominees: dict[str, Pod] = {}
+        """What the results assume, in the order in which it came up."""
+        self._controllers = controllers
         self._trials: list[Trial] = []
-        self.warn(config.release.warning)
         self.add(records)
+        if controllers:
+            provisioning.bind_named_claims(self)
 
     def add(self, records: Records) -> None:
+        """Pods without a node are listed in `unbound`, and not yet given to the scheduler."""
         for kind, record in records:
             if kind is not kinds.POD:
                 self.put(kind, record.key, record)
                 continue
             self.need_namespace(record.namespace)
             if record.node_name or record.nominated_node:
-                self.put(kind, record.key, record)
+                self.put(kind, record.key, self._created(record))
+                self.withdraw(record.uid)
             if not (record.node_name or record.finished or record.terminating):
                 self.unbound.append(record)
 
@@ -70,104 +97,186 @@ class Simulation:
         if name not in self.cluster.objects[kinds.NAMESPACE]:
             self.put(kinds.NAMESPACE, name, Namespace.implied(name))
 
+    def get(self, kind: Kind[R], key: str) -> R | None:
+        """An object as the API server would have it."""
+        record: Any
+        if kind is kinds.POD:
+            record = self.engine.pending(key) or self.cluster.pods.get(key)
+        else:
+            record = (
+                self.cluster.node(key)
+                if kind is kinds.NODE
+                else self.cluster.objects[kind].get(key)
+            )
+        return record  # type: ignore[no-any-return]
+
     def put(self, kind: Kind[Any], key: str, record: Any) -> None:
         """Takes an object's new record, or None if it is gone."""
         if self._trials:
-            self._trials[-1].replaced.append((kind, key, self._current(kind, key)))
-        self._apply(kind, key, record)
+            old = self.cluster.pods.get(key) if kind is kinds.POD else None
+            self._trials[-1].replaced.append((kind, key, old or self.get(kind, key)))
+        self.revision += (
+            kind is not kinds.POD or key in self.cluster.pods or bool(record and record.node_name)
+        )
+        self.engine.handle(ObjectChanged(self.now, kind, key, record))
+
+    def submit(self, pod: Pod) -> None:
+        """Creates a pending pod, in place of any with its UID."""
+        if self.engine.knows(kinds.POD, pod.uid):
+            self.put(kinds.POD, pod.uid, None)
+        self.need_namespace(pod.namespace)
+        if pod.mounts and self._controllers:
+            provisioning.bind_immediate_claims(self, pod)
+        self.put(kinds.POD, pod.uid, self._created(pod))
+
+    def withdraw(self, uid: str) -> None:
+        """The scheduler stops trying a pending pod. Room that is held for it stays held."""
+        if self.engine.pending(uid):
+            self.engine.set_aside(uid)
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
-        """Undoes the changes made inside, unless `keep` is set."""
+        """Undoes the changes made inside, unless `keep` is set.
+
+        A pod that is placed inside is only reserved, and users' pre-bind and post-bind hooks are
+        not called for it: they act on the outside world, where nothing can be undone.
+        """
         self._trials.append(trial := Trial())
+        before = self.now, self.revision, self.engine.random.getstate()
         try:
             yield trial
         finally:
             self._trials.pop()
             if not trial.keep:
-                for change in reversed(trial.replaced):
-                    self._apply(*change)
+                self._undo(trial)
+                self.now, self.revision, ties = before
+                self.engine.random.setstate(ties)
             elif self._trials:
                 self._trials[-1].replaced += trial.replaced
 
-    def profile_of(self, pod: Pod) -> Profile:
-        """The first profile stands in for a scheduler that the configuration does not name."""
-        profiles = self.config.profiles
-        return profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values()))
+    def run(self, decide: Decide | None = None) -> Iterator[Effect]:
+        """Schedules until nothing more is due, and yields each effect once it is carried out.
 
-    def decide(self, pod: Pod, profile: Profile | None = None) -> Decision:
-        # Ties are broken alike each time, so no answer depends on what was asked before it.
-        self._random.seed(0)
-        profile = profile or self.profile_of(pod)
-        self.warn(unsupported.caveat(pod, profile.name))
-        return self._engine.decide(profile, pod)
+        Victims are slow to end compared with a decision. So they end when the queue is empty, and
+        their replacements come after that.
+        """
+        replacements, replaced = list[Pod](), Counter[str]()
+        while True:
+            self.now += self.seconds_per_step
+            if (effects := self.engine.step(self.now, decide)) is not None:
+                yield from self.carry_out(effects)
+            elif self.ending:
+                victim = self.ending.pop(uid := next(iter(self.ending)))
+                if victim and uid in self.cluster.pods and replaced[uid] < MOST_REPLACEMENTS:
+                    replacements.append(evict(self, victim))
+                    replaced[uid] += 1
+                    continue
+                if replaced[uid] >= MOST_REPLACEMENTS:
+                    self.warn("Some pods keep preempting each other. They are not replaced again.")
+                self.put(kinds.POD, uid, None)
+            elif replacements:
+                for pod in replacements:
+                    self.submit(pod)
+                replacements.clear()
+            else:
+                return
 
-    def is_gated(self, pod: Pod) -> bool:
-        return pod.spec.gated and self.profile_of(pod).honours_gates
+    def place(self, pod: Pod, decide: Decide | None = None) -> list[Effect]:
+        """One attempt for one new pod, ahead of the queue. It is not tried again."""
+        self.submit(pod)
+        engine, effects = self.engine, list[Effect]()
+        if engine.queue.entries[pod.uid].state is not State.GATED:
+            taken = engine.take(pod.uid, self.now)
+            if isinstance(taken, Pod):
+                taken = engine.conclude((decide or engine.decide)(taken), self.now)
+            effects += self.carry_out(taken)
+        self.withdraw(pod.uid)
+        return effects
 
-    def has_custom_filters(self, pod: Pod) -> bool:
-        """A user's filter may read anything of a pod or of the cluster."""
-        return not all(step.builtin for step in self.profile_of(pod).filters)
+    def settle(self, decide: Decide | None = None, *, permits: bool = True) -> Iterator[Effect]:
+        """Runs, and lets time pass for retries after a failure and for `permits` to run out."""
+        engine, failures = self.engine, Counter[str]()
+        while True:
+            for effect in self.run(decide):
+                entry = isinstance(effect, Report) and engine.queue.entries.get(effect.pod.uid)
+                if entry and entry.state is State.RETRYING:
+                    failures[entry.pod.uid] += 1
+                    if failures[entry.pod.uid] >= MOST_FAILURES:
+                        self.withdraw(entry.pod.uid)
+                yield effect
+            deadline = engine.reservations.next_deadline() if permits else math.inf
+            if (due := min(engine.queue.next_retry(), deadline)) == math.inf:
+                break
+            self.now = due
+        if engine.queue.next_alarm() < math.inf:
+            self.warn("A plugin makes pods wait for a later time. They count as unplaced.")
 
-    def is_local(self, pod: Pod) -> bool:
-        """Whether the pod's own rules judge a node by nothing but that node and its pods."""
-        affinity = pod.spec.affinity
-        defaults = self.profile_of(pod).arguments[SPREAD]["default_constraints"]
-        return not (
-            pod.mounts
-            or affinity.required
-            or any(each.when_unsatisfiable == HARD for each in pod.spec.spread or defaults)
-            or self.reaches_past_its_node(pod)
-            or self.has_custom_filters(pod)
-        )
+    def advance(self, until: float) -> bool:
+        """Lets time pass. Returns True if it stopped early, because `run` has a timer to serve.
 
-    def reaches_past_its_node(self, pod: Pod) -> bool:
-        """Whether its required anti-affinity can keep pods off other nodes than its own."""
-        label = self.cluster.nodes.label
-        return not all(
-            label(term.topology_key).distinct for term in pod.spec.affinity.required_anti
-        )
+        The safety net for unschedulable pods is no such timer: it waits for the next `run`.
+        """
+        queue, reservations = self.engine.queue, self.engine.reservations
+        due = min(queue.next_retry(), queue.next_alarm(), reservations.next_deadline())
+        self.now = max(self.now, min(due, until))
+        return due < until
+
+    def carry_out(self, effects: Iterable[Effect]) -> Iterator[Effect]:
+        """A bind that fails gives the effects of its failure instead."""
+        for effect in effects:
+            if isinstance(effect, Bind) and (failure := self._bind(effect)):
+                yield from self.engine.handle(BindFailed(self.now, effect.pod.uid, failure))
+                continue
+            for victim in effect.victims if isinstance(effect, Evict) else ():
+                returning = self._controllers and comes_back(victim)
+                self.ending.setdefault(victim.uid, victim if returning else None)
+                ending = structs.replace(victim, terminating=True, preempted=True)
+                self.put(kinds.POD, victim.uid, ending)
+            yield effect
 
     def warn(self, text: str) -> None:
         if text:
             self.warnings[text] = None
 
-    def _current(self, kind: Kind[Any], key: str) -> Any:
-        if kind is kinds.POD:
-            return self.cluster.pods.get(key) or self._nominees.get(key)
-        return self.cluster.node(key) if kind is kinds.NODE else self.cluster.objects[kind].get(key)
+    def _created(self, pod: Pod) -> Pod:
+        return (
+            pod if pod.created is not None else structs.replace(pod, created=self.cluster.clock())
+        )
 
-    def _apply(self, kind: Kind[Any], key: str, record: Any) -> None:
-        if kind is kinds.POD:
-            if record is None or record.node_name:
-                self._nominees.pop(key, None)
-            else:
-                self._nominees[key] = record
-        self._engine.apply(kind, key, record, 0)
+    def _bind(self, bind: Bind) -> str:
+        """Returns why it failed, or ""."""
+        pod, hooks = bind.pod, bind.hooks
+        if hooks and self._trials:
+            hooks = self._without_users_hooks(hooks)
+        if hooks and (failure := self._pre_bind(hooks)):
+            return failure
+        if not self._trials:
+            started = structs.replace(pod, node_name=bind.node, start_time=self.cluster.clock())
+            self.put(kinds.POD, pod.uid, started)
+        if hooks and hooks.post_binds:
+            for error in finish(hooks.post_bind(SimulatedHandle(self, pod), Timings())):
+                self.observer.hook_failed(pod, error)
+        return ""
 
+    def _pre_bind(self, hooks: BindingCycle) -> str:
+        try:
+            finish(hooks.pre_bind(SimulatedHandle(self, hooks.pod), Timings()))
+        except (BindError, PluginError) as error:
+            if isinstance(error, PluginError):
+                self.observer.hook_failed(hooks.pod, error)
+            return str(error)
+        return ""
 
-class _Failures(Observer):
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
+    def _without_users_hooks(self, hooks: BindingCycle) -> BindingCycle:
+        for step in (each for each in hooks.pre_binds if not each.builtin):
+            self.warn(f"The pre_bind of {step.hook.name} is not called, and assumed to succeed.")
+        return hooks._replace(pre_binds=[s for s in hooks.pre_binds if s.builtin], post_binds=())
 
-    def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
-        self._simulation.warn(f"Plugin {plugin} failed: {cause}")
-
-
-def stays_with_its_node(pod: Pod) -> bool:
-    """A DaemonSet's pod or a mirror pod: it is never moved, and ends when its node does."""
-    owner = pod.spec.controller
-    return _MIRROR in pod.annotations or (owner is not None and owner.kind in ("DaemonSet", "Node"))
-
-
-def only_filters(profile: Profile) -> Profile:
-    return replace(profile, scorers=(), post_filters=(), annotators=())
-
-
-def extra_step(point: Point, name: str, function: Function, weight: int = 1) -> Step:
-    """For a rule of a question's own, to be added to a profile."""
-    return Step(Hook(name, point, function), function, weight, builtin=True)
-
-
-def altered(pod: Pod, **spec: Any) -> Pod:
-    return structs.replace(pod, spec=structs.replace(pod.spec, **spec))
+    def _undo(self, trial: Trial) -> None:
+        for kind, key, record in reversed(trial.replaced):
+            pending = kind is kinds.POD and record is not None and not record.node_name
+            if pending:  # so that its nomination is the record's again
+                self.engine.handle(ObjectChanged(self.now, kind, key, None))
+            self.engine.handle(ObjectChanged(self.now, kind, key, record))
+            if pending:
+                self.withdraw(key)

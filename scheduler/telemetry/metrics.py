@@ -14,8 +14,8 @@ from scheduler.engine.effects import Bind
 from scheduler.engine.observer import RULE_CLASSES, Observer, rule_class
 from scheduler.engine.queue import State
 from scheduler.framework.cycle import SCHEDULER_ERROR, Decision
-from scheduler.framework.filtering import Timings
-from scheduler.framework.profile import Step
+from scheduler.framework.profile import Profile
+from scheduler.framework.running import Timings
 from scheduler.telemetry.histograms import Histogram
 from scheduler.telemetry.policy_metrics import PolicyMetrics
 
@@ -66,6 +66,11 @@ class Metrics(Observer):
             "One plugin, for one pod and every node. Measured in every cycle.",
             _edges(0.00001, 1.5, 20),
         )
+        self._permit_wait = histogram(
+            "scheduler_permit_wait_duration_seconds{result}",
+            "A reserved pod's wait for its permit.",
+            ATTEMPT_EDGES,
+        )
         self._attempts_per_pod = histogram(
             "scheduler_pod_scheduling_attempts", "Attempts that a bound pod took.", _edges(1, 2, 5)
         )()
@@ -113,7 +118,7 @@ class Metrics(Observer):
         self.registry.register(self.policies)
         # Bounded, because each generation of a policy brings new steps.
         self._step_timer = lru_cache(_MOST_STEPS)(
-            lambda step, status: self._plugin(step.hook.name, _point_name(step), status)
+            lambda step, status: self._plugin(step.hook.name, step.hook.measured_as, status)
         )
 
     def watch(self, engine: Engine) -> None:
@@ -144,24 +149,35 @@ class Metrics(Observer):
         self._algorithm.observe(decision.seconds)
         self._by_rule_class(rule_class(decision), profile).observe(decision.seconds)
         for point, seconds in self.plugins_ran(decision.timings).items():
-            self._point(_capitalised(point), _status(decision, point), profile).observe(seconds)
+            self._point(point, _status(decision, point), profile).observe(seconds)
         if decision.node is None:
-            result = "error" if decision.reason == SCHEDULER_ERROR else "unschedulable"
-            self._attempted(result, profile, decision.seconds)
+            self.refused(decision.profile, decision.reason, decision.seconds)
             if any(step.hook.name == "DefaultPreemption" for step, _, _ in decision.timings):
                 self._preemptions.inc()
             if decision.post_filter.victims:
                 self._victims.observe(len(decision.post_filter.victims))
+
+    def ran(self, profile: Profile, timings: Timings) -> None:
+        statuses = (status for _, status, _ in timings if status != "Success")
+        for point, seconds in self.plugins_ran(timings).items():
+            self._point(point, next(statuses, "Success"), profile.name).observe(seconds)
+
+    def waited(self, seconds: float, *, allowed: bool) -> None:
+        self._permit_wait("Success" if allowed else "Unschedulable").observe(seconds)
+
+    def refused(self, profile: Profile, reason: str, seconds: float) -> None:
+        result = "error" if reason == SCHEDULER_ERROR else "unschedulable"
+        self._attempted(result, profile.name, seconds)
 
     def plugins_ran(self, timings: Timings) -> dict[str, float]:
         """Returns the seconds by extension point."""
         by_point: dict[str, float] = {}
         for step, status, seconds in timings:
             self._step_timer(step, status).observe(seconds)
-            point = step.hook.configured_at
+            point = step.hook.measured_as
             by_point[point] = by_point.get(point, 0) + seconds
             if status == "Error":
-                self._plugin_errors(step.hook.name, _point_name(step)).inc()
+                self._plugin_errors(step.hook.name, point).inc()
         return by_point
 
     def bind_finished(self, bind: Bind, sent_at: float, now: float, *, bound: bool) -> None:
@@ -238,17 +254,9 @@ class _Sizes(Collector):
 
 
 def _status(decision: Decision, point: str) -> str:
-    if decision.node is not None or (point == "postFilter" and decision.post_filter.victims):
+    if decision.node is not None or (point == "PostFilter" and decision.post_filter.victims):
         return "Success"
     if decision.reason == SCHEDULER_ERROR:
-        return "Error" if point == decision.timings[-1][0].hook.configured_at else "Success"
+        return "Error" if point == decision.timings[-1][0].hook.measured_as else "Success"
     turned_away = decision.verdict is not None and decision.verdict.outright
-    return "Success" if point == "preFilter" and not turned_away else "Unschedulable"
-
-
-def _point_name(step: Step) -> str:
-    return _capitalised(step.hook.configured_at)
-
-
-def _capitalised(point: str) -> str:
-    return point[0].upper() + point[1:]
+    return "Success" if point == "PreFilter" and not turned_away else "Unschedulable"

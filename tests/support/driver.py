@@ -1,11 +1,11 @@
-"""Drives an engine as a watch would, with a clock that the test owns."""
+"""The simulation with a control plane that does nothing, so that a test plays that part."""
 
 import msgspec
 
-from scheduler.engine.core import Engine
 from scheduler.engine.effects import Bind
 from scheduler.loader.configuration import load_config
 from scheduler.model import kinds
+from scheduler.sim.simulation import Simulation
 
 
 def record_of(item):
@@ -14,30 +14,40 @@ def record_of(item):
     return kind, kind.read(msgspec.convert(with_uid, kind.wire_type))
 
 
+class Unanswered(Simulation):
+    def carry_out(self, effects):
+        return iter(effects)
+
+
 class Driver:
-    def __init__(self, *items, config=None, plugins=(), observer=None):
-        self.engine = Engine(load_config(config, plugins), 0, observer)
-        self.now = 0.0
+    """With `answered`, binds and evictions are carried out as in any simulation."""
+
+    def __init__(self, *items, config=None, plugins=(), observer=None, answered=False, start=2e9):
+        self.simulation = (Simulation if answered else Unanswered)(
+            load_config(config, plugins), observer=observer, every_pod=False, start=start
+        )
+        self.engine = self.simulation.engine
         self.put(*items)
+
+    @property
+    def now(self):
+        return self.simulation.now
 
     def put(self, *items):
         for kind, record in map(record_of, items):
-            self.engine.apply(kind, record.key, record, self.now)
+            self.simulation.put(kind, record.key, record)
 
     def delete(self, item):
         kind, record = record_of(item)
-        self.engine.apply(kind, record.key, None, self.now)
+        self.simulation.put(kind, record.key, None)
 
     def run(self, seconds=0.1):
         """Lets time pass, and returns the effects of every attempt that is then due."""
-        self.now += seconds
-        effects = []
-        while (more := self.engine.step(self.now)) is not None:
-            effects += more
-        return effects
+        self.simulation.now += seconds
+        return list(self.simulation.run())
 
     def binds(self, seconds=0.1):
         return {each.pod.name: each.node for each in self.run(seconds) if isinstance(each, Bind)}
 
     def decide(self, pod):
-        return self.engine.decide(self.engine.config.profiles["tessera"], record_of(pod)[1])
+        return self.engine.decide(record_of(pod)[1])

@@ -9,13 +9,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.loader.entries import Entry
 from scheduler.model import kinds
 from scheduler.model.groupings import Budget
 from scheduler.model.pod import Pod
 from scheduler.model.wire import Condition, Wire
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 
 
 class _Spec(Wire, frozen=True):
@@ -55,7 +55,7 @@ class _Allowance(NamedTuple):
 class Budgets:
     """The PodDisruptionBudgets before any drain. Replacements are assumed to restore them."""
 
-    def __init__(self, objects: ObjectSet, simulation: Simulation) -> None:
+    def __init__(self, objects: ObjectSet, simulation: Inquiry) -> None:
         self._objects, self._simulation = objects, simulation
         budgets = simulation.cluster.objects[kinds.BUDGET].values()
         # Scheduling takes an empty selector for no pod, and eviction for every pod.

@@ -8,14 +8,15 @@ from scheduler.analysis import node_choice, phrases
 from scheduler.analysis.drain.floor import Floor, anti_affinity_floor
 from scheduler.analysis.drain.guards import Blocker, DrainOptions, Guards
 from scheduler.analysis.drain.moving import Mover, Moves
-from scheduler.analysis.placing import Placer, Progress, in_turn, is_replaced, quietly
+from scheduler.analysis.inquiry import Inquiry
+from scheduler.analysis.placing import Placer, Progress, in_turn, quietly
 from scheduler.framework.config import Config
 from scheduler.model import kinds
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.sim.controllers.expansion import expand
+from scheduler.sim.controllers.replacement import is_replaced
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 
 _ORDER_MATTERS = "Its pods fit only in some orders, so a real drain may leave one Pending."
 
@@ -72,7 +73,7 @@ def drain_check(
 ) -> DrainReport:
     """The replicas that workloads lack are placed first. Unbound Pod objects hold no node."""
     expanded = expand(objects)
-    simulation = Simulation(config.for_release(objects.release), expanded.records)
+    simulation = Inquiry(config.for_release(objects.release), expanded.records)
     table = simulation.cluster.nodes
     named = dict.fromkeys(node_choice.named(name, table) for name in names)
     selected = node_choice.selected(selector, table) if selector is not None else []
@@ -95,7 +96,7 @@ def drain_check(
 
 
 class _Drains:
-    def __init__(self, simulation: Simulation, guards: Guards) -> None:
+    def __init__(self, simulation: Inquiry, guards: Guards) -> None:
         self._simulation, self._guards, self._mover = simulation, guards, Mover(simulation)
 
     def alone(self, name: str, *, every_move: bool) -> Verdict:

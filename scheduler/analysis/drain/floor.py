@@ -7,11 +7,11 @@ clique, so this grows one greedily from each group: a true lower bound, though p
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from scheduler.analysis.placing import is_replaced
 from scheduler.cluster.state import Cluster
 from scheduler.engine.waiting import likeness
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
+from scheduler.sim.controllers.replacement import is_replaced
 
 Terms = frozenset[AffinityTerm]
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 from scheduler.analysis import phrases
 from scheduler.analysis.drain.budgets import Budgets
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.errors import InputError
 from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.loader.templates import Workload
 from scheduler.model import wire
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.sim.controllers.replacement import stays_with_its_node
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation, stays_with_its_node
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -45,7 +46,7 @@ class DrainOptions:
 
 
 class Guards:
-    def __init__(self, objects: ObjectSet, simulation: Simulation, options: DrainOptions) -> None:
+    def __init__(self, objects: ObjectSet, simulation: Inquiry, options: DrainOptions) -> None:
         self._objects, self._options = objects, options
         self.budgets = Budgets(objects, simulation)
         self._named_nodes: dict[tuple[str, str, str], str] = {}

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from scheduler.analysis.placing import Placer, evict, is_replaced, largest_first
+from scheduler.analysis.inquiry import Inquiry, extra_step, only_filters
+from scheduler.analysis.placing import Placer, largest_first
 from scheduler.engine.waiting import likeness
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Rejections
@@ -17,12 +18,7 @@ from scheduler.model import kinds
 from scheduler.model.node import Node
 from scheduler.model.node_rules import CORDON, NODE_NAME
 from scheduler.model.pod import Pod
-from scheduler.sim.simulation import (
-    Simulation,
-    extra_step,
-    only_filters,
-    stays_with_its_node,
-)
+from scheduler.sim.controllers.replacement import evict, is_replaced, stays_with_its_node
 
 _BEING_DRAINED = "node(s) were being drained"
 _ORDERS_TRIED = 4
@@ -38,7 +34,7 @@ class Moves:
 
 
 class Mover:
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Inquiry) -> None:
         self._simulation = simulation
         self._choices: dict[Hashable, int] = {}
         self._large = len(simulation.cluster.nodes) > _MANY_NODES

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from scheduler.analysis.explain import Explanation, explanation_of, gated_explanation
+from scheduler.analysis.explain import Explanation, explanation_of
+from scheduler.analysis.inquiry import Inquiry, only_filters
 from scheduler.analysis.preferences import preferences_of
 from scheduler.analysis.why.causes import Cause, causes_of
 from scheduler.analysis.why.ranking import Ranked, ranking_of
@@ -20,7 +21,6 @@ from scheduler.model.node_rules import CORDON
 from scheduler.model.pod import Pod
 from scheduler.plugins import node_unschedulable
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation, only_filters
 
 _ONLY_AT_SCHEDULING = (
     "Rules are checked only when a pod is scheduled. Labels, taints and other pods may have "
@@ -73,12 +73,17 @@ def diagnose(
 
 
 def _of_unbound_pod(
-    simulation: Simulation, pod: Pod, manifest: wire.Pod, rules: list[Rule], top: int
+    simulation: Inquiry, pod: Pod, manifest: wire.Pod, rules: list[Rule], top: int
 ) -> Diagnosis:
     if pod.terminating or pod.finished:
         simulation.warn(f"{pod.full_name} has ended or is being deleted. It will not be scheduled.")
     decision = simulation.decide(pod)
-    explanation = gated_explanation() if simulation.is_gated(pod) else explanation_of(decision)
+    explanation = explanation_of(simulation.gate(pod) or decision)
+    later = decision.profile.users_steps("reserve", "permit", "preBind")
+    if explanation.node and (names := sorted({step.hook.name for step in later})):
+        simulation.warn(
+            f"The node is not reserved, so {', '.join(names)} may yet refuse it. `simulate` asks."
+        )
     if explanation.node and pod.version and not pod.terminating:
         scheduler = pod.spec.scheduler_name
         simulation.warn(f"It fits but is not bound. Is its scheduler, {scheduler}, running?")
@@ -91,7 +96,7 @@ def _of_unbound_pod(
     )
 
 
-def _of_bound_pod(simulation: Simulation, pod: Pod, rules: list[Rule]) -> Diagnosis:
+def _of_bound_pod(simulation: Inquiry, pod: Pod, rules: list[Rule]) -> Diagnosis:
     cluster, name, profile = simulation.cluster, pod.node_name, simulation.profile_of(pod)
     explanation = explanation_of(simulation.decide(pod))
     if cluster.node(name) is None:

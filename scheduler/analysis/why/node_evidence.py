@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import altered
 from scheduler.analysis.why.case import Case, Describer, Evidence, arguments_of
 from scheduler.framework.nodes import Nodes
 from scheduler.model.node_rules import HARD_EFFECTS, NodeSelector, read_required, tolerates
@@ -21,7 +22,6 @@ from scheduler.plugins import (
     node_unschedulable,
     taint_toleration,
 )
-from scheduler.sim.simulation import altered
 
 
 def untolerated_taints(pod: Pod, nodes: Nodes) -> dict[Taint, list[int]]:

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import Inquiry, altered, only_filters
 from scheduler.analysis.why.case import arguments_of
 from scheduler.analysis.why.node_evidence import untolerated_taints
 from scheduler.analysis.why.pod_evidence import carries, existing_anti_affinity, pods_behind
@@ -22,7 +23,6 @@ from scheduler.model.kinds import Kind
 from scheduler.model.node_rules import CORDON
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
-from scheduler.sim.simulation import Simulation, altered, only_filters
 
 _MAX_OF_A_KIND = 100
 """Bounds the changes tried of each sort: a cluster can have any number of taints and terms."""
@@ -48,9 +48,11 @@ class _Change(NamedTuple):
 
 
 def relaxations_of(
-    simulation: Simulation, pod: Pod, manifest: wire.Pod, rules: Sequence[Rule]
+    simulation: Inquiry, pod: Pod, manifest: wire.Pod, rules: Sequence[Rule]
 ) -> list[Relaxation]:
-    if simulation.is_gated(pod):
+    if simulation.engine.gate(pod, builtin=False):
+        return []
+    if simulation.engine.gate(pod, builtin=True):
         gates = phrases.listed(gate.name for gate in manifest.spec.scheduling_gates)
         ungated = altered(pod, gated=False)
         return _verified(
@@ -71,7 +73,7 @@ def relaxations_of(
     return found
 
 
-def _verified(simulation: Simulation, *changes: _Change) -> list[Relaxation]:
+def _verified(simulation: Inquiry, *changes: _Change) -> list[Relaxation]:
     found = []
     for change in changes:
         profile = change.profile or simulation.profile_of(change.pod)
@@ -85,12 +87,12 @@ def _verified(simulation: Simulation, *changes: _Change) -> list[Relaxation]:
     return found
 
 
-def _feasible(simulation: Simulation, pod: Pod) -> Nodes | None:
+def _feasible(simulation: Inquiry, pod: Pod) -> Nodes | None:
     anywhere = structs.replace(pod, nominated_node="")
     return simulation.decide(anywhere, only_filters(simulation.profile_of(pod))).feasible
 
 
-def _requests(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _requests(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     """Lowers each request to the most that is free on a node that passes the other filters."""
 
     def requesting(resource: str, amount: int) -> Pod:
@@ -115,7 +117,7 @@ def _requests(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
         )
 
 
-def _ports_and_volumes(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _ports_and_volumes(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     for port in pod.spec.host_ports:
         others = tuple(each for each in pod.spec.host_ports if each != port)
         yield _Change(f"drop {phrases.port(port)}", altered(pod, host_ports=others))
@@ -126,7 +128,7 @@ def _ports_and_volumes(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
         yield _Change("do without the inline disks", structs.replace(pod, mounts=tuple(pod.claims)))
 
 
-def _taints(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _taints(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     """Tolerates each taint, starting with those on the nodes that pass the other filters."""
     promising = np.zeros(len(simulation.cluster.nodes), bool)
     if nodes := _feasible(
@@ -141,7 +143,7 @@ def _taints(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
             yield _Change(f"tolerate {phrases.taint(taint)}", tolerant, "spec.tolerations")
 
 
-def _cordons(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _cordons(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     opened = [
         structs.replace(node, cordoned=False, taints=tuple(t for t in node.taints if t != CORDON))
         for node in simulation.cluster.nodes.records
@@ -152,7 +154,7 @@ def _cordons(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
         yield _Change(f"uncordon {names}", pod, objects=[(kinds.NODE, node) for node in opened])
 
 
-def _running_pods(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _running_pods(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     """Drops each anti-affinity term of existing pods, and from this pod too if it has the same."""
     nodes = Nodes(simulation.cluster, pod)
     for term, tally in existing_anti_affinity(nodes):
@@ -175,7 +177,7 @@ def _without_term(pod: Pod, term: AffinityTerm) -> Pod:
     )
 
 
-def _plugins(simulation: Simulation, pod: Pod) -> Iterator[_Change]:
+def _plugins(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
     """Disables each user's filter, and each plugin argument that adds a rule to every pod."""
     profile = simulation.profile_of(pod)
     for step in profile.filters:

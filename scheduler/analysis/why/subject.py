@@ -1,26 +1,27 @@
 """Finds the pod that was asked about, and the cluster as it is when that pod's turn comes."""
 
-from itertools import takewhile
+from contextlib import suppress
 from typing import cast
 
 from scheduler.analysis import phrases
+from scheduler.analysis.inquiry import Inquiry
 from scheduler.analysis.placing import Placer, in_turn
 from scheduler.errors import InputError
 from scheduler.framework.config import Config
+from scheduler.framework.cycle import Decision
 from scheduler.loader.entries import Entry
 from scheduler.model import kinds, wire
 from scheduler.model.pod import Pod, read_pod
 from scheduler.sim import provisioning
 from scheduler.sim.controllers.expansion import expand
 from scheduler.sim.objects import ObjectSet
-from scheduler.sim.simulation import Simulation
 
 _KIND_PREFIXES = ("pod", "pods", "po")
 
 
 def find_subject(
     objects: ObjectSet, config: Config, text: str, namespace: str | None
-) -> tuple[Simulation, Pod, wire.Pod]:
+) -> tuple[Inquiry, Pod, wire.Pod]:
     """A Pod object meets the objects as they stand. A workload's replica meets those before it."""
     entry = _entry(objects, text, namespace)
     minted = entry is None
@@ -31,7 +32,7 @@ def find_subject(
         raise InputError(_not_found(objects, text, namespace))
     manifest = cast(wire.Pod, objects.admit(entry))
     pod = read_pod(manifest)
-    simulation = Simulation(config.for_release(objects.release), objects.records)
+    simulation = Inquiry(config.for_release(objects.release), objects.records, controllers=minted)
     if minted and not pod.node_name:
         _play_until(simulation, pod)
     elif written := [each.entry.title for each in objects.workloads if not each.entry.stored]:
@@ -40,19 +41,27 @@ def find_subject(
         )
     simulation.put(kinds.POD, pod.uid, None)
     if minted or pod.node_name:
-        provisioning.bind_early_claims(simulation, pod)
+        provisioning.bind_immediate_claims(simulation, pod)
     return simulation, pod, manifest
 
 
-def _play_until(simulation: Simulation, pod: Pod) -> None:
-    """To where `simulate` places the pod, or to its end if the pod stays pending."""
-    with simulation.trial() as trial:
-        placed = Placer(simulation, preempt=True).settle(in_turn(simulation.unbound)).placed
-        trial.keep = pod.full_name not in placed
-    if not trial.keep:
-        unbound = {each.full_name: each for each in simulation.unbound}
-        earlier = takewhile(lambda name: name != pod.full_name, placed)
-        Placer(simulation, preempt=True).settle(unbound[n] for n in earlier if n in unbound)
+class _TurnReachedError(Exception):
+    pass
+
+
+def _play_until(simulation: Inquiry, pod: Pod) -> None:
+    """To where `simulate` finds the pod a node or victims, or to its end if it finds neither."""
+
+    class Stopping(Placer):
+        def decide(self, each: Pod) -> Decision:
+            if each.uid == pod.uid:
+                decision = simulation.decide(each)
+                if decision.node or decision.post_filter.victims:
+                    raise _TurnReachedError
+            return super().decide(each)
+
+    with suppress(_TurnReachedError):
+        Stopping(simulation, preempt=True).settle(in_turn(simulation.unbound))
 
 
 def _entry(objects: ObjectSet, text: str, namespace: str | None) -> Entry | None:

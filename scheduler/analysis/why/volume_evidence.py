@@ -7,13 +7,14 @@ from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence
 from scheduler.model import kinds
 from scheduler.model.storage import Volume
-from scheduler.plugins import volume_binding, volume_restrictions, volume_zone
+from scheduler.plugins import volume_restrictions, volume_zone
+from scheduler.plugins.volume_binding import placement
 
 
 def _volume_binding(case: Case) -> Iterator[Evidence]:
     for claim, volume in _bound_volumes(case):
         reach, cluster = volume.reach, case.nodes.cluster
-        unreachable = ~volume_binding.reaching(volume, cluster)
+        unreachable = ~placement.reaching(volume, cluster)
         translated = cluster.attachments.having(reach.plugin) & (
             reach.migrated_nodes != reach.nodes
         )
@@ -26,8 +27,8 @@ def _volume_binding(case: Case) -> Iterator[Evidence]:
     claims = case.nodes.cluster.objects[kinds.CLAIM]
     unbound = [use.name for use in case.pod.claims if not claims[use.key].bound]
     for reason, finding in (
-        (volume_binding.NO_VOLUME, "no free volume is in reach, and none can be made there"),
-        (volume_binding.NO_SPACE, "not enough free storage"),
+        (placement.NO_VOLUME, "no free volume is in reach, and none can be made there"),
+        (placement.NO_SPACE, "not enough free storage"),
     ):
         rule = f"a volume for claim {phrases.listed(unbound)}"
         yield Evidence(rule, case.rejected_for(reason), _everywhere(finding))
@@ -67,7 +68,7 @@ def _bound_volumes(case: Case) -> Iterator[tuple[str, Volume]]:
 
 
 DESCRIBERS: dict[str, Describer] = {
-    volume_binding.NAME: _volume_binding,
+    placement.NAME: _volume_binding,
     volume_restrictions.NAME: _exclusive_claims,
     volume_zone.NAME: _volume_zones,
 }

@@ -13,7 +13,7 @@ from scheduler.loader.limits import MAX_REPLICAS
 from scheduler.loader.templates import Workload
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
-from scheduler.sim.controllers.claims import Added, completed, ephemeral_claims, provisioned
+from scheduler.sim.controllers.claims import Added, ephemeral_claims
 from scheduler.sim.controllers.replicas import Replica, Replicas
 from scheduler.sim.objects import ObjectSet
 
@@ -34,7 +34,7 @@ def expand(objects: ObjectSet) -> ObjectSet:
     for workload in existing:
         if workload.kind == "StatefulSet":
             taken[workload.namespace].update(f"{workload.name}-{i}" for i in workload.ordinals)
-    added = [*completed(objects), *_claims_of_bare_pods(objects)]
+    added = list(_claims_of_bare_pods(objects))
     for workload, pods in existing.items():
         try:
             for replica in _missing(objects, workload, pods, taken[workload.namespace]):
@@ -99,4 +99,4 @@ def _claims_of_bare_pods(objects: ObjectSet) -> Iterator[Added]:
         if not entry.stored and any(claim.ephemeral for claim in pod.claims):
             for claim in ephemeral_claims(pod.namespace, pod.name, pod.uid, entry.body["spec"]):
                 if not objects.entry(*claim.key):
-                    yield from provisioned(objects, claim, objects.read(claim))
+                    yield claim, objects.read(claim)

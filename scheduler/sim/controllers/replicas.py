@@ -19,7 +19,7 @@ from scheduler.model.node import Node
 from scheduler.model.node_rules import HARD_EFFECTS, NODE_NAME, tolerates
 from scheduler.model.pod import Pod
 from scheduler.model.wire import REQUIRED
-from scheduler.sim.controllers.claims import ephemeral_claims, provisioned
+from scheduler.sim.controllers.claims import ephemeral_claims
 from scheduler.sim.controllers.ownership import TEMPLATE_HASH
 from scheduler.sim.objects import ObjectSet, Pair
 
@@ -126,10 +126,9 @@ class Replicas:
             pod = self._read(entry, template_path(self.workload.kind))
             self._prototype = pod if alike else self._prototype
         needed = [
-            added
+            (claim, self._read(claim, ""))
             for claim in claims
             if not self._objects.entry(*claim.key)
-            for added in provisioned(self._objects, claim, self._read(claim, ""))
         ]
         return Replica(pod, entry, self._owner_records + needed)
 

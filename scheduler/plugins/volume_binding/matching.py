@@ -24,7 +24,7 @@ class Match(NamedTuple):
 
 def match_volumes(claims: Sequence[Claim], cluster: ClusterView) -> list[Match]:
     """Claims being provisioned come first. Then the smallest claim has the first choice."""
-    selected = cluster.assume_cache.selected_node
+    selected = cluster.supply.selected_node
     in_turn = sorted(claims, key=lambda c: -1 if selected(c) is not None else c.size or 0)
     matches = [Match(claim, np.full(len(cluster.nodes), NONE)) for claim in in_turn]
     mounts: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""VolumeBinding: a node must reach the pod's bound volumes, and be able to get its other ones.
+"""Filter and score: a node must reach the pod's bound volumes, and be able to get its other ones.
 
 A `WaitForFirstConsumer` claim takes the smallest free volume that the node reaches, or else a new
 one if its class can provision there. From Kubernetes 1.37, nodes are scored by how much of that
@@ -12,28 +12,18 @@ from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.changes import Change
 from scheduler.framework.claims import STORAGE_CHANGES, claim_of, ownership_fault
-from scheduler.framework.config_schema import Natural
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import (
-    MAX_SCORE,
-    Fault,
-    Plugin,
-    PodRejectedError,
-    Rejections,
-    Unresolvable,
-    hook,
-    node_filter,
-    scorer,
-)
+from scheduler.framework.plugin import MAX_SCORE, Rejections, hook, node_filter, scorer
+from scheduler.framework.reasons import Fault, PodRejectedError, Unresolvable
 from scheduler.framework.score_shape import Shape, ShapePoint, shape_table
 from scheduler.framework.scoring import Score
-from scheduler.framework.volume_matching import Match, match_volumes
 from scheduler.model import kinds
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
 from scheduler.model.selectors import Selector
-from scheduler.model.storage import Claim, Volume, VolumeChoice, whole_bytes
+from scheduler.model.storage import Claim, Volume, whole_bytes
+from scheduler.plugins.volume_binding.matching import Match, match_volumes
 
 NAME = "VolumeBinding"
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
@@ -120,16 +110,6 @@ def storage_capacity(
     return np.floor(total / np.maximum(classes, 1) + 0.5)
 
 
-@hook("reserve", NAME)
-def choose_volumes(pod: Pod, nodes: Nodes) -> list[VolumeChoice]:
-    """For the one node that was chosen."""
-    unbound = [claim for claim in dict.fromkeys(_claims(pod, nodes)) if not claim.bound]
-    return [
-        VolumeChoice(match.claim, match.volumes[nodes.pick(match.chosen).item(0)])
-        for match in match_volumes(unbound, nodes.cluster)
-    ]
-
-
 def reaching(volume: Volume, cluster: ClusterView) -> Mask:
     """By row, whether the node can use a bound volume."""
     reach = volume.reach
@@ -150,7 +130,7 @@ def _unbound_faults(claims: list[Claim], nodes: Nodes) -> tuple[Mask, Mask]:
     cluster = nodes.cluster
     no_volume, no_space = np.zeros(len(nodes), bool), np.zeros(len(nodes), bool)
     for claim in claims:
-        if (selected := cluster.assume_cache.selected_node(claim)) is not None:
+        if (selected := cluster.supply.selected_node(claim)) is not None:
             no_volume |= ~nodes.selected(NodeSelector((Selector.of_labels({NODE_NAME: selected}),)))
     for match in match_volumes(claims, cluster):
         claim, unmet = match.claim, (nodes.pick(match.chosen) == NONE) & ~no_volume & ~no_space
@@ -196,9 +176,7 @@ def _bytes_of(claim: Claim) -> float:
     return float(whole_bytes(claim.size or 0))
 
 
-def _check(
-    *, bind_timeout_seconds: Natural = 600, shape: tuple[ShapePoint, ...] = _MOST_ROOM_LEFT
-) -> None:
+def check_shape(*, shape: tuple[ShapePoint, ...] = _MOST_ROOM_LEFT) -> None:
     if not shape:
         raise ValueError(
             f"shape: needs the StorageCapacityScoring of Kubernetes {SCORED_FROM}, "
@@ -208,11 +186,3 @@ def _check(
         Shape(shape)
     except ValueError as error:
         raise ValueError(f"shape: {error}") from None
-
-
-PLUGIN = Plugin(
-    NAME,
-    (claims_are_usable, without_volumes, storage_capacity, choose_volumes),
-    other_points=("preScore", "preBind"),
-    check=_check,
-)

@@ -1,0 +1,92 @@
+"""The simulation as the questions use it: it starts now, and turns failures into warnings."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from scheduler.engine.observer import Observer
+from scheduler.framework import unsupported
+from scheduler.framework.config import Config
+from scheduler.framework.cycle import Decision
+from scheduler.framework.plugin import Function, Hook, Point
+from scheduler.framework.profile import Profile, Step
+from scheduler.framework.running import PluginError
+from scheduler.model.pod import Pod
+from scheduler.plugins.pod_topology_spread import HARD
+from scheduler.plugins.pod_topology_spread import NAME as SPREAD
+from scheduler.sim.simulation import Records, Simulation
+
+
+class Inquiry(Simulation):
+    def __init__(self, config: Config, records: Records = (), *, controllers: bool = True) -> None:
+        super().__init__(
+            config, records, observer=_Failures(self), start=time.time(), controllers=controllers
+        )
+        self.warn(config.release.warning)
+
+    def profile_of(self, pod: Pod) -> Profile:
+        return self.engine.profile_for(pod)
+
+    def decide(self, pod: Pod, profile: Profile | None = None) -> Decision:
+        """Breaks ties as the next placement would, so no answer depends on an earlier one."""
+        self.note_caveat(pod)
+        ties = self.engine.random.getstate()
+        decision = self.engine.decide(pod, profile)
+        self.engine.random.setstate(ties)
+        return decision
+
+    def gate(self, pod: Pod) -> Decision | None:
+        """Why the pod would not be tried at all, if so."""
+        return self.engine.gate(pod, builtin=True) or self.engine.gate(pod, builtin=False)
+
+    def note_caveat(self, pod: Pod) -> None:
+        self.warn(unsupported.caveat(pod, self.profile_of(pod).name))
+
+    def is_local(self, pod: Pod) -> bool:
+        """Whether the pod's own rules judge a node by nothing but that node and its pods."""
+        profile = self.profile_of(pod)
+        defaults = profile.arguments[SPREAD]["default_constraints"]
+        return not (
+            pod.mounts
+            or pod.spec.affinity.required
+            or any(each.when_unsatisfiable == HARD for each in pod.spec.spread or defaults)
+            or self.reaches_past_its_node(pod)
+            or profile.has_users_rules
+        )
+
+    def reaches_past_its_node(self, pod: Pod) -> bool:
+        """Whether its required anti-affinity can keep pods off other nodes than its own."""
+        label = self.cluster.nodes.label
+        return not all(
+            label(each.topology_key).distinct for each in pod.spec.affinity.required_anti
+        )
+
+
+class _Failures(Observer):
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+
+    def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
+        self._inquiry.warn(f"Plugin {plugin} failed: {cause}")
+
+    def hook_failed(self, pod: Pod, error: PluginError) -> None:
+        self.plugin_failed(error.step.hook.name, "", error.cause)
+
+    def decided(self, decision: Decision) -> None:
+        for plugin, failure in decision.scores.failures.items() if decision.scores else ():
+            self._inquiry.warn(f"Scorer {plugin} failed and was left out: {failure}")
+
+
+def only_filters(profile: Profile) -> Profile:
+    return replace(profile, scorers=(), post_filters=(), annotators=())
+
+
+def extra_step(point: Point, name: str, function: Function, weight: int = 1) -> Step:
+    """For a rule of a question's own, to be added to a profile."""
+    return Step(Hook(name, point, function), function, weight, builtin=True)
+
+
+def altered(pod: Pod, **spec: Any) -> Pod:
+    return structs.replace(pod, spec=structs.replace(pod.spec, **spec))

@@ -1,0 +1,55 @@
+"""What the engine's driver tells it. `at` is in seconds, on the same clock as `step`."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from scheduler.framework.profile import Profile
+from scheduler.model.kinds import Kind
+from scheduler.model.release import Release
+
+
+class _Event(Struct, frozen=True):
+    at: float
+
+
+class ObjectChanged(_Event, frozen=True):
+    kind: Kind[Any]
+    key: str
+    record: Any
+    """None if the object is gone."""
+
+
+class BindFailed(_Event, frozen=True):
+    """The pod is known not to be bound. A bind in doubt must keep its reservation."""
+
+    uid: str
+    message: str
+
+
+class EvictionFailed(_Event, frozen=True):
+    uid: str
+    """The preemptor's."""
+    message: str
+
+
+class ProfileChanged(_Event, frozen=True):
+    """It holds from the next decision on. Stateful plugins keep their state."""
+
+    profile: Profile
+
+
+class ReleaseChanged(_Event, frozen=True):
+    release: Release
+
+
+class LeadershipEnded(_Event, frozen=True):
+    """The driver has dropped the effects that it had not carried out."""
+
+    maybe_bound: frozenset[str] = frozenset()
+    """The pods whose Binding was sent. Plugins are not told to roll those back."""
+
+
+Event = (
+    ObjectChanged | BindFailed | EvictionFailed | ProfileChanged | ReleaseChanged | LeadershipEnded
+)
