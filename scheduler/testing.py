@@ -138,11 +138,12 @@ def run_plugin(
     config = read_config({"profiles": [section]}, [*BUILTIN_PLUGINS, *plugins])
     (profile,) = config.profiles.values()
     given, observer = ObjectSet(objects), StrictObserver()
-    engine = Simulation(config, given.records, observer=observer, controllers=False).engine
+    simulation = Simulation(config, given.records, observer=observer, controllers=False)
+    engine = simulation.engine
     for running in engine.cluster.pods.values():
         if engine.cluster.node(running.node_name) is None:
             raise InputError(f"Pod {running.full_name}: there is no node {running.node_name}")
-    subject = given.read_pod(pod)
+    subject = simulation.stamped(given.read_pod(pod))
     decision = engine.gate(subject, builtin=False) or engine.decide(subject)
     if decision.feasible is not None and decision.scores is None:
         decision.scores = score_nodes(profile, decision.feasible, decision.timings)

@@ -33,12 +33,13 @@ class Inquiry(Simulation):
         """Breaks ties as the next placement would, so no answer depends on an earlier one."""
         self.note_caveat(pod)
         ties = self.engine.random.getstate()
-        decision = self.engine.decide(pod, profile)
+        decision = self.engine.decide(self.stamped(pod), profile)
         self.engine.random.setstate(ties)
         return decision
 
     def gate(self, pod: Pod) -> Decision | None:
         """Why the pod would not be tried at all, if so."""
+        pod = self.stamped(pod)
         return self.engine.gate(pod, builtin=True) or self.engine.gate(pod, builtin=False)
 
     def note_caveat(self, pod: Pod) -> None:

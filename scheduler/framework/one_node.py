@@ -10,6 +10,7 @@ import numpy as np
 from scheduler.cluster.vectors import Mask
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
+from scheduler.framework.reasons import Wait
 from scheduler.model.node import Node as NodeRecord
 from scheduler.model.node import has_taint
 from scheduler.model.pod import Pod
@@ -170,18 +171,27 @@ def scoring_each_node(function: Callable[..., Any]) -> Callable[..., Any]:
 def filtering_each_node(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def reject(pod: Pod, nodes: Nodes, **parameters: Any) -> Iterable[tuple[str, Mask]]:
-        rejected: dict[str, Mask] = {}
+        rejected: dict[str, tuple[str, Mask]] = {}
         for position, node in enumerate(_each(nodes)):
             if (reason := function(pod, node, **parameters)) is None:
                 continue
             if not isinstance(reason, str):
                 raise TypeError(f"a per-node filter must return a reason or None, not {reason!r}")
-            if reason not in rejected:
-                rejected[reason] = np.zeros(len(nodes), bool)
-            rejected[reason][position] = True
-        return rejected.items()
+            first, mask = rejected.get(reason) or (reason, np.zeros(len(nodes), bool))
+            mask[position] = True
+            rejected[reason] = _sooner(first, reason, nodes), mask
+        return rejected.values()
 
     return reject
+
+
+def _sooner(first: str, other: str, nodes: Nodes) -> str:
+    """Of two equal reasons, the one that asks for the earlier retry."""
+    if not isinstance(other, Wait):
+        return first
+    now = nodes.now
+    waits_less = isinstance(first, Wait) and first.seconds_from(now) <= other.seconds_from(now)
+    return first if waits_less else other
 
 
 def _each(nodes: Nodes) -> Iterator[Node]:

@@ -58,7 +58,7 @@ def _fragmentation(simulation: ScenarioRun) -> float | None:
     wanting = [pod for pod in scenario.pods if scenario.size_of(pod)]
     stranded = []
     for pod in Random(0).sample(wanting, min(len(wanting), _TYPICAL_PODS)):
-        nodes = Nodes(cluster, pod)
+        nodes = Nodes(cluster, simulation.stamped(pod))
         free = (nodes.allocatable[scenario.scarce] - nodes.requested[scenario.scarce]).clip(0)
         try:
             stranded.append(free[~filter_nodes(simulation.profile, nodes, []).passed].sum())

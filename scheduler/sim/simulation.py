@@ -88,7 +88,7 @@ class Simulation:
                 continue
             self.need_namespace(record.namespace)
             if record.node_name or record.nominated_node:
-                self.put(kind, record.key, self._created(record))
+                self.put(kind, record.key, self.stamped(record))
                 self.withdraw(record.uid)
             if not (record.node_name or record.finished or record.terminating):
                 self.unbound.append(record)
@@ -127,7 +127,7 @@ class Simulation:
         self.need_namespace(pod.namespace)
         if pod.mounts and self._controllers:
             provisioning.bind_immediate_claims(self, pod)
-        self.put(kinds.POD, pod.uid, self._created(pod))
+        self.put(kinds.POD, pod.uid, self.stamped(pod))
 
     def withdraw(self, uid: str) -> None:
         """The scheduler stops trying a pending pod. Room that is held for it stays held."""
@@ -238,7 +238,8 @@ class Simulation:
         if text:
             self.warnings[text] = None
 
-    def _created(self, pod: Pod) -> Pod:
+    def stamped(self, pod: Pod) -> Pod:
+        """The pod, created now unless it says when."""
         return (
             pod if pod.created is not None else structs.replace(pod, created=self.cluster.clock())
         )

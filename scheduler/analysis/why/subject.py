@@ -42,7 +42,7 @@ def find_subject(
     simulation.put(kinds.POD, pod.uid, None)
     if minted or pod.node_name:
         provisioning.bind_immediate_claims(simulation, pod)
-    return simulation, pod, manifest
+    return simulation, simulation.stamped(pod), manifest
 
 
 class _TurnReachedError(Exception):
