@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from scheduler.model.pod import Pod
     from scheduler.policies.gpu_cards import GpuCards
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Change",
     "Explanation",

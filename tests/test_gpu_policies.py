@@ -10,6 +10,7 @@ import pytest
 
 from scheduler.lab import compare
 from scheduler.lab.trace import Trace
+from tests.support.objects import configuration
 from tests.support.traces import write_trace
 
 OPENB = Path(os.environ.get("OPENB", Path(__file__).parents[2] / "shared" / "openb"))
@@ -52,7 +53,7 @@ def stranded(node, cpu, cards, shapes):
     for (want_cpu, gpu, models), weight in shapes:
         fits = gpu and trial.options(want_cpu, gpu, models)
         total += weight * sum(free for free in cards if not fits or free < min(gpu, 1000))
-    return total / sum(weight for _, weight in shapes)
+    return total / (sum(weight for _, weight in shapes) or 1)
 
 
 def naive_score(policy, node, pod, shapes):
@@ -79,30 +80,37 @@ def naive_score(policy, node, pod, shapes):
     return (33 - len(cards) if g == 1000 * len(cards) else 50 - len(was)), cards
 
 
-@pytest.mark.parametrize("policy", [name for name in PUBLISHED if name != "random"])
+@pytest.mark.parametrize(
+    ("policy", "given"), [("fgd", True), *((name, False) for name in PUBLISHED if name != "random")]
+)
 @pytest.mark.parametrize("seed", range(3))
-def test_every_placement_is_the_definitions(tmp_path, policy, seed):
+def test_every_placement_is_the_definitions(tmp_path, policy, given, seed):
     files = write_trace(tmp_path, seed)
     trace = Trace.read(**files, timed=False)
     scenario, by_name = trace.scenario(0, 130), {pod.name: pod for pod in trace.pods}
     nodes = [NaiveNode(node) for node in sorted(trace.nodes)]
-    counts, shapes = Counter((p.cpu, p.gpu, p.models) for p in trace.pods), []
-    for shape in sorted(counts, key=lambda each: (-counts[each], each)):
-        if sum(weight for _, weight in shapes) < 0.95 * len(trace.pods):
-            shapes.append((shape, counts[shape]))
-    expected = {}
+    running, shapes, expected, config = Counter(), [], {}, None
+    if given:
+        shapes = list(Counter((pod.cpu, pod.gpu, pod.models) for pod in trace.pods).items())
+        listed = [dict(zip(("cpu", "gpu", "models"), s), weight=weight) for s, weight in shapes]
+        config = configuration({"pluginConfig": [{"name": "fgd", "args": {"shapes": listed}}]})
     for arriving in scenario.filling(130, Random("arrivals 0")):
         pod = by_name[arriving.name.partition("-copy")[0]]
         feasible = [
             n for n in nodes if n.memory >= pod.memory and n.options(pod.cpu, pod.gpu, pod.models)
         ]
         if feasible:
+            new = running.total() - sum(weight for _, weight in shapes)
+            consulted = len(feasible) > 1 or 0 < pod.gpu < 1000
+            if consulted and not given and new > running.total() / 4:
+                shapes = list(running.items())
+            running[pod.cpu, pod.gpu, pod.models] += 1
             scored = [(naive_score(policy, n, pod, shapes), n) for n in feasible]
             (_, cards), node = max(scored, key=lambda each: int(each[0][0] + 1e-9))
             node.cpu, node.memory, node.cards = node.cpu - pod.cpu, node.memory - pod.memory, cards
             node.classes |= {pod.gpu // 1000} if pod.gpu else set()
             expected[arriving.full_name] = node.name
-    result = compare([policy], **files, seeds=1, placements=True, progress=False)
+    result = compare([policy], **files, config=config, seeds=1, placements=True, progress=False)
     assert result.placements(policy) == expected
     assert len(expected) > 20
 
@@ -126,7 +134,7 @@ def test_the_published_table():
         at_100, at_130, _, tolerance = PUBLISHED[name]
         assert curve["100"]["mean"] == pytest.approx(at_100, abs=tolerance), name
         assert curve["130"]["mean"] == pytest.approx(at_130, abs=tolerance), name
-    for name, curve in allocation("gpuspec33", ["fgd", "best-fit"], 10).items():
+    for name, curve in allocation("gpuspec33", list(PUBLISHED), 10).items():
         assert curve["130"]["mean"] == pytest.approx(PUBLISHED[name][2], abs=PUBLISHED[name][3]), (
             name
         )

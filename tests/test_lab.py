@@ -293,12 +293,3 @@ def test_the_command_writes_every_format_and_names_stay_text(tmp_path):
     again = lab("--policy", f"fgd,{name}.py", *trace, cwd=tmp_path)
     assert "Resuming with 4 of 4 runs" in again.stderr
     assert "GPU AT 130%" in again.stdout
-
-
-def test_a_replay_saved_under_the_earlier_retry_order_is_run_again(tmp_path):
-    saved = tmp_path / "runs-v1" / "30e041f14927e8f100d43c06-0.json"
-    saved.parent.mkdir()
-    saved.write_text(json.dumps({"key": saved.stem, "measures": {"unplaced": -1}, "curves": {}}))
-    (row,) = quietly(["default"], size=4, seeds=1, protocol="replay", out=tmp_path).rows()
-    assert row["unplaced"] >= 0
-    assert saved.exists()

@@ -32,7 +32,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: tessera
-          image: tessera:0.1.0
+          image: tessera:0.2.0
           args:
             - run
             - --config=/etc/tessera/config/config.yaml

@@ -10,16 +10,9 @@ from scheduler.cli.answers import (
     print_pending,
     say,
 )
-from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.options import Debug, Format, OutputFormat
+from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.report.progress import showing_progress
@@ -44,20 +37,14 @@ def capacity(
             "--max", min=1, metavar="N", help="Where replicas are placed one by one, stop here."
         ),
     ] = 20_000,
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
-    config: ConfigFile = None,
-    plugin: PluginFiles = None,
+    *,
+    origin: SourceOptions,
+    policy: PolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:
     """Count how many more replicas fit, and how many new nodes the waiting pods need."""
     from scheduler.analysis.capacity import capacity, load_with_workload
-    from scheduler.loader.configuration import load_config
     from scheduler.sim.node_pools import read_pools
 
     if workload is None and not node_template:
@@ -65,8 +52,8 @@ def capacity(
     if replicas is not None and not (workload and node_template):
         raise InputError("--replicas needs both --workload and --node-template")
     configure_logging("warning")
-    loaded = load_config(config, plugin or ())
-    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
+    loaded = policy.load()
+    source = origin.source()
     objects, given = load_with_workload(source, workload)
     pools = read_pools(node_template or (), objects)
     with showing_progress("Placing pods") as progress:

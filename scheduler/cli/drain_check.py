@@ -4,16 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
-from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.options import Debug, Format, OutputFormat
+from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.report.progress import showing_progress
@@ -44,14 +37,9 @@ def drain_check(
     force: Annotated[
         bool, Option("--force", help="Let pods that no controller owns go, as kubectl's flag does.")
     ] = False,
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
-    config: ConfigFile = None,
-    plugin: PluginFiles = None,
+    *,
+    origin: SourceOptions,
+    policy: PolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:
@@ -59,12 +47,11 @@ def drain_check(
     from scheduler.analysis.drain.check import drain_check
     from scheduler.analysis.drain.guards import DrainOptions
     from scheduler.analysis.sources import load
-    from scheduler.loader.configuration import load_config
 
     options = DrainOptions(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
     configure_logging("warning")
-    loaded = load_config(config, plugin or ())
-    objects = load(source_of(filename, live, namespace, kubeconfig, context, kubernetes_version))
+    loaded = policy.load()
+    objects = load(origin.source())
     with showing_progress("Checking nodes") as progress:
         report = drain_check(
             objects,

@@ -4,16 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
-from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.options import Debug, Format, OutputFormat
+from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
 
@@ -27,26 +20,20 @@ def explain(
     top: Annotated[
         int, Option(min=1, metavar="N", help="How many nodes to rank, and rows to show a rule.")
     ] = 3,
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
-    config: ConfigFile = None,
-    plugin: PluginFiles = None,
+    *,
+    origin: SourceOptions,
+    policy: PolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:
     """Say why a pod is pending, where it would go, or whether it still fits its node."""
     from scheduler.analysis.sources import load
     from scheduler.analysis.why.diagnosis import diagnose
-    from scheduler.loader.configuration import load_config
 
     configure_logging("warning")
-    loaded = load_config(config, plugin or ())
-    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
-    within = source.default_namespace if source.reads_cluster else namespace
+    loaded = policy.load()
+    source = origin.source()
+    within = source.default_namespace if source.reads_cluster else source.namespace
     found = diagnose(load(source), loaded, pod, within, top)
     print_answer(found, output, partial(_print, top=top), found.warnings, found.to_dict())
     if not found.is_fine:

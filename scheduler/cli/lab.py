@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
+from scheduler.cli.policy import Alone, TiesOption
 from scheduler.cli.sources import KubernetesVersion, Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
@@ -58,14 +59,8 @@ def compare(
     baseline: Annotated[
         str | None, Option(metavar="P", help="What differences are from.  [default: the first]")
     ] = None,
-    alone: Annotated[
-        bool | None,
-        Option(
-            "--alone/--added",
-            help="A plugin replaces the built-in scorers, or joins them as it would live.  "
-            "[default: alone on a trace]",
-        ),
-    ] = None,
+    alone: Alone = None,
+    ties: TiesOption = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
     kubernetes_version: KubernetesVersion = None,
@@ -107,6 +102,7 @@ def compare(
             grid=_read_grid(grid or []),
             baseline=baseline,
             alone=alone,
+            ties=ties,
             config=config,
             plugins=plugin or (),
             kubernetes_version=kubernetes_version,

@@ -5,31 +5,19 @@ from typer import Exit, Option
 
 from scheduler.cli.answers import FORMAT_VERSION
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_data
 from scheduler.telemetry.logs import configure_logging, printable
 
 
 def lint(
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
+    *,
+    origin: SourceOptions,
     ignore: Annotated[
         list[str] | None, Option(metavar="RULE", help="Leave out this rule. Repeatable.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit 1 on a warning too.")] = False,
     output: OutputFormat = Format.table,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
     debug: Debug = False,
 ) -> None:
     """Find placement rules that are invalid, cannot be met, or do not mean what they seem to."""
@@ -40,9 +28,9 @@ def lint(
 
     configure_logging("warning")
     refuse_unknown_rules(ignore or ())
-    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
+    source = origin.source()
     entries, release = input_of(source)
-    found = run.lint(entries, namespace, release)
+    found = run.lint(entries, source.namespace, release)
     findings = [each for each in found if each.rule not in (ignore or ())]
     errors = sum(each.severity == "error" for each in findings)
     if output is Format.table:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler import __version__
 from scheduler.cli.bench import bench
 from scheduler.cli.capacity import capacity
 from scheduler.cli.demo import demo
@@ -16,7 +17,7 @@ from scheduler.cli.explain import explain
 from scheduler.cli.extender import extender
 from scheduler.cli.lab import lab
 from scheduler.cli.lint import lint
-from scheduler.cli.options import Debug
+from scheduler.cli.options import Debug, with_groups
 from scheduler.cli.run import run
 from scheduler.cli.sandbox import sandbox
 from scheduler.cli.simulate import simulate
@@ -34,15 +35,13 @@ app = typer.Typer(
 )
 _QUESTIONS = (explain, simulate, capacity, drain_check, lint, snapshot)
 for command in (run, extender, *_QUESTIONS, demo, sandbox, bench):
-    app.command()(command)
+    app.command()(with_groups(command))
 app.add_typer(lab, name="lab")
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"tessera {version('tessera-scheduler')}")
+        print(f"tessera {__version__}")
         raise typer.Exit
 
 

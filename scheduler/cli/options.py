@@ -1,10 +1,37 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns each parameter that is a dataclass into one option for each of its fields."""
+    groups: dict[str, Any] = {}
+    flat: list[Parameter] = []
+    for parameter in signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            flat += signature(groups[parameter.name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        for name, group in groups.items():
+            options[name] = group(**{each.name: options.pop(each.name) for each in fields(group)})
+        command(**options)
+
+    flat = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in flat]
+    call.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in flat}
+    return call
 
 
 def _note_debug(context: Context, debug: bool) -> bool:

@@ -1,15 +1,19 @@
+import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from scheduler.cli.options import ConfigFile, Debug, Kubeconfig, KubeContext, PluginFiles
+from scheduler.cli.options import Debug, Kubeconfig, KubeContext
+from scheduler.cli.policy import PolicyOptions
 from scheduler.telemetry.logs import configure_logging
 
 if TYPE_CHECKING:
     from scheduler.framework.config import Config
     from scheduler.kube.credentials import CredentialSource
+
+logger = logging.getLogger(__name__)
 
 LogFormat = StrEnum("LogFormat", ["text", "json"])
 LogLevel = StrEnum("LogLevel", ["debug", "info", "warning", "error"])
@@ -22,8 +26,8 @@ def run(
             metavar="NAME", help="Schedule the pods with this schedulerName.  [default: tessera]"
         ),
     ] = None,
-    config: ConfigFile = None,
-    plugin: PluginFiles = None,
+    *,
+    policy: PolicyOptions,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     listen: Annotated[
@@ -32,7 +36,7 @@ def run(
     leader_elect: Annotated[
         bool | None, Option(help="Bind only while holding a Lease. Overrides the configuration.")
     ] = None,
-    seed: Annotated[int | None, Option(help="Break ties between nodes repeatably.")] = None,
+    seed: Annotated[int | None, Option(help="Make random choices repeatable.")] = None,
     log_format: LogFormat = LogFormat.text,
     log_level: Annotated[LogLevel, Option(help="debug logs every pod.")] = LogLevel.info,
     debug: Debug = False,
@@ -42,16 +46,24 @@ def run(
     from scheduler.live.observer import LiveObserver
     from scheduler.live.process import run_process
     from scheduler.live.service import Service
-    from scheduler.loader.configuration import load_config
     from scheduler.telemetry.server import parse_address
 
     configure_logging(log_level, as_json=log_format is LogFormat.json)
     address = parse_address(listen)
-    loaded = load_config(config, plugin or (), scheduler_name)
+    loaded = policy.load(scheduler_name)
+    if policy.policy:
+        _log_policy(policy.policy, loaded)
     source = credentials_for(loaded, kubeconfig, context)
     metrics = LiveObserver()
     service = Service(loaded, source, metrics, lease_settings(loaded, leader_elect), seed)
     run_process(service, metrics, address)
+
+
+def _log_policy(name: str, config: "Config") -> None:
+    (profile,) = config.profiles.values()
+    scorers = ", ".join(f"{step.hook.name}={step.weight}" for step in profile.scorers) or "none"
+    added = ", ".join(each.name for each in config.registry.values() if not each.builtin)
+    logger.info("policy %s: scorers %s; ties %s; plugins %s", name, scorers, profile.ties, added)
 
 
 def credentials_for(

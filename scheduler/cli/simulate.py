@@ -11,16 +11,9 @@ from scheduler.cli.answers import (
     print_pending,
     say,
 )
-from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.options import Debug, Format, OutputFormat
+from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.report.progress import showing_progress
 from scheduler.telemetry.logs import configure_logging
@@ -44,26 +37,20 @@ def simulate(
         Option(help="strict packs pods, and gives up a preference only when no node meets it."),
     ] = Preferences.scored,
     node_template: NodeTemplates = None,
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
-    config: ConfigFile = None,
-    plugin: PluginFiles = None,
+    *,
+    origin: SourceOptions,
+    policy: PolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:
     """Show where every unbound pod and missing replica would land, whatever its scheduler."""
     from scheduler.analysis.simulate import simulate
     from scheduler.analysis.sources import load
-    from scheduler.loader.configuration import load_config
     from scheduler.sim.node_pools import read_pools
 
     configure_logging("warning")
-    loaded = load_config(config, plugin or ())
-    objects = load(source_of(filename, live, namespace, kubeconfig, context, kubernetes_version))
+    loaded = policy.load()
+    objects = load(origin.source())
     with showing_progress("Placing pods") as progress:
         outcome = simulate(
             objects,

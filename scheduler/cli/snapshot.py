@@ -6,15 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from scheduler.cli.options import Debug
-from scheduler.cli.sources import (
-    Files,
-    Kubeconfig,
-    KubeContext,
-    KubernetesVersion,
-    Live,
-    Namespace,
-    source_of,
-)
+from scheduler.cli.sources import SourceOptions
 from scheduler.telemetry.logs import configure_logging
 
 SnapshotFormat = StrEnum("SnapshotFormat", ["json", "yaml"])
@@ -32,12 +24,8 @@ def snapshot(
         list[str] | None,
         Option(metavar="PREFIX", help="Also keep these annotations, for a plugin. Repeatable."),
     ] = None,
-    filename: Files = None,
-    live: Live = False,
-    namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
-    kubernetes_version: KubernetesVersion = None,
+    *,
+    origin: SourceOptions,
     debug: Debug = False,
 ) -> None:
     """Save what scheduling reads from a cluster, as a Kubernetes List."""
@@ -48,7 +36,7 @@ def snapshot(
     from scheduler.sim.objects import ObjectSet
 
     configure_logging("warning")
-    source = source_of(filename, live, namespace, kubeconfig, context, kubernetes_version)
+    source = origin.source()
     given, release = input_of(source)
     entries = ObjectSet(given, assume_classes=True).entries(*READ_KINDS)
     named_yaml = file is not None and file.suffix.lower() in (".yaml", ".yml")

@@ -1,10 +1,6 @@
-"""The options that say where a question's objects come from.
+"""The options that say where a question's objects come from."""
 
-A command takes `filename`, `live`, `namespace`, `kubeconfig`, `context` and `kubernetes_version`,
-and passes them to `source_of`.
-"""
-
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -13,16 +9,6 @@ from scheduler.cli.options import Kubeconfig, KubeContext
 
 if TYPE_CHECKING:
     from scheduler.analysis.sources import Source
-
-__all__ = [
-    "Files",
-    "KubeContext",
-    "Kubeconfig",
-    "KubernetesVersion",
-    "Live",
-    "Namespace",
-    "source_of",
-]
 
 Files = Annotated[
     list[str] | None,
@@ -47,16 +33,18 @@ KubernetesVersion = Annotated[
 ]
 
 
-def source_of(
-    files: list[str] | None,
-    live: bool,
-    namespace: str | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    kubernetes_version: str | None,
-) -> "Source":
-    from scheduler.analysis.sources import Source
-    from scheduler.model.release import named_release
+@dataclass(frozen=True)
+class SourceOptions:
+    filename: Files = None
+    live: Live = False
+    namespace: Namespace = None
+    kubeconfig: Kubeconfig = None
+    context: KubeContext = None
+    kubernetes_version: KubernetesVersion = None
 
-    release = named_release(kubernetes_version)
-    return Source(tuple(files or ()), live, namespace, kubeconfig, context, release)
+    def source(self) -> "Source":
+        from scheduler.analysis.sources import Source
+        from scheduler.model.release import named_release
+
+        files, release = tuple(self.filename or ()), named_release(self.kubernetes_version)
+        return Source(files, self.live, self.namespace, self.kubeconfig, self.context, release)

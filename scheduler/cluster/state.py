@@ -43,7 +43,7 @@ class Cluster:
     """
 
     def __init__(self, meter: Meter | None = None, seed: int | None = None) -> None:
-        self._seed = seed
+        self.seed = seed
         self.release = REFERENCE
         self.clock: Callable[[], float] = lambda: math.inf
         """Unix seconds. Without a clock, every pod's start is in the past."""
@@ -77,7 +77,7 @@ class Cluster:
     @cached_property
     def random(self) -> "np.random.Generator":
         """For plugins. It is apart from the one that breaks ties, so neither disturbs the other."""
-        return np.random.default_rng(None if self._seed is None else abs(self._seed))
+        return np.random.default_rng(None if self.seed is None else abs(self.seed))
 
     def follow(self, key: type, follower: Follower) -> None:
         self.followers[key] = follower

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from operator import attrgetter
 from random import Random
 
@@ -144,11 +145,15 @@ def _place(decision: Decision, random: Random) -> None:
 def _break_tie(best: Rows, nodes: Nodes, ties: Ties, random: Random) -> int:
     if ties == "random":
         return best.item(random.randrange(len(best)))
-    table = nodes.cluster.nodes
-    ranks = table.derived(
-        "rank by name", lambda: np.argsort(np.argsort(list(map(_NAME, table.records))))
-    )
+    table, seed = nodes.cluster.nodes, nodes.cluster.seed if ties == "first-by-seed" else None
+    ranks = table.derived(("tie ranks", seed), lambda: _ranks(map(_NAME, table.records), seed))
     return best.item(nodes.pick(ranks)[best].argmin())
+
+
+def _ranks(names: Iterable[str], seed: int | None) -> Rows:
+    """By name, or for a seed other than 0 by a hash, so that a new node moves no other."""
+    keys = [blake2b(f"{seed} {name}".encode()).hexdigest() if seed else name for name in names]
+    return np.argsort(np.argsort(keys))
 
 
 def _annotate(decision: Decision, chosen: Node) -> None:

@@ -31,8 +31,8 @@ Point = Literal[
     "preBind",
     "postBind",
 ]
-Ties = Literal["first", "random"]
-"""Which of the nodes with the highest score is chosen: the first by name, or any."""
+Ties = Literal["first", "first-by-seed", "random"]
+"""Which of the best nodes is chosen: the first by name, the first in the seed's order, or any."""
 Function = Callable[..., Any]
 Rejections = Iterable[tuple[str, Mask]]
 RetryIf = Callable[[Pod, Nodes, PodChange], bool]
@@ -86,7 +86,9 @@ class Hook:
         if self.range is not None and not -math.inf < self.range[0] < self.range[1] < math.inf:
             raise InputError(f"plugin {self.name}: range must be (lowest, highest), both finite")
         if self.ties not in (None, *get_args(Ties)):
-            raise InputError(f'plugin {self.name}: ties must be "first" or "random"')
+            raise InputError(
+                f'plugin {self.name}: ties must be "first", "first-by-seed" or "random"'
+            )
         if not isinstance(self.retry_on, Change):
             raise InputError(f"plugin {self.name}: retry_on must be made of scheduler.Change flags")
 

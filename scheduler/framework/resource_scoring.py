@@ -12,6 +12,9 @@ from scheduler.cluster.view import ResourceColumnsView
 from scheduler.framework.config_schema import Section
 from scheduler.model.requests import Amounts
 
+EACH_REQUESTED = "*"
+"""Not in kube-scheduler: in a list of resources, each other one that the pod requests."""
+
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -34,7 +37,12 @@ def scored_resources(
     """An extended resource or huge pages count only for a pod that requests them."""
     if not listed:
         return _CPU_AND_MEMORY
-    return [each for each in listed if each.name in _ALWAYS_SCORED or requests[each.name]]
+    scored = [each for each in listed if each.name in _ALWAYS_SCORED or requests[each.name]]
+    for each in listed:
+        if each.name == EACH_REQUESTED:
+            others = {name for name in requests if requests[name]} - {r.name for r in scored}
+            scored += (ScoredResource(name, each.weight) for name in sorted(others))
+    return scored
 
 
 def used_with(

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler.lab.definitions import Definition
 from scheduler.lab.intervals import estimate
-from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Run
 from scheduler.lab.views import html_of, text_of
@@ -22,7 +22,7 @@ class Comparison:
 
     workload: str
     protocol: Protocol
-    policies: Sequence[Policy]
+    definitions: Mapping[str, Definition]
     baseline: str
     runs: Mapping[str, Sequence[Run]]
     """By policy and then by seed."""
@@ -76,10 +76,7 @@ class Comparison:
                 for name, runs in self.runs.items()
                 if name != self.baseline
             },
-            "definitions": {
-                each.name: {"plugins": each.plugin_names(), "config": each.config}
-                for each in self.policies
-            },
+            "definitions": msgspec.to_builtins(self.definitions),
         }
 
     @cached_property

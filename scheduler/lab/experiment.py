@@ -6,45 +6,45 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
+from scheduler import __version__
 from scheduler.analysis.phrases import listed
 from scheduler.errors import InputError
 from scheduler.framework import unsupported
 from scheduler.framework.loading import PluginSource, as_list
+from scheduler.framework.plugin import Ties
 from scheduler.lab.comparison import Comparison
+from scheduler.lab.definitions import Definition, define, sources_of
 from scheduler.lab.folder import Folder
 from scheduler.lab.grid import Grid, swept
 from scheduler.lab.manifests import Manifests
-from scheduler.lab.policy import (
-    DEFAULT,
-    MOST_ALLOCATED,
-    PUBLISHED,
-    PolicySource,
-    Setting,
-    name_of,
-    portable,
-)
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Job
 from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.services import Services
 from scheduler.lab.sweep import finish
 from scheduler.lab.trace import Trace
+from scheduler.loader.policy import (
+    DEFAULT,
+    MOST_ALLOCATED,
+    PUBLISHED,
+    PolicySource,
+    Resolver,
+    name_of,
+)
 from scheduler.model.pod import Pod
 from scheduler.model.release import REFERENCE, named_release
 from scheduler.model.spelling import suggestion
 from scheduler.policies.gpu_cards import GPU
-from scheduler.report.machine import cores, versions
+from scheduler.report.machine import cores
 
 logger = logging.getLogger(__name__)
 
 _USUAL_SIZE, _USUAL_LOAD, _PUBLISHED_LOAD = 100, 80, 130
 _MAX_SIZE, _MAX_LOAD, _MAX_SEEDS = 50_000, 1000, 10_000
-# The order of retries decides who gets freed room, so replays under two orders do not compare.
-_RETRY_ORDER_REVISION = 2
 
 
 def compare(
@@ -64,6 +64,7 @@ def compare(
     grid: Grid | None = None,
     baseline: str | None = None,
     alone: bool | None = None,
+    ties: Ties | None = None,
     config: Mapping[str, Any] | str | Path | None = None,
     plugins: Iterable[PluginSource] = (),
     kubernetes_version: str | None = None,
@@ -85,6 +86,7 @@ def compare(
     replay, traced = protocol == "replay", bool(nodes or pods)
     _refuse(
         (protocol not in ("fill", "replay"), "protocol: must be fill or replay"),
+        (ties not in (None, *get_args(Ties)), "ties: must be first, first-by-seed or random"),
         (not 1 <= seeds <= _MAX_SEEDS, f"seeds: must be from 1 to {_MAX_SEEDS:,}"),
         (
             arrive is not None and arrive not in range(1, _MAX_LOAD + 1),
@@ -120,15 +122,15 @@ def compare(
         logger.warning("%s", release.warning)
 
     sample = workload.scenario(0, steps.drawn)
-    setting = Setting(
+    resolver = Resolver(
         config=Path(config) if isinstance(config, str) else config,
-        plugins=(*(["gpu-cards"] if sample.demand[GPU] else []), *map(portable, as_list(plugins))),
-        alone=traced if alone is None else alone,
-        packed_resources=list(sample.resources.values()),
-        shapes=workload.shapes() if isinstance(workload, Trace) else None,
+        plugins=as_list(plugins),
+        alone=True if alone is None and traced else alone,
+        ties=ties,
+        gpu_cards=bool(sample.demand[GPU]),
     )
     named = _named(policies) or _named(PUBLISHED if traced else (DEFAULT, MOST_ALLOCATED))
-    chosen = swept([setting.policy(*each) for each in named.items()], grid or {})
+    chosen = swept([resolver.resolve(*each) for each in named.items()], grid or {})
     names = [policy.name for policy in chosen]
     baseline = baseline if baseline in names else name_of(baseline) if baseline else names[0]
     _refuse(
@@ -139,17 +141,15 @@ def compare(
         (len(set(names)) < len(names), "grid: a value is listed twice"),
     )
 
-    common = _digest(versions()["tessera"], workload.contents(), steps, placements)
-    if release != REFERENCE:
-        common = _digest(common, release)
-    if replay:
-        common = _digest(common, _RETRY_ORDER_REVISION)
+    common = _digest(__version__, release, workload.contents(), steps, placements)
+    definitions: dict[str, Definition] = {}
     planned: dict[str, list[Job]] = {}
     warnings: dict[str, None] = {}
     for policy in chosen:
-        (profile,) = policy.load().profiles
-        warnings |= dict.fromkeys(_limits(sample.pods, profile))
-        own = _digest(common, policy.contents())
+        (profile,) = policy.load().profiles.values()
+        definitions[policy.name] = define(policy, profile, Path(out) if out else None)
+        warnings |= dict.fromkeys(_limits(sample.pods, profile.name))
+        own = _digest(common, policy.config, profile.ties, sources_of(policy))
         planned[policy.name] = [
             Job(f"{own}-{seed}", workload, steps, policy, seed, placements, release)
             for seed in range(seeds)
@@ -166,7 +166,7 @@ def compare(
             logger.warning("policy %s: %s", name, warning)
         for idle in set.intersection(*(set(run.idle_scorers) for run in its_runs)):
             logger.warning("policy %s: %s returned None for every pod", name, idle)
-    comparison = Comparison(workload.describe(), steps, chosen, baseline, by_policy, release)
+    comparison = Comparison(workload.describe(), steps, definitions, baseline, by_policy, release)
     if folder:
         folder.report(comparison)
     return comparison

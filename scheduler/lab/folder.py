@@ -51,7 +51,7 @@ class Folder:
             (n, seed, *pair) for n, seed, run in runs for pair in (run.placements or {}).items()
         ]
         files = {
-            "results.json": msgspec.json.format(msgspec.json.encode(comparison.to_dict())),
+            "results.json": _json(comparison.to_dict()),
             "runs.csv": _csv(header, ([row.get(name) for name in header] for row in rows)),
             "curves.csv": _csv(("policy", "seed", "curve", "percent", "value"), points),
             "report.html": comparison.to_html().encode(),
@@ -60,6 +60,10 @@ class Folder:
             files["placements.csv"] = _csv(("policy", "seed", "pod", "node"), placed)
         with self._naming_the_file():
             (self._path / "placements.csv").unlink(missing_ok=True)
+            for each in comparison.definitions.values():
+                if each.config_file:
+                    Path(each.config_file).parent.mkdir(exist_ok=True)
+                    save(Path(each.config_file), _json(each.config))
         for name, contents in files.items():
             save(self._path / name, contents)
 
@@ -69,6 +73,10 @@ class Folder:
             yield
         except OSError as error:
             raise InputError(f"{error.filename or self._path}: {error.strerror}") from None
+
+
+def _json(data: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(data))
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 
 from scheduler.errors import InputError
 from scheduler.framework.arguments import spellings_of
-from scheduler.lab.policy import Policy
+from scheduler.loader.policy import Policy
 from scheduler.model.spelling import closest, suggestion
 
 Grid = Mapping[str, Sequence[Any]]

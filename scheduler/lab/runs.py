@@ -10,10 +10,10 @@ import cloudpickle
 from msgspec import Struct
 
 from scheduler.errors import ClusterError, InputError
-from scheduler.lab.policy import Policy
 from scheduler.lab.protocols import Curves, Measures, Protocol
 from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.scenario_run import ScenarioRun
+from scheduler.loader.policy import Policy
 from scheduler.model.release import Release
 from scheduler.workers import worker_pool
 

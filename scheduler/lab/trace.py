@@ -3,7 +3,6 @@
 import logging
 import math
 import re
-from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -18,7 +17,6 @@ from scheduler.model import kinds, wire
 from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.pod import Pod
-from scheduler.policies.fgd import Shapes, typical_shapes
 from scheduler.policies.gpu_cards import GPU, MAX_CARDS, MODEL, WHOLE
 
 logger = logging.getLogger(__name__)
@@ -75,9 +73,6 @@ class Trace:
 
     def contents(self) -> object:
         return self.nodes, self.pods
-
-    def shapes(self) -> Shapes:
-        return typical_shapes(Counter((pod.cpu, pod.gpu, pod.models) for pod in self.pods))
 
     def scenario(self, seed: int, percent: float) -> Scenario:
         template = cache(_pod_record)

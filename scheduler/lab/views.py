@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler.lab.intervals import Estimate
 from scheduler.model.release import REFERENCE
+from scheduler.plugins.registry import BUILTIN_PLUGINS
 from scheduler.report.page import Table, render_body, render_page
 from scheduler.report.text import render_text
 
@@ -43,7 +44,10 @@ def _facts(results: Results) -> list[str]:
     spread = f"Means of {seeds} seeds ± their 95% intervals." if seeds > 1 else "One seed."
     release = results["kubernetes_version"]
     scores = "" if release == str(REFERENCE) else f" Scores are those of Kubernetes {release}."
-    return [f"{results['workload']}.{scores}", f"{results['protocol']['text']}. {spread}"]
+    facts = [f"{results['workload']}.{scores}", f"{results['protocol']['text']}. {spread}"]
+    if len({each["ties"] for each in results["definitions"].values()}) > 1:
+        facts.append("The policies break ties differently, which moves results too; see --ties.")
+    return facts
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -58,6 +62,19 @@ def _tables(results: Results) -> Iterator[Table]:
             ]
             if rows:
                 yield Table(heading, ["POLICY", *header], rows)
+    rows = [
+        [name, _scorers(each["scorers"]), each["ties"], each["command"] or "-"]
+        for name, each in results["definitions"].items()
+    ]
+    yield Table("What each policy is", ["POLICY", "SCORERS", "TIES", "COMMAND"], rows)
+
+
+def _scorers(weights: Mapping[str, int]) -> str:
+    """Each scorer with its weight, and the built-in ones as one word if they are as usual."""
+    usual = {each.name: each.weight for each in BUILTIN_PLUGINS if each.extends("score")}
+    as_usual = all(weights.get(name) == weight for name, weight in usual.items())
+    listed = [f"{n}={weight}" for n, weight in weights.items() if not (as_usual and n in usual)]
+    return ", ".join(["built-in"] * as_usual + listed) or "none"
 
 
 def _allocation(summary: Results) -> dict[str, Estimate]:

@@ -8,6 +8,7 @@ from typing import Any
 from scheduler.errors import InputError
 from scheduler.framework.config import Config, read_config
 from scheduler.framework.loading import PluginSource, load_plugins
+from scheduler.framework.plugin import Plugin, Ties
 from scheduler.loader.formats.documents import read_documents
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 
@@ -17,14 +18,25 @@ ConfigSource = Mapping[str, Any] | Path | None
 
 
 def load_config(
-    source: ConfigSource = None, plugins: Iterable[PluginSource] = (), name: str | None = None
+    source: ConfigSource = None,
+    plugins: Iterable[PluginSource] = (),
+    name: str | None = None,
+    ties: Ties | None = None,
 ) -> Config:
-    """Logs one warning for each field that has no effect."""
-    available = [*BUILTIN_PLUGINS, *load_plugins(plugins)]
+    return configure(source, load_plugins(plugins), name, ties)
+
+
+def configure(
+    source: ConfigSource,
+    plugins: Iterable[Plugin],
+    name: str | None = None,
+    ties: Ties | None = None,
+) -> Config:
+    """For plugins that are loaded. Logs one warning for each field that has no effect."""
     where = str(source) if isinstance(source, Path) else "configuration"
     data = read_config_file(source) if isinstance(source, Path) else source
     try:
-        config = read_config(data, available, name)
+        config = read_config(data, [*BUILTIN_PLUGINS, *plugins], name, ties)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     for warning in config.warnings:

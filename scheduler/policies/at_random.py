@@ -1,19 +1,18 @@
 """random: any feasible node, and any card with room."""
 
-from scheduler.cluster.vectors import Numbers
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node
-from scheduler.framework.stateful import Stateful
-from scheduler.model.pod import Pod
-from scheduler.policies.gpu_cards import GPU, WHOLE, GpuCards, naming
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler import GpuCards, Node, Nodes, Pod, Stateful
 
 
-class AtRandom(Stateful, name="random", ties="first"):
-    def score(self, pod: Pod, nodes: Nodes) -> Numbers:
+class AtRandom(Stateful, name="random", ties="first-by-seed"):
+    def score(self, pod: Pod, nodes: Nodes) -> NDArray[np.float64]:
         return nodes.random.random(len(nodes))
 
     def annotate(self, pod: Pod, node: Node) -> dict[str, str] | None:
-        if not 0 < pod.requests[GPU] < WHOLE:
+        share = pod.requests[GpuCards.RESOURCE]
+        if not 0 < share < GpuCards.WHOLE:
             return None
-        with_room = (GpuCards.of(node).free(node) >= pod.requests[GPU]).nonzero()[0]
-        return naming([int(node.random.choice(with_room))])
+        with_room = (GpuCards.of(node).free(node) >= share).nonzero()[0]
+        return GpuCards.naming([int(node.random.choice(with_room))])

@@ -1,116 +1,117 @@
 """fgd: fragmentation gradient descent. A pod goes where it strands the least GPU."""
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
-from scheduler.cluster.vectors import Numbers
-from scheduler.framework.config_schema import Natural, Positive, Section
-from scheduler.framework.node_array import NodeArray
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node
-from scheduler.framework.stateful import Stateful
-from scheduler.model.pod import Pod
-from scheduler.policies.gpu_cards import GPU, MAX_CARDS, MODEL, WHOLE, GpuCards, naming, split
+from scheduler import GpuCards, Node, NodeArray, Nodes, Pod, Stateful
 
-_TYPICAL_SHARE = 0.95
+GPU, MODEL, WHOLE = GpuCards.RESOURCE, GpuCards.MODEL_LABEL, GpuCards.WHOLE
+
 _REMEMBERED_REQUESTS = 256
-_RELEARN_AFTER = 0.1
-"""The share of the running pods that must have changed."""
+_RELEARN_AFTER = 0.25
+"""The share of the running pods that must have changed. Learning voids the remembered gains."""
 
+Numbers = NDArray[np.float64]
+Milli = Annotated[int, Meta(ge=0, lt=2**31)]
 Request = tuple[int, int, tuple[str, ...]]
 """Milli of CPU and of GPU, and the models allowed."""
 
 
-class Shape(Section, frozen=True):
+class Shape(Struct, frozen=True):
     """A kind of pod that the cluster should stay ready for."""
 
-    cpu: Natural
-    gpu: Natural
+    cpu: Milli
+    gpu: Milli
     models: tuple[str, ...] = ()
-    weight: Positive = 1
+    weight: Annotated[int, Meta(gt=0, lt=2**31)] = 1
 
 
 Shapes = tuple[Shape, ...]
 
 
-def typical_shapes(counts: Mapping[Request, int]) -> Shapes:
-    """The commonest requests, which together make up 95% of the pods."""
-    shapes, missing = [], _TYPICAL_SHARE * sum(counts.values())
-    for request, count in sorted(counts.items(), key=lambda each: (-each[1], each[0])):
-        if missing > 0:
-            shapes.append(Shape(*request, count))
-            missing -= count
-    return tuple(shapes)
-
-
 class _Demand:
-    """The shapes as vectors, and the gains that have been worked out against them."""
+    """The shapes as tables, and the gains that have been worked out against them."""
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
-        wanting = [shape for shape in shapes if shape.gpu]
-        self._cpu = np.array([shape.cpu for shape in wanting])
-        self._count = np.array([split(shape.gpu)[0] for shape in wanting])
-        self._shares, self._share_of = np.unique(
-            [split(shape.gpu)[1] for shape in wanting], return_inverse=True
-        )
-        total = sum(shape.weight for shape in shapes)
-        self._weights_on = lru_cache(maxsize=None)(
-            lambda model: [s.weight / total * (model in (s.models or [model])) for s in wanting]
-        )
+        self._total = sum(shape.weight for shape in shapes) or 1
+        self._wanting = sorted((each for each in shapes if each.gpu), key=lambda each: each.cpu)
+        self._cpu = np.array([shape.cpu for shape in self._wanting])
+        self._sizes = sorted({shape.gpu for shape in self._wanting})
+        self._count, self._share = np.array([*map(GpuCards.split, self._sizes)]).reshape(-1, 2).T
+        self._weights_on = cache(self._weights)
         self.remembered = lru_cache(_REMEMBERED_REQUESTS)(lambda cpu, gpu: _Remembered())
 
     def gains(self, pod: Pod, cpu: Numbers, cards: Numbers, models: list[str]) -> Numbers:
         """By node and card: how much less is stranded with the pod there."""
-        weights = np.array([self._weights_on(model) for model in models])
-        count, share = split(pod.requests[GPU])
+        # Many nodes are in the same state, which is worked out once.
+        states = zip(cpu.tolist(), map(bytes, cards), models)
+        first: dict[object, int] = {}
+        alike = [first.setdefault(state, i) for i, state in enumerate(states)]
+        distinct, state_of = np.unique(alike, return_inverse=True)
+        cpu, cards, models = cpu[distinct], cards[distinct], [models[i] for i in distinct]
+
+        count, share = GpuCards.split(pod.requests[GPU])
         cards = cards[:, : int(cards.nonzero()[1].max(initial=0)) + 1]
-        before = self._stranded(cpu, cards[:, None], weights)
+        before = self._stranded(cpu, cards[:, None], models)
         if 0 < share < WHOLE:
             after = cards[:, None] - share * np.eye(cards.shape[1])
         else:
             idle = cards == WHOLE
             after = (cards - WHOLE * (idle & (idle.cumsum(axis=1) <= count)))[:, None]
-        gains = before - self._stranded(cpu - pod.requests["cpu"], after, weights)
-        return np.where(after.min(axis=2) < 0, -np.inf, gains)
+        gains = before - self._stranded(cpu - pod.requests["cpu"], after, models)
+        return np.where(after.min(axis=2) < 0, -np.inf, gains / self._total)[state_of]
 
-    def _stranded(self, cpu: Numbers, cards: Numbers, weights: Numbers) -> Numbers:
-        """The free milli that a typical pod could not use. `cards` is by node, try and card."""
-        with_room = (cards[..., None] >= self._shares).astype(float)
-        usable = (cards[:, :, None] @ with_room)[:, :, 0][..., self._share_of]
-        usable *= with_room.sum(axis=2)[..., self._share_of] >= self._count
-        fitting = weights * (cpu[:, None] >= self._cpu)
-        stranded: Numbers = cards.sum(axis=2) - (usable * fitting[:, None]).sum(axis=2)
+    def _stranded(self, cpu: Numbers, cards: Numbers, models: list[str]) -> Numbers:
+        """The free milli that each shape could not use, summed by weight.
+
+        `cards` is by node, way of placing the pod, and card.
+        """
+        with_room = (cards[..., None] >= self._share).astype(float)
+        usable = (cards[:, :, None] @ with_room)[:, :, 0] * (with_room.sum(axis=2) >= self._count)
+        fitting = np.searchsorted(self._cpu, cpu, "right")
+        weights = np.array([self._weights_on(model)[n] for model, n in zip(models, fitting)])
+        stranded: Numbers = self._total * cards.sum(axis=2) - (usable * weights[:, None]).sum(2)
         return stranded
+
+    def _weights(self, model: str) -> Numbers:
+        """Row n has, for each size of GPU request, the weight of the n shapes with least CPU."""
+        weights = np.zeros((len(self._wanting) + 1, len(self._sizes)))
+        for row, shape in enumerate(self._wanting, 1):
+            if not shape.models or model in shape.models:
+                weights[row, self._sizes.index(shape.gpu)] = shape.weight
+        return weights.cumsum(axis=0)
 
 
 class _Remembered:
     """One request's gain on each node, with what the node looked like at the time."""
 
     def __init__(self) -> None:
-        self.gain, self.cpu, self.cards = NodeArray(), NodeArray(), NodeArray(MAX_CARDS, dtype="i2")
-        self.model = NodeArray(dtype=object)
+        self.gain, self.cpu, self.model = NodeArray(), NodeArray(), NodeArray(dtype=object)
+        self.cards = NodeArray(GpuCards.MAX_CARDS, dtype="i2")
 
 
-class Fgd(Stateful, name="fgd", range=(0, 1), ties="first"):
-    """Without `shapes`, the typical pods are taken from those that are running."""
+class Fgd(Stateful, name="fgd", range=(0, 1), ties="first-by-seed"):
+    """Without `shapes`, it stays ready for pods like those that are running."""
 
     def __init__(self) -> None:
         self._running: Counter[Request] = Counter()
-        self._changes = 0
+        # Net changes since the shapes were learnt. A release and a reserve of one pod cancel out,
+        # so that a live cluster's updates cannot make it learn at other moments than the lab.
+        self._drift: Counter[Request] = Counter()
         self._learnt: Shapes = ()
         self._demand = _Demand(())
 
     def reserve(self, pod: Pod, node: Node) -> None:
-        self._running[pod.requests["cpu"], pod.requests[GPU], ()] += 1
-        self._changes += 1
+        self._count(pod, 1)
 
     def release(self, pod: Pod, node: Node) -> None:
-        self._running -= {(pod.requests["cpu"], pod.requests[GPU], ()): 1}
-        self._changes += 1
+        self._count(pod, -1)
 
     def score(self, pod: Pod, nodes: Nodes, *, shapes: Shapes = ()) -> Numbers:
         demand = self._demand_for(shapes)
@@ -133,11 +134,20 @@ class Fgd(Stateful, name="fgd", range=(0, 1), ties="first"):
         cpu = np.array([node.allocatable["cpu"] - node.requested["cpu"]])
         cards = GpuCards.of(node).free(node)[None]
         gains = self._demand_for(shapes).gains(pod, cpu, cards, [node.labels.get(MODEL, "")])
-        return naming([int(gains.argmax())])
+        return GpuCards.naming([int(gains.argmax())])
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        request = pod.requests["cpu"], pod.requests[GPU], GpuCards.models(pod)
+        for counts in (self._running, self._drift):
+            counts[request] += sign
+            if not counts[request]:
+                del counts[request]
 
     def _demand_for(self, given: Shapes) -> _Demand:
-        if not given and self._changes > _RELEARN_AFTER * self._running.total():
-            self._learnt, self._changes = typical_shapes(self._running), 0
+        drift = sum(map(abs, self._drift.values()))
+        if not given and drift > _RELEARN_AFTER * self._running.total():
+            self._learnt = tuple(Shape(*request, count) for request, count in self._running.items())
+            self._drift.clear()
         if (shapes := given or self._learnt) is not self._demand.shapes:
             self._demand = _Demand(shapes)
         return self._demand

@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler.cluster.vectors import Mask, Numbers
-from scheduler.framework.changes import Change
-from scheduler.framework.node_array import NodeArray
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node
-from scheduler.framework.reasons import Unresolvable
-from scheduler.framework.stateful import Stateful
-from scheduler.model.pod import Pod
+from scheduler import Change, Node, NodeArray, Nodes, Pod, Stateful, Unresolvable
 
 GPU = "tessera.dev/gpu-milli"
 MODEL = "tessera.dev/gpu-model"
@@ -32,6 +26,7 @@ def split(milli: int) -> tuple[int, int]:
 
 
 def naming(cards: list[int]) -> dict[str, str]:
+    """The annotation that gives a pod these cards."""
     return {CARDS: ",".join(map(str, sorted(cards)))}
 
 
@@ -43,20 +38,35 @@ class GpuCards(
 ):
     """A request below 1,000 shares one card, the fullest that has room. Others take whole ones.
 
-    Public: `GpuCards.of(nodes).free(nodes)`.
+    Public: `GpuCards.of(nodes).free(nodes)`, the constants, `split`, `naming` and `models`.
     """
+
+    RESOURCE, MODEL_LABEL, WHOLE, MAX_CARDS = GPU, MODEL, WHOLE, MAX_CARDS
+    split, naming = staticmethod(split), staticmethod(naming)
 
     def __init__(self) -> None:
         self._used = NodeArray(MAX_CARDS)
         self._cards_of: dict[str, list[int]] = {}
 
-    def free(self, nodes: Nodes | Node) -> Numbers:
+    @staticmethod
+    def models(pod: Pod) -> tuple[str, ...]:
+        """The GPU models that a pod's node selector and required affinity list. Empty for any."""
+        allowed: set[str] = set()
+        for term in pod.spec.required_nodes.terms if pod.spec.required_nodes else ():
+            rules = [each for each in term.requirements if each.key == MODEL]
+            listed = [model for each in rules if each.operator == "In" for model in each.values]
+            if not listed:
+                return ()
+            allowed.update(model for model in listed if all(each.accepts(model) for each in rules))
+        return tuple(sorted(allowed))
+
+    def free(self, nodes: Nodes | Node) -> NDArray[np.float64]:
         """The free milli of 16 cards, for each node. A card that a node lacks has 0."""
         present = np.asarray(nodes.allocatable[GPU])[..., None] - _CARD_STARTS >= WHOLE
-        free: Numbers = np.maximum(WHOLE - self._used[nodes], 0) * present
+        free: NDArray[np.float64] = np.maximum(WHOLE - self._used[nodes], 0) * present
         return free
 
-    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[str, Mask]]:
+    def filter(self, pod: Pod, nodes: Nodes) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         count, share = split(pod.requests[GPU])
         if count * share != pod.requests[GPU]:
             yield ODD_REQUEST, np.ones(len(nodes), bool)

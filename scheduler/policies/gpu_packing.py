@@ -1,17 +1,16 @@
 """gpu-packing: a card that is partly used, then a node that is, then the smallest idle node."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler.cluster.vectors import Numbers
-from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import scorer
-from scheduler.model.pod import Pod
-from scheduler.policies.gpu_cards import GPU, WHOLE, GpuCards, split
+from scheduler import GpuCards, Nodes, Pod, scorer
+
+GPU, WHOLE = GpuCards.RESOURCE, GpuCards.WHOLE
 
 
-@scorer(name="gpu-packing", range=(0, 100), ties="first")
-def gpu_packing(pod: Pod, nodes: Nodes) -> Numbers | None:
-    count, share = split(pod.requests[GPU])
+@scorer(name="gpu-packing", range=(0, 100), ties="first-by-seed")
+def gpu_packing(pod: Pod, nodes: Nodes) -> NDArray[np.float64] | None:
+    count, share = GpuCards.split(pod.requests[GPU])
     if not count:
         return None
     free = GpuCards.of(nodes).free(nodes)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from scheduler import __version__
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -25,7 +27,7 @@ def hardware() -> dict[str, str | int | None]:
 
 def versions() -> dict[str, str]:
     return {
-        "tessera": version("tessera-scheduler"),
+        "tessera": __version__,
         "python": platform.python_version(),
         "numpy": version("numpy"),
     }

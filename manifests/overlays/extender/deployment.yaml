@@ -31,7 +31,7 @@ spec:
       containers:
         # First, because that is the container to which components/plugins adds the files.
         - name: tessera
-          image: tessera:0.1.0
+          image: tessera:0.2.0
           # Whoever reaches this port can bind pods. On loopback, only this pod does.
           args: [extender, --listen=127.0.0.1:8888, --log-format=json]
           # The kubelet's own HTTP probes cannot reach loopback.
