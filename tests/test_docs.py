@@ -33,7 +33,8 @@ def test_configurations_load_without_a_warning(tmp_path, text):
     )
 
 
-def test_python_runs_and_the_scorer_is_the_example_file():
+def test_python_runs_and_the_examples_are_their_files():
     for code in blocks("python"):
         exec(code, {})
-    assert (ROOT / "examples" / "tight_pack.py").read_text() in blocks("python")
+    for name in ("tight_pack", "shortest_job_first", "fair_share", "evict_youngest"):
+        assert (ROOT / "examples" / f"{name}.py").read_text() in blocks("python")
