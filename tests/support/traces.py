@@ -2,6 +2,10 @@
 
 import random
 
+from scheduler.lab.trace import Trace
+from scheduler.policies.gpu_cards import GPU, MODEL
+from tests.support.objects import node, node_affinity, pod
+
 NODE_HEADER = ["sn", "cpu_milli", "memory_mib", "gpu", "model"]
 POD_HEADER = [
     *("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec"),
@@ -35,3 +39,20 @@ def trace_rows(seed=0, nodes=12, pods=60):
 def write_trace(folder, seed=0):
     nodes, pods = trace_rows(seed)
     return {"nodes": write(folder / "nodes.csv", nodes), "pods": write(folder / "pods.csv", pods)}
+
+
+def as_objects(files, arrivals):
+    """A trace's Nodes, and Pods for the lab's names in `arrivals`, which sort in that order."""
+    trace, nodes, pods = Trace.read(**files, timed=False), [], []
+    for each in trace.nodes:
+        size = {"cpu": f"{each.cpu}m", "memory": f"{each.memory}Mi"}
+        nodes.append(node(each.name, {MODEL: each.model}, pods="10000", **size))
+        nodes[-1]["status"]["allocatable"][GPU] = str(1000 * each.cards)
+    by_name = {f"default/{each.name}": each for each in trace.pods}
+    for number, name in enumerate(arrivals):
+        each = by_name[name.partition("-copy-")[0]]
+        size = {"cpu": f"{each.cpu}m", "memory": f"{each.memory}Mi"}
+        affinity = node_affinity(MODEL, "In", *each.models) if each.models else {}
+        pods.append(pod(f"pod-{number:05}", affinity=affinity, **size))
+        pods[-1]["spec"]["containers"][0]["resources"]["limits"] = {GPU: str(each.gpu)}
+    return nodes, pods
