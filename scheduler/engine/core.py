@@ -118,7 +118,7 @@ class Engine:
                 self.queue.hold(entry, "ScheduleAttemptFailure")
                 return []
         pod = self.cluster.with_nomination(entry.pod)
-        if gated := self.gate(pod, builtin=False):
+        if self.profile_for(pod).has_users_rules and (gated := self.gate(pod, builtin=False)):
             return self._hold_at_gate(entry, gated, now)
         entry.attempts, entry.gated_because = entry.attempts + 1, ""
         if entry.attempts == 1:

@@ -18,7 +18,6 @@ the queue sort. Among equals, the one that arrived or failed first goes first.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count
@@ -94,6 +93,7 @@ class Queue:
             self._heaps |= {state: ByPlugins(order) for state in (State.ACTIVE, State.BACKOFF)}
         self._alarms: KeyedHeap[str] = KeyedHeap()
         """The parked pods for which a plugin has named a time."""
+        self._no_timer_before = math.inf
         self._arrivals = count()
         self.entries: dict[str, Entry] = {}
         """By UID, including the pods that have been taken."""
@@ -115,8 +115,8 @@ class Queue:
 
     def first(self, now: float) -> tuple[Turn, str] | None:
         """The turn and UID of the pod that goes next."""
-        for entry, event in self._expired(now):
-            self._move(entry, State.ACTIVE, event)
+        if now >= self._no_timer_before:
+            self._fire_timers(now)
         return self._heaps[State.ACTIVE].first() or self._heaps[State.BACKOFF].first()
 
     def take(self, entry: Entry) -> None:
@@ -156,6 +156,7 @@ class Queue:
             # A time that has passed would make the pod spin.
             due = now + max(retry_in, _SHORTEST_WAIT) if retry_in > 0 else entry.ready_at
             self._alarms.push(entry.pod.uid, (due,))
+            self._no_timer_before = min(self._no_timer_before, due)
 
     def retry_later(self, entry: Entry, now: float) -> None:
         entry.error_backoff = self._doubled(entry.error_backoff)
@@ -176,15 +177,19 @@ class Queue:
     def _doubled(self, backoff: float) -> float:
         return min(2 * backoff or self._initial_backoff, self._max_backoff)
 
-    def _expired(self, now: float) -> Iterator[tuple[Entry, str]]:
-        for state, event in _TIMERS:
-            while (first := self._heaps[state].first()) and first[0][0] <= now:
-                yield self.entries[first[1]], event
-        while (alarm := self._alarms.first()) and alarm[0][0] <= now:
-            yield self.entries[alarm[1]], "ForceActivate"
+    def _fire_timers(self, now: float) -> None:
+        timers = [(self._heaps[state], event) for state, event in _TIMERS]
+        self._no_timer_before = math.inf
+        for heap, event in (*timers, (self._alarms, "ForceActivate")):
+            while (first := heap.first()) and first[0][0] <= now:
+                self._move(self.entries[first[1]], State.ACTIVE, event)
+            if first:
+                self._no_timer_before = min(self._no_timer_before, first[0][0])
 
     def _move(self, entry: Entry, state: State, event: str, until: float = -math.inf) -> None:
         self.take(entry)
         entry.state = state
         self._heaps[state].add(entry, until)
+        if state is not State.ACTIVE:
+            self._no_timer_before = min(self._no_timer_before, until)
         self._observer.queued(QUEUE_NAMES[state], event)

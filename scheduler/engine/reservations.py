@@ -80,7 +80,8 @@ class Reservations:
         except PluginError as error:
             return self._failed(reservation, error)
         finally:
-            self._observer.ran(reservation.profile, timings)
+            if timings:
+                self._observer.ran(reservation.profile, timings)
 
     def count(self, reservation: Reservation) -> None:
         """Puts the latest record of the pod on its node."""

@@ -28,12 +28,16 @@ def run_filters(
 ) -> Verdict:
     """A node must pass with the pods nominated to it, and without: they may never arrive."""
     verdict = Verdict(len(nodes))
-    now = nodes.cluster.meter.now
+    now, pod = nodes.cluster.meter.now, nodes.pod
     for view in (*_with_nominated_pods(nodes), nodes) if with_nominees else (nodes,):
         started = now()
         for step in steps:
             try:
-                rejections = _rejections(step, view)
+                pairs = step.call(pod, view) if step.builtin else _checked_pairs(step, view)
+                rejections = []
+                for pair in pairs:
+                    if np.count_nonzero(pair[1]):
+                        rejections.append(pair)
             except (Exception, SystemExit) as error:
                 timings.append((step, "Error", now() - started))
                 raise PluginError(step, error) from error
@@ -45,15 +49,9 @@ def run_filters(
     return verdict
 
 
-def _rejections(step: Step, nodes: Nodes) -> list[tuple[str, Mask]]:
-    """Only those that reject something."""
-    rejections = []
+def _checked_pairs(step: Step, nodes: Nodes) -> list[tuple[str, Mask]]:
     pairs = step.call(nodes.pod, nodes)
-    for pair in () if pairs is None else pairs:
-        reason, mask = pair if step.builtin else _checked(pair, len(nodes))
-        if np.count_nonzero(mask):
-            rejections.append((reason, mask))
-    return rejections
+    return [] if pairs is None else [_checked(pair, len(nodes)) for pair in pairs]
 
 
 def _checked(pair: Any, size: int) -> tuple[str, Mask]:
