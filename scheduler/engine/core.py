@@ -62,12 +62,13 @@ class Engine:
     def handle(self, event: events.Event) -> list[Effect]:
         self.reservations.note_change()
         match event:
-            case events.ObjectChanged(now, kinds.POD, uid, pod):
-                self._pod_changed(uid, None if pod is None or pod.finished else pod, now)
-            case events.ObjectChanged(_, kinds.NODE, name, node):
-                self._ingest.node(name, node)
-            case events.ObjectChanged(_, kind, key, record):
-                self._ingest.other(kind, key, record)
+            case events.ObjectChanged() if event.kind is kinds.POD:
+                pod = event.record
+                self._pod_changed(event.key, None if pod is None or pod.finished else pod, event.at)
+            case events.ObjectChanged() if event.kind is kinds.NODE:
+                self._ingest.node(event.key, event.record)
+            case events.ObjectChanged():
+                self._ingest.other(event.kind, event.key, event.record)
             case events.BindFailed(now, uid, message) if uid in self.reservations.by_uid:
                 return self.roll_back(uid, Refusal(SCHEDULER_ERROR, message), now)
             case events.EvictionFailed(now, uid, message):

@@ -50,7 +50,8 @@ class Reservation:
 
     @property
     def pod(self) -> Pod:
-        return self.entry.pod.annotated(self.annotations)
+        pod = self.entry.pod
+        return pod.annotated(self.annotations) if self.annotations else pod
 
 
 class Reservations:
@@ -150,15 +151,14 @@ class Reservations:
 
     def _run_reserve_hooks(self, reservation: Reservation, timings: Timings) -> Refusal | None:
         pod, now = reservation.pod, self._cluster.meter.now
-        node = self._view(reservation, pod)
         for step in reservation.profile.reservers:
             assumed: Sequence[Assumed] = ()
             if step.builtin:
                 started = now()
-                if assumed := step.call(pod, node):
+                if assumed := step.call(pod, reservation.node):
                     self._cluster.assume_cache.assume(pod.uid, assumed)
                     timings.append((step, "Success", now() - started))
-            elif reason := run_hook(step, pod, node, as_reason, timings):
+            elif reason := run_hook(step, pod, self._view(reservation, pod), as_reason, timings):
                 return Refusal(UNSCHEDULABLE, refusal_by(step, reason))
             reservation.assumed[step.hook.name] = assumed
         return None

@@ -2,7 +2,7 @@
 
 from scheduler.framework.changes import Change
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node
+from scheduler.framework.one_node import NodeObject
 from scheduler.framework.reasons import PodRejectedError
 from scheduler.model import kinds
 from scheduler.model.mounts import ClaimUse
@@ -12,7 +12,7 @@ from scheduler.model.storage import Claim
 STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
 
 
-def claim_of(use: ClaimUse, nodes: Nodes | Node) -> Claim:
+def claim_of(use: ClaimUse, nodes: Nodes | NodeObject) -> Claim:
     """Turns the pod away if the claim does not exist."""
     claim = nodes.cluster.objects[kinds.CLAIM].get(use.key)
     if claim is not None:

@@ -17,19 +17,25 @@ def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     """The whole filtering phase."""
     verdict = _pre_filter(profile, nodes, timings)
     if not verdict.outright:
-        verdict.extend(run_filters(profile.filters, nodes, timings))
+        run_filters(profile.filters, nodes, timings, so_far=verdict)
     if fault := verdict.fault():
         raise PodFaultError(f'running "{fault.step.hook.name}" filter plugin: {fault.text}')
     return verdict
 
 
 def run_filters(
-    steps: Iterable[Step], nodes: Nodes, timings: Timings, *, with_nominees: bool = True
+    steps: Iterable[Step],
+    nodes: Nodes,
+    timings: Timings,
+    *,
+    with_nominees: bool = True,
+    so_far: Verdict | None = None,
 ) -> Verdict:
     """A node must pass with the pods nominated to it, and without: they may never arrive."""
-    verdict = Verdict(len(nodes))
+    verdict = so_far or Verdict(len(nodes))
     now, pod = nodes.cluster.meter.now, nodes.pod
-    for view in (*_with_nominated_pods(nodes), nodes) if with_nominees else (nodes,):
+    nominees = with_nominees and nodes.cluster.nominated
+    for view in (*_with_nominated_pods(nodes), nodes) if nominees else (nodes,):
         started = now()
         for step in steps:
             try:
@@ -69,8 +75,8 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     """A pre-filter returns the names of the only nodes worth trying, or None for all."""
     verdict = Verdict(len(nodes))
     now, row_of = nodes.cluster.meter.now, nodes.cluster.nodes.row_of
+    started = now()
     for step in profile.pre_filters:
-        started = now()
         try:
             names = step.call(nodes.pod, nodes) if step.builtin else _ask(step, nodes, timings)
         except PodRejectedError as rejection:
@@ -86,7 +92,9 @@ def _pre_filter(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
             others[[row_of[name] for name in tried if name in row_of]] = False
             reason = Unresolvable(f"node(s) didn't satisfy plugin(s) [{step.hook.name}]")
             verdict.add(step, [(reason, nodes.pick(others))])
-        timings.append((step, "Success", now() - started))
+        finished = now()
+        timings.append((step, "Success", finished - started))
+        started = finished
     return verdict
 
 
@@ -111,8 +119,6 @@ def _reason_or_names(answer: Any) -> str | list[str] | None:
 
 def _with_nominated_pods(nodes: Nodes) -> tuple[Nodes, ...]:
     pod, nominees = nodes.pod, nodes.cluster.nominees
-    if not nominees:
-        return ()
     ahead = nominees.at_least(pod.priority)
     if pod.uid in nominees.slot_of:
         ahead[nominees.slot_of[pod.uid]] = False

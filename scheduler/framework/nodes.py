@@ -28,12 +28,15 @@ class Resources:
 
     def __getitem__(self, resource: str) -> Numbers:
         nodes = self._nodes
-        vector = nodes.pick(self._columns.vector(resource, len(nodes.cluster.nodes.records)))
+        vector = self._columns.vector(resource, len(nodes.cluster.nodes.records))
+        if nodes.rows is None and not nodes.what_ifs:
+            return vector
+        vector = nodes.pick(vector)
         if self._of_pods and nodes.what_ifs:
             vector = vector + sum(
                 each.change_in_requests(resource, len(vector)) for each in nodes.what_ifs
             )
-        return vector if nodes.rows is None and not nodes.what_ifs else frozen(vector)
+        return frozen(vector)
 
     def __contains__(self, resource: str) -> bool:
         return resource in self._columns.resources()

@@ -1,6 +1,6 @@
 """Running a profile's scorers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,40 +23,44 @@ Score = Numbers | float
 @dataclass(slots=True)
 class Scores:
     totals: Numbers
-    by_step: dict[Step, Score] = field(default_factory=dict)
+    by_step: dict[Step, Score]
     """Before weighting. A step that skipped or failed is absent."""
-    failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, str]
     """By plugin, what went wrong."""
 
 
 def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
     """Sums the weighted scores. A scorer that fails is left out, so the pod is still placed."""
-    scores = Scores(np.zeros(len(nodes)))
-    now = nodes.cluster.meter.now
+    now, pod = nodes.cluster.meter.now, nodes.pod
+    by_step: dict[Step, Score] = {}
+    failures: dict[str, str] = {}
+    vectors: list[Numbers] = []
     constant = 0.0
     started = now()
     for step in profile.scorers:
         try:
-            score = step.call(nodes.pod, nodes) if step.builtin else _checked_score(step, nodes)
+            score = step.call(pod, nodes) if step.builtin else _checked_score(step, nodes)
         except PodFaultError as fault:
             timings.append((step, "Error", now() - started))
             raise PodFaultError(f'running PreScore plugin "{step.hook.name}": {fault}') from None
         except (Exception, SystemExit) as error:
-            scores.failures[step.hook.name] = describe_failure_in(step.hook.function, error)
+            failures[step.hook.name] = describe_failure_in(step.hook.function, error)
             score, status = None, "Error"
         else:
             status = "Skip" if score is None else "Success"
         if score is not None:
-            scores.by_step[step] = score
+            by_step[step] = score
             if isinstance(score, np.ndarray):
-                scores.totals += score if step.weight == 1 else score * step.weight
+                vectors.append(score if step.weight == 1 else score * step.weight)
             else:
                 constant += score * step.weight
         finished = now()
         timings.append((step, status, finished - started))
         started = finished
-    scores.totals += constant
-    return scores
+    totals = vectors.pop() + constant if vectors else np.full(len(nodes), constant)
+    for vector in vectors:
+        totals += vector
+    return Scores(totals, by_step, failures)
 
 
 def _checked_score(step: Step, nodes: Nodes) -> Score | None:

@@ -40,10 +40,6 @@ class Verdict:
             self._faulty = self._faulty or isinstance(text, Fault)
             self.rejected = mask if self.rejected is None else self.rejected | mask
 
-    def extend(self, other: "Verdict") -> None:
-        for finding in other._findings:
-            self.add(*finding)
-
     def among(self, chosen: Mask) -> "Verdict":
         """As if the other nodes had passed."""
         narrower = Verdict(self.size)

@@ -8,7 +8,7 @@ from scheduler.cluster.assume_cache import Assumed
 from scheduler.framework.binding_cycle import BindError, Handle, PreBinding
 from scheduler.framework.claims import claim_of
 from scheduler.framework.config_schema import Natural
-from scheduler.framework.one_node import Node
+from scheduler.framework.one_node import NodeObject
 from scheduler.framework.plugin import hook
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
@@ -18,14 +18,15 @@ from scheduler.plugins.volume_binding.placement import NAME
 
 
 @hook("reserve", NAME)
-def assume_volumes(pod: Pod, node: Node) -> list[Assumed]:
+def assume_volumes(pod: Pod, node: NodeObject) -> list[Assumed]:
     """For each unbound claim, the volume that will refer to it, or itself with a selected node."""
     if not pod.mounts:
         return []
+    row = node.cluster.nodes.row_of[node.name]
     claims = dict.fromkeys(claim_of(use, node) for use in pod.claims)
     return [
         Assumed(kinds.VOLUME, _referring_to(match.claim, volume))
-        if (volume := match.volumes[match.chosen.item(node.row)])
+        if (volume := match.volumes[match.chosen.item(row)])
         else Assumed(kinds.CLAIM, structs.replace(match.claim, selected_node=node.name))
         for match in match_volumes([each for each in claims if not each.bound], node.cluster)
     ]
