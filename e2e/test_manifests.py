@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tomllib
 from copy import deepcopy
 
 import pytest
@@ -11,6 +10,7 @@ from e2e.support.account import token
 from e2e.support.api import Api, eventually
 from e2e.support.kubectl import Kubectl
 from e2e.support.manifests import MANIFESTS, Container, only, render
+from scheduler import __version__
 from scheduler.sandbox.control_plane import ControlPlane
 from tests.support.generate import make
 from tests.support.objects import node, pod
@@ -96,8 +96,7 @@ def test_the_role_and_the_crd_apply_alone(kubectl, file):
 def test_names_and_ports_agree(binaries, tmp_path):
     objects = render(binaries, "overlays/monitoring")
     container, service = Container(objects, tmp_path).spec, only(objects, "Service")
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert container["image"] == f"tessera:{version}"
+    assert container["image"] == f"tessera:{__version__}"
 
     [port], [served] = container["ports"], service["spec"]["ports"]
     assert f"--listen=0.0.0.0:{port['containerPort']}" in container["args"]

@@ -39,10 +39,6 @@ class Config:
     def for_release(self, release: Release | None) -> "Config":
         return self if release is None else replace(self, release=release)
 
-    def with_ties(self, ties: Ties) -> "Config":
-        profiles = {name: replace(each, ties=ties) for name, each in self.profiles.items()}
-        return replace(self, profiles=profiles, ties=ties)
-
     def rescored(
         self, scheduler_name: str, scorers: Sequence[tuple[str, int, Mapping[str, Any] | None]]
     ) -> Profile:
