@@ -1,5 +1,6 @@
 """The unschedulable pods as columns, so that one change is held against all of them at once."""
 
+from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -58,7 +59,8 @@ class Replicas:
     """The filters that the pods' message names."""
     nominated: bool
     may_evict: bool
-    entries: dict[Entry, None] = field(default_factory=dict)
+    entries: OrderedDict[Entry, None] = field(default_factory=OrderedDict)
+    """A plain dict would find its first key ever more slowly as keys leave from the front."""
     listeners: frozenset[Step] = frozenset()
     needs: dict[str, int] = field(default_factory=dict)
     watched: tuple[PodGroup, ...] = ()

@@ -23,7 +23,7 @@ class Reason(NamedTuple):
 
 
 class Verdict:
-    __slots__ = ("_faulty", "_findings", "outright", "rejected", "size")
+    __slots__ = ("_faulty", "_findings", "_steps", "outright", "rejected", "size")
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -32,10 +32,12 @@ class Verdict:
         self.outright = ""
         """Why the pod was turned away before any node was looked at."""
         self._faulty = False
+        self._steps: frozenset[Step] | None = None
         self._findings: list[tuple[Step, list[tuple[str, Mask]]]] = []
 
     def add(self, step: Step, rejections: list[tuple[str, Mask]]) -> None:
         self._findings.append((step, rejections))
+        self._steps = None
         for text, mask in rejections:
             self._faulty = self._faulty or isinstance(text, Fault)
             self.rejected = mask if self.rejected is None else self.rejected | mask
@@ -78,7 +80,10 @@ class Verdict:
         return counts
 
     def steps(self) -> frozenset[Step]:
-        return frozenset(reason.step for reason in self._attributed())
+        """The steps under which some node is counted."""
+        if self._steps is None:
+            self._steps = frozenset(reason.step for reason in self._attributed())
+        return self._steps
 
     def resolvable(self) -> Mask:
         """The rejected nodes where evicting pods might help."""

@@ -5,7 +5,7 @@ change, whatever the size of the cluster.
 """
 
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -70,7 +70,7 @@ class Simulation:
         """Rises with each change to the objects, other than to pending pods."""
         self.unbound: list[Pod] = []
         """The pods that were added without a node, whether or not they have one by now."""
-        self.ending: dict[str, Pod | None] = {}
+        self.ending: OrderedDict[str, Pod | None] = OrderedDict()
         """By UID, the pods that end when the scheduler is idle. None if no successor follows."""
         self.warnings: dict[str, None] = {}
         """What the results assume, in the order in which it came up."""
@@ -166,7 +166,7 @@ class Simulation:
             if (effects := self.engine.step(self.now, decide)) is not None:
                 yield from self.carry_out(effects)
             elif self.ending:
-                victim = self.ending.pop(uid := next(iter(self.ending)))
+                uid, victim = self.ending.popitem(last=False)
                 if victim and uid in self.cluster.pods and replaced[uid] < MOST_REPLACEMENTS:
                     replacements.append(evict(self, victim))
                     replaced[uid] += 1
