@@ -58,7 +58,7 @@ class CapacityReport:
 
 
 def load_with_workload(source: Source, path: str | None) -> tuple[ObjectSet, Workload | None]:
-    """The workload's file may also hold what its pods need, such as a claim or a class."""
+    """Loads the cluster and a workload, with what its file has besides, such as a claim."""
     if path is None:
         return load(source), None
     given = list(read_entries([path], source.default_namespace))
@@ -80,7 +80,7 @@ def capacity(
     most: int = MAX_REPLICAS,
     progress: Progress = quietly,
 ) -> CapacityReport:
-    """Pods that wait already have the first call on the room. Nothing is preempted."""
+    """Counts the replicas that fit after the pods that already wait. Nothing is preempted."""
     expanded = expand(objects)
     simulation = Inquiry(config.for_release(objects.release), expanded.records)
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
@@ -113,7 +113,7 @@ def capacity(
 
 
 def _lacking(objects: ObjectSet, workload: Workload, replicas: int | None) -> int:
-    """Those that the input's own copy of the workload asks for are there already."""
+    """How many replicas to add to those that the input's own copy of the workload has."""
     wanted = workload.replicas if replicas is None else replicas
     if wanted > MAX_REPLICAS:
         raise InputError(f"{wanted} replicas are over the limit of {MAX_REPLICAS:,}")
@@ -144,7 +144,7 @@ def _count(
 
 
 def _count_side_by_side(simulation: Inquiry, pod: Pod) -> tuple[Counter[str], str]:
-    """Where no node's replicas matter to another, one search finds every node's number."""
+    """Counts each node's replicas in one binary search, for a pod whose rules are local."""
     size, profile = len(simulation.cluster.nodes), simulation.profile_of(pod)
     nodes, table = (
         Nodes(simulation.cluster, pod),

@@ -19,7 +19,7 @@ from scheduler.sim.objects import ObjectSet
 
 @dataclass(frozen=True)
 class PreferenceCost:
-    """The nodes that run more than daemons, when pods are packed."""
+    """How many nodes run more than daemons when pods are packed, with and without preferences."""
 
     nodes_with_preferences: int
     nodes_without_preferences: int
@@ -32,7 +32,7 @@ class Outcome:
     by_node: dict[str, int]
     by_zone: dict[str, int]
     zones: dict[str, str]
-    """Of the nodes in `by_node`; "" for one that has none."""
+    """The zone of each node in `by_node`, or "" for one that has none."""
     removed_nodes: list[str]
     moved_from: dict[str, str]
     preempted: dict[str, str]
@@ -95,7 +95,7 @@ def simulate(
 
 
 def _remove_nodes(simulation: Inquiry, names: list[str]) -> tuple[dict[str, str], list[Pod]]:
-    """Returns the node that each displaced pod was on, and their replacements."""
+    """Deletes nodes. Returns the node that each displaced pod was on, and the replacements."""
     moved_from, displaced = {}, []
     for name in names:
         for pod in list(simulation.cluster.pods_on(name)):

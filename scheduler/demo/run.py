@@ -123,7 +123,7 @@ def _nodes() -> list[dict[str, Any]]:
 
 
 def _examples() -> list[Example]:
-    """Each file's first line is its title."""
+    """The example files, each titled by its first line."""
     return [
         Example(path.read_text().splitlines()[0].lstrip("# "), read_documents(path))
         for path in sorted(EXAMPLES.glob("[0-9]*.yaml"))

@@ -30,7 +30,7 @@ class Conflict(NamedTuple):
 
 
 def find_conflicts(engine: Engine, theirs: Pod) -> Iterator[Conflict]:
-    """Call it before the engine is given the pod."""
+    """The rules that another scheduler's pod breaks. Call it before the engine has that pod."""
     cluster, profiles = engine.cluster, engine.config.profiles
     row = cluster.nodes.row_of.get(theirs.node_name)
     if row is None or theirs.uid in cluster.pods or theirs.finished:
@@ -64,7 +64,7 @@ def _neighbours(cluster: Cluster, theirs: Pod, *, sharing_a_port: bool) -> Itera
 
 
 def _in_anti_affinity_with(cluster: Cluster, theirs: Pod) -> Iterator[Pod]:
-    """Walks every pod, but only once a rule is known to be broken."""
+    """The pods that repel this one, or that it repels. Slow, so only for a broken rule."""
 
     def forbids(pod: Pod, other: Pod) -> bool:
         here, there = cluster.node(pod.node_name), cluster.node(other.node_name)

@@ -58,7 +58,7 @@ class Ingest:
         self._note_object(kind, key, old, new)
 
     def forget_assumed(self, pod_uid: str) -> None:
-        """The objects that were assumed for a pod are again as the watches show them."""
+        """Drops the objects assumed for a pod, and notes that as a change to each."""
         for kind, assumed in self._cluster.assume_cache.forget(pod_uid):
             self._note_object(
                 kind, assumed.key, assumed, self._cluster.objects[kind].get(assumed.key)

@@ -19,7 +19,7 @@ RULE_CLASSES = (
 
 class Observer(Meter):
     def decided(self, decision: Decision) -> None:
-        """Called before the cluster changes again."""
+        """A decision was made. Its views hold until this returns."""
 
     def queued(self, queue: str, event: str) -> None:
         """A pod entered a queue."""

@@ -15,7 +15,7 @@ from scheduler.model.pod import Pod
 
 
 def still_holds(engine: Engine, effect: Bind | Evict) -> bool:
-    """Runs no user's hook: one may be so slow that the answer would be outdated in its turn."""
+    """Checks by the built-in filters only, since a slow user's hook would outdate the answer."""
     cluster = engine.cluster
     decided = effect.pod if isinstance(effect, Bind) else effect.preemptor
     entry = engine.queue.entries.get(decided.uid)

@@ -1,4 +1,4 @@
-"""For each filter, the waiting pods that it cannot tell apart although they are no replicas."""
+"""Groups waiting pods that are no replicas by what each filter reads of them."""
 
 from collections.abc import Hashable, Iterator, Mapping
 
@@ -15,7 +15,7 @@ class Resemblance:
         """By slot, what the filter reads of the pod. Only for the filters that a pod listens to."""
 
     def put(self, slot: int, step: Step, reads: Hashable) -> None:
-        """None takes the pod out."""
+        """Records what a filter reads of the pod in a slot, or forgets that if it is None."""
         if step not in self._reads:
             self._reads[step] = Categories()
         self._reads[step].pad(slot + 1)
@@ -27,7 +27,7 @@ class Resemblance:
         return list(self._reads)
 
     def alike(self, step: Step, slot: int, size: int) -> Mask:
-        """By slot, the pods that a filter takes for this one."""
+        """By slot, the pods of which a filter reads the same as of this one."""
         if step not in self._reads:
             return np.zeros(size, bool)
         codes = self._codes(step, size)

@@ -52,7 +52,7 @@ class Replicas:
 
     key: Hashable
     stand_in: Pod
-    """One more replica, with no nomination."""
+    """A copy of the pods under a new UID and with no nomination, to ask the filters about."""
     slot: int
     profile: Profile
     rejected_by: frozenset[Step]
@@ -89,7 +89,7 @@ class Waiting:
         self._node_changed_at: dict[str, int] = {}
         self._rows_moved_at = 0
         self.listened_to = Change.NODE_ADDED
-        """At least every change that some pod's filters listen to."""
+        """The changes that may wake some pod. It only grows until no pod waits."""
 
     def __len__(self) -> int:
         return len(self.by_uid)
@@ -99,7 +99,7 @@ class Waiting:
 
     @property
     def size(self) -> int:
-        """Of a mask by slot."""
+        """The length of a mask over the slots of waiting pods."""
         return len(self._columns)
 
     def add(self, entry: Entry, decision: Decision) -> Replicas:
@@ -144,7 +144,7 @@ class Waiting:
         return replicas
 
     def listen(self, replicas: Replicas, steps: Iterable[Step], verdict: Verdict | None) -> None:
-        """Adds filters that stand in the way. `verdict` is over every node, if there is one."""
+        """Subscribes the pods to the changes of more filters. A `verdict` must cover every node."""
         listeners = replicas.listeners.union(steps)
         if verdict is not None:
             rejecting = {each.step for each in verdict.rejections() if each.step.builtin}
@@ -170,7 +170,7 @@ class Waiting:
         self._columns["postponed_until"][slots] = until
 
     def node_changed(self, name: str, *, removed: bool) -> None:
-        """What was ruled out on the node may no longer be."""
+        """Makes the node a candidate again for the pods that it had been ruled out for."""
         if removed:
             self._rows_moved_at = next(self._clock)
             self._node_changed_at.clear()
@@ -191,7 +191,7 @@ class Waiting:
         return matching
 
     def watching(self, change: PodChange, among: Mask) -> Iterator[tuple[Step, Replicas, Rows]]:
-        """Those that may watch the pod: sets that a filter cannot tell apart, and one of each."""
+        """The pods whose selectors may match a changed pod, grouped by what a filter reads."""
         pods = filter(None, change)
         groups = (g for pod in pods for g in self._watched.candidates(pod.labels, pod.namespace))
         watchers = self._watchers.having_any(groups, self.size) & among
@@ -201,7 +201,7 @@ class Waiting:
                     yield step, self._by_slot[slots.item(0)], slots
 
     def resembling(self, replicas: Replicas, among: Mask) -> Iterator[tuple[Rows, list[Step]]]:
-        """Sets of pods, each with the filters that reject it wherever they reject `replicas`."""
+        """Groups other waiting pods by the filters that judge them exactly as they judge these."""
         slot, columns, priorities = replicas.slot, self._columns, self._pods.priorities
         slots = among.nonzero()[0]
         for column in (priorities, columns["may_evict"], columns["nominated"]):
@@ -243,7 +243,7 @@ class Waiting:
         return slots
 
     def first_of(self, slots: Rows, now: float) -> tuple[Turn, Replicas]:
-        """The one that the queue would take first."""
+        """Of these waiting pods, those that the queue would take first, and their turn."""
         postponed_until = self._columns["postponed_until"]
         ready_at = np.maximum(self._columns["ready_at"][slots], postponed_until[slots])
         slots = slots[ready_at <= max(now, ready_at.min())]
@@ -318,7 +318,7 @@ def how_it_listens(hook: Hook) -> str:
 
 
 def likeness(pod: Pod) -> Hashable:
-    """Equal for replicas, which share their spec and labels, for as long as the pod is kept."""
+    """A key that is equal for replicas. It uses object identity, so keep the pod with it."""
     return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.mounts
 
 

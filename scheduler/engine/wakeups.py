@@ -54,7 +54,7 @@ _EVENT_NAMES = {
 _NO_NEWS_TO_A_NOMINEE = Change.POD_ADDED | Change.POD_TERMINATING | Change.NODE_ANNOTATIONS
 
 Woken = list[tuple[Entry, str]]
-"""Each with the event's name in kube-scheduler's metrics."""
+"""Pods to wake, each with the name of the event for kube-scheduler's metrics."""
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class _Batch:
     """The changes of one kind since the last step."""
 
     names: set[str] = field(default_factory=set)
-    """Of the nodes or claims concerned. "" stands for anything else."""
+    """The names of the nodes or claims that changed. "" stands for any other object."""
     pods: dict[Hashable, PodChange] | None = field(default_factory=dict)
     """None if the change is not to pods, or if too many pods changed to ask about each."""
 
@@ -81,14 +81,14 @@ class Wakeups:
         self._cluster, self._waiting = cluster, Waiting(cluster, order)
         self._batches: dict[Change, _Batch] = {}
         self._nominees: dict[Entry, str] = {}
-        """Those whose own node has changed."""
+        """The nominated pods whose nominated node has changed, each with the event's name."""
         self._openings: dict[str, _Opening] = {}
         self._heard: Rows = np.zeros(0, np.intp)
         """By slot, the changes that may have let the pod in anywhere."""
         self._has_suspects = False
         self._recent: deque[tuple[Change, PodChange]] = deque(maxlen=_MAX_POD_CHANGES)
         self._pod_changes = self._reviewed = 0
-        """How many there have been, and how many at the last review."""
+        """The number of changes to pods so far, and at the last review."""
         self._heard_since: Rows = np.zeros(0, np.intp)
 
     def __len__(self) -> int:
@@ -179,7 +179,7 @@ class Wakeups:
         return [(entry, _EVENT_NAMES[change]) for entry in entries]
 
     def _waits_on(self, nominee: Entry) -> bool:
-        """Whether it needs the room of a victim that has yet to end, and so will be woken again."""
+        """Whether a nominated pod still needs a victim to end, which will wake it again."""
         cluster = self._cluster
         pod, (_, replicas) = (
             cluster.with_nomination(nominee.pod),
@@ -251,7 +251,7 @@ class Wakeups:
     def _ask(
         self, replicas: Replicas, heard: Change, names: Collection[str] | None
     ) -> tuple[list[Entry], list[Rows]]:
-        """Going by these nodes or, for None, by all: the pods to wake, and others not to."""
+        """Filters these nodes, or all. Returns the pods to wake, and other suspects now cleared."""
         if self._concerns_other_filters(replicas, heard):
             return list(replicas.entries), []
         alone, row_of = len(replicas.entries) == 1, self._cluster.nodes.row_of
@@ -346,7 +346,7 @@ class Wakeups:
         return run_filters(replicas.profile.builtin_filters, view, [])
 
     def _without_nominees(self, replicas: Replicas, nodes: Nodes) -> Verdict:
-        """To other pods, each nominee's room is taken. To that nominee it is not."""
+        """Filters as if no room were held, which is how a nominated pod sees its own node."""
         return run_filters(replicas.profile.builtin_filters, nodes, [], with_nominees=False)
 
     def _nominees_on(self, nodes: Nodes, chosen: Mask) -> list[tuple[Entry, Replicas]]:

@@ -29,7 +29,7 @@ async def bind(
     metrics: ExtenderMetrics,
     request: Binding,
 ) -> None:
-    """Tries once: a retry is the caller's to decide. The pod counts on its node from now on.
+    """Reserves the pod and sends its Binding once. A retry is kube-scheduler's to decide.
 
     The worker must be free.
     """

@@ -42,7 +42,7 @@ class Endpoint:
             return self.host == "localhost"
 
     def tls(self) -> ssl.SSLContext | None:
-        """A client may lack a certificate, as probes do. The verbs then turn it away."""
+        """The server's context. Probes have no client certificate, so only the verbs demand one."""
         if self.certificate is None:
             return None
         for file in filter(None, (self.certificate, self.key, self.client_authority)):

@@ -18,7 +18,7 @@ _CALLED = ("preFilter", "filter", "score", "annotate")
 
 
 def reserve(engine: Engine, pod: Pod, node: str, timings: Timings, now: float) -> Bind:
-    """A stateful plugin filters again: what it would give the pod may have gone to another."""
+    """Assumes the pod on the node, if the stateful plugins' filters still let it in there."""
     profile, row = engine.profile_for(pod), engine.cluster.nodes.row_of[node]
     nodes = Nodes(engine.cluster, pod)
     stateful = {step.hook.name for step in profile.annotators}

@@ -36,7 +36,7 @@ class ExtenderMetrics(LiveObserver, Collector):
         self.exported.register(self)
 
     def decided(self, decision: Decision) -> None:
-        """`measuring` has its timings."""
+        """Counts nothing, because `measuring` has taken the decision's timings."""
 
     def collect(self) -> Iterator[Metric]:
         return (each for each in self.registry.collect() if each.name.startswith(_EXPORTED))

@@ -22,7 +22,7 @@ _NULL = Raw(b"null")
 
 
 class NoAnswerError(Exception):
-    """The request is sound, and cannot be met."""
+    """The request is well formed, but cannot be met."""
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Server:
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[Endpoint]:
-        """On leaving, finishes the requests under way."""
+        """Serves within the block, and finishes the requests under way when it ends."""
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(

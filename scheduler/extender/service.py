@@ -1,4 +1,4 @@
-"""The whole extender: mirrors the cluster as `tessera run` does, and answers from that."""
+"""The whole extender: watches the cluster as `tessera run` does, and answers from that."""
 
 import asyncio
 import logging
@@ -111,7 +111,7 @@ class Extender:
         return {"Error": ""}
 
     async def _catch_up(self, nodes: Iterable[str], pod_uid: str = "") -> None:
-        """Waits a little for these to be known, and then until the engine is free and current.
+        """Waits briefly for the watches to show these objects, then until the engine has them.
 
         Raises if the picture may be incomplete, or a plugin hangs.
         """

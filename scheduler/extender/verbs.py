@@ -24,7 +24,7 @@ UNKNOWN_NODE = "node(s) were not yet known to the extender"
 
 
 class Verbs:
-    """Each returns the reply, or raises PodFaultError if a filter fails."""
+    """One method a verb. Each returns the reply, or raises PodFaultError if a filter fails."""
 
     def __init__(self, engine: Engine, metrics: ExtenderMetrics) -> None:
         self._engine, self._cluster, self._metrics = engine, engine.cluster, metrics
@@ -94,13 +94,13 @@ class Verbs:
         return {name: row_of[name] for name in names if name in row_of}
 
     def _verdict(self, nodes: Nodes) -> Verdict:
-        """Over every node, so that a filter sees what it would in `tessera run`."""
+        """Filters every node, so that a filter sees what it would in `tessera run`."""
         with self._metrics.measuring(nodes.pod) as timings:
             return filter_nodes(self._engine.profile_for(nodes.pod), nodes, timings)
 
     @contextmanager
     def _seeing(self, nodes: list[Node]) -> Iterator[None]:
-        """Nodes in a request are judged as sent. Afterwards the watch's records return."""
+        """Within the block, the nodes sent in a request replace the watch's records of them."""
         watched = {}
         try:
             for node in nodes:

@@ -13,7 +13,7 @@ STORAGE_CHANGES = Change.OWN_CLAIM | Change.STORAGE
 
 
 def claim_of(use: ClaimUse, nodes: Nodes | NodeObject) -> Claim:
-    """Turns the pod away if the claim does not exist."""
+    """The claim that a pod mounts. Raises `PodRejectedError` if it does not exist."""
     claim = nodes.cluster.objects[kinds.CLAIM].get(use.key)
     if claim is not None:
         return claim
@@ -30,7 +30,7 @@ def not_found(use: ClaimUse) -> str:
 
 
 def ownership_fault(pod: Pod, use: ClaimUse, claim: Claim) -> str:
-    """Empty unless the claim of an ephemeral volume belongs to something else."""
+    """Upstream's message if an ephemeral volume's claim has another owner, or else ""."""
     if claim.serves(use, pod.uid):
         return ""
     return f"PVC {use.key} was not created for pod {pod.full_name} (pod is not owner)"

@@ -72,7 +72,7 @@ class Config:
 def read_config(
     data: object, plugins: Sequence[Plugin], name: str | None = None, ties: Ties | None = None
 ) -> Config:
-    """`plugins` are all enabled by default. `name` is for a lone profile that has none."""
+    """Builds the profiles, with all `plugins` on by default. `name` serves an unnamed one."""
     file = convert_strictly({} if data is None else data, ConfigFile)
     registry: dict[str, Plugin] = {}
     for plugin in plugins:

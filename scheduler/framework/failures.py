@@ -17,7 +17,7 @@ def describe_failure(error: BaseException, file: str, line: int | None = None) -
 
 
 def describe_failure_in(function: Callable[..., Any], error: BaseException) -> str:
-    """A wrong result has no line of its own, so it gets the function's first."""
+    """An exception with its line in a hook's file, or the hook's first for a wrong result."""
     code = code_of(function)
     return describe_failure(error, file_of(function), code.co_firstlineno if code else None)
 

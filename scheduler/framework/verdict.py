@@ -43,18 +43,18 @@ class Verdict:
             self.rejected = mask if self.rejected is None else self.rejected | mask
 
     def among(self, chosen: Mask) -> "Verdict":
-        """As if the other nodes had passed."""
+        """The verdict on some of the nodes, as if the others had passed."""
         narrower = Verdict(self.size)
         for step, rejections in self._findings:
             narrower.add(step, [(text, mask & chosen) for text, mask in rejections])
         return narrower
 
     def rejections(self) -> Iterator[Reason]:
-        """Every one, including those that an earlier step's rejection hides from `reasons`."""
+        """Every rejection, including those that an earlier step's hides from `reasons`."""
         return (Reason(step, *each) for step, found in self._findings for each in found)
 
     def passed_by(self, steps: Container[Step]) -> Mask:
-        """As if there were no other filters."""
+        """The nodes that these steps passed, whatever the others found."""
         passed = np.ones(self.size, bool)
         for step, _, nodes in self.rejections():
             if step in steps:
@@ -110,7 +110,7 @@ class Verdict:
 
 
 def unavailable(node_count: int, reasons: Mapping[str, int] | str) -> str:
-    """kube-scheduler's sentence. It sorts the reasons as text, counts included."""
+    """kube-scheduler's "0/N nodes are available". It sorts reasons as text, counts included."""
     if not isinstance(reasons, str):
         reasons = ", ".join(sorted(f"{count} {text}" for text, count in reasons.items() if count))
     return f"0/{node_count} nodes are available: {reasons}."

@@ -19,7 +19,7 @@ _MAX_POINTS = 10_000
 
 
 def swept(policies: Sequence[Policy], grid: Grid) -> list[Policy]:
-    """An axis applies to the policies that use its plugin. The rest are left as they are."""
+    """A policy for each combination of values on the axes of the plugins that it uses."""
     for axis, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Sized) or not len(values):
             raise InputError(f"grid {axis}: needs a list of values")

@@ -21,7 +21,7 @@ _TYPICAL_PODS = 100
 
 
 def usage(simulation: ScenarioRun) -> dict[str, float]:
-    """Cheap enough to take after every pod."""
+    """The share of each resource, and of the nodes, in use. Cheap enough for every pod."""
     cluster, scenario = simulation.cluster, simulation.scenario
     size = len(cluster.nodes)
     shares = {
@@ -32,7 +32,7 @@ def usage(simulation: ScenarioRun) -> dict[str, float]:
 
 
 def quality(simulation: ScenarioRun) -> dict[str, float]:
-    """A measure that has no meaning for this workload is left out."""
+    """The measures of the cluster as it is, but for those with no meaning for this workload."""
     cluster = simulation.cluster
     pods = [pod for pod in cluster.pods.values() if pod.node_name in cluster.nodes.row_of]
     replicas = _replica_groups(pods)
@@ -95,7 +95,7 @@ def _preferences(own_nodes: Nodes) -> Iterator[tuple[int, Mask]]:
 
 
 def _replica_groups(pods: Iterable[Pod]) -> list[list[Pod]]:
-    """Those of two or more pods with one owner or, failing that, the same labels."""
+    """Groups of two or more pods that have one owner or, failing that, the same labels."""
     groups: dict[Hashable, list[Pod]] = defaultdict(list)
     for pod in pods:
         owner = pod.spec.controller

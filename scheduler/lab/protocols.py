@@ -80,7 +80,7 @@ class Protocol(Struct, frozen=True):
 
 
 def _place_as_given(simulation: ScenarioRun) -> Measures:
-    """As a scheduler that starts with all of them pending."""
+    """Places the pods as a scheduler would that starts with all of them pending."""
     pods = simulation.scenario.pods
     for pod in pods:
         simulation.submit(pod)
@@ -89,7 +89,7 @@ def _place_as_given(simulation: ScenarioRun) -> Measures:
 
 
 def _fill(simulation: ScenarioRun, percent: int, random: Random) -> tuple[Measures, Curves]:
-    """A pod that fits nowhere is dropped, and still counts as arrived."""
+    """Adds pods one by one. One that fits nowhere is dropped, and still counts as arrived."""
     scenario = simulation.scenario
     pods = scenario.filling(percent, random)
     simulation.record(simulation.settle())
@@ -115,7 +115,7 @@ def _fill(simulation: ScenarioRun, percent: int, random: Random) -> tuple[Measur
 
 
 class _Event(IntEnum):
-    """In the order in which those of one moment happen."""
+    """The kinds of event in a replay, in the order in which simultaneous ones happen."""
 
     DEPARTURE = auto()
     ARRIVAL = auto()
@@ -124,7 +124,7 @@ class _Event(IntEnum):
 
 
 class _Replay:
-    """Measures are means over the time from the first arrival to the last."""
+    """Pods come and go in time. Measures are means from the first arrival to the last."""
 
     def __init__(self, simulation: ScenarioRun, patience: float) -> None:
         self._simulation, self._patience = simulation, patience

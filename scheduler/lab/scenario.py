@@ -22,7 +22,7 @@ _GPU_RESOURCES = (GPU, "nvidia.com/gpu", "amd.com/gpu")
 @dataclass(frozen=True)
 class Scenario:
     cluster: Sequence[Pair]
-    """With the pods that are there from the start."""
+    """The objects, with the pods that are there from the start."""
     pods: Sequence[Pod]
     times: Sequence[tuple[float, float]] | None = None
     """Each pod's arrival and lifetime in seconds, if the workload has them."""
@@ -44,7 +44,7 @@ class Scenario:
 
     @cached_property
     def resources(self) -> dict[str, str]:
-        """Those worth measuring, by the names that results give them."""
+        """The resources worth measuring, by the names that results give them."""
         in_play = [name for name in self.capacity if self.capacity[name] and self.demand[name]]
         gpus = [name for name in _GPU_RESOURCES if self.capacity[name]]
         gpu = next((name for name in gpus if name in in_play), gpus[0] if gpus else None)
@@ -53,7 +53,7 @@ class Scenario:
 
     @cached_property
     def scarce(self) -> str:
-        """What a share of capacity is a share of: GPU if pods want it, or what runs out first."""
+        """The resource that `--arrive` refers to: GPU if pods want it, or what runs out first."""
         wanted = [name for name in self.resources.values() if self.demand[name]]
         if wanted and wanted[0] == self.resources.get("gpu"):
             return wanted[0]

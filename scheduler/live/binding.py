@@ -24,7 +24,7 @@ class _SettledError(Exception):
 
 
 def binding_for(bind: Bind) -> dict[str, Any]:
-    """The API server copies a Binding's annotations to the pod, in the same write."""
+    """The Binding object. The API server copies its annotations to the pod in the same write."""
     metadata: dict[str, Any] = {"name": bind.pod.name, "uid": bind.pod.uid}
     return {
         "apiVersion": "v1",
@@ -79,7 +79,7 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
 
 
 async def _node_of(context: Context, path: str, uid: str) -> str | None:
-    """Empty if the pod is unbound, and None if it is gone."""
+    """Reads the pod's node from the API server: "" if it is unbound, None if it is gone."""
     backoff = Backoff()
     while uid in context.store.reserved:
         try:

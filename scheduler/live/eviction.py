@@ -13,7 +13,7 @@ _WHY = "preempting to accommodate a higher priority pod"
 
 
 async def evict(context: Context, eviction: Evict) -> None:
-    """Passing failures are waited out: giving up halfway would waste the victims so far."""
+    """Deletes each victim. It outlasts transient errors, so as not to waste the earlier ones."""
     for victim in eviction.victims:
         backoff = Backoff()
         while _still_needed(context, eviction, victim):

@@ -47,11 +47,11 @@ class Informers:
             context.metrics.conflicts(rule)
 
     def problems(self) -> list[str]:
-        """While there are any, the picture may be incomplete and nothing is decided."""
+        """Why the cache may be incomplete. Nothing is decided while there is a reason."""
         return [problem for watch in self._watches if (problem := watch.problem)]
 
     def catch_up(self) -> None:
-        """For a new leader: its watches may not yet show the last leader's writes."""
+        """Lists again what the last leader wrote, which a new leader's watches may not yet show."""
         for watch in self._watches:
             if watch.kind in (kinds.POD, kinds.CLAIM, kinds.VOLUME):
                 watch.list_again()

@@ -58,7 +58,7 @@ class SchedulingLoop:
         self._crash: asyncio.Future[None] = asyncio.Future()
 
     async def run(self, *endings: asyncio.Event) -> None:
-        """Returns after any of these, once the binds in flight have ended. Cancelling drops them.
+        """Schedules until an ending is set, then waits for binds in flight. Cancelling drops them.
 
         A decision that is under way then is abandoned.
         """
@@ -98,7 +98,7 @@ class SchedulingLoop:
         return len(self._window) > _REFILL_AT // 4
 
     async def _decide_for_a_slice(self) -> float:
-        """Returns when there is more to decide if nothing changes."""
+        """Decides for a few milliseconds. Returns the time at which there is next work to do."""
         engine, worker = self._context.engine, self._context.worker
         self._saturated &= len(self._window) > _REFILL_AT
         room = BINDS_IN_FLIGHT - len(self._window)
@@ -120,7 +120,7 @@ class SchedulingLoop:
         return math.inf if self._saturated else due
 
     def _decide(self, now: float, room: int) -> float:
-        """Runs on the worker."""
+        """Steps the engine, on the worker, until the slice ends or `room` binds are waiting."""
         engine, end = self._context.engine, now + _SLICE_SECONDS
         while now < end and room > 0 and (effects := engine.step(now)) is not None:
             for effect in effects:
@@ -182,7 +182,7 @@ class SchedulingLoop:
                     self._start(self._evict(effect))
 
     async def _pre_bind(self, bind: Bind, hooks: BindingCycle) -> None:
-        """The wait takes no place in the window, so it holds up no other pod."""
+        """Runs the pre-bind hooks and then binds. The wait takes no place in the window."""
         context, started, timings, failure = self._context, time.monotonic(), Timings(), None
         try:
             await hooks.pre_bind(LiveHandle(context), timings)
@@ -265,7 +265,7 @@ class SchedulingLoop:
         task.add_done_callback(self._finished)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        """A bug in a write must not leave a reservation behind unnoticed."""
+        """Ends the loop if a task has crashed, since it may have left a reservation behind."""
         self._tasks.remove(task)
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, NotLeaderError):

@@ -43,7 +43,7 @@ _NEEDED = (
 
 
 class Permissions:
-    """Checked at the start, again when a request is forbidden, and until none is missing."""
+    """Checks the role at the start, after a forbidden request, and until nothing is missing."""
 
     def __init__(self, client: Client, config: Config, lease: LeaseSettings | None) -> None:
         self._client = client

@@ -38,7 +38,7 @@ class Policies:
         self.catch_up()
 
     def problems(self) -> list[str]:
-        """While there are any, a pod might be placed by a policy that is not the current one."""
+        """Why the policies may be out of date. Nothing is decided while there is a reason."""
         waiting = not self._source.answered and time.monotonic() < self._patient_until
         return [f"listing {policy_resource.PLURAL}"] if waiting else []
 

@@ -79,7 +79,7 @@ def run_main(
 
 @contextmanager
 def _signal_numbers() -> Iterator[socket.socket]:
-    """A byte for each signal. A Python handler would have to wait for a plugin's call into C."""
+    """A socket with a byte for each signal. A handler would wait for a plugin's call into C."""
     reader, writer = socket.socketpair()
     with reader, writer:
         reader.setblocking(False)
@@ -102,7 +102,7 @@ def _default_signals() -> None:
 
 
 def _set_exit_deadline() -> None:
-    """This timer needs no GIL, so it also ends a regular expression that backtracks for ever."""
+    """Kills the process if it has not stopped in time, even while C code holds the GIL."""
     faulthandler.dump_traceback_later(_STOP_SECONDS, exit=True)
 
 
@@ -114,13 +114,13 @@ async def _stop_on_signals(signals: socket.socket, stop: Callable[[], None]) -> 
 
 
 def _exit_under_a_plugin(error: BaseException | None) -> None:
-    """Nothing can interrupt the main thread, and an orderly exit would wait for it."""
+    """Exits at once, since an orderly exit would wait for the plugin on the main thread."""
     logger.warning("exiting while a plugin is still running", exc_info=error)
     os._exit(1 if error else 0)
 
 
 def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """uvloop reports a handshake that was given up as fatal. Its request has said what happened."""
+    """Quiets uvloop's errors about abandoned handshakes, which their requests have reported."""
     if "transport" in context:
         logger.debug("%s: %s", context["message"], context.get("exception"))
     else:

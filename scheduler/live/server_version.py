@@ -23,7 +23,7 @@ class ServerVersion:
         self._failing = False
 
     async def read(self) -> None:
-        """After a failure, the engine stays on the release that it has."""
+        """Reads /version. After a failure, the engine stays on the release that it has."""
         try:
             release = await read_release(self._client)
         except RequestError as error:
@@ -45,7 +45,7 @@ class ServerVersion:
         self._failing = False
 
     async def follow(self) -> None:
-        """A cluster can be upgraded while the scheduler runs."""
+        """Reads the version now and then, because a cluster can be upgraded under the scheduler."""
         while True:
             await asyncio.sleep(_RETRY_SECONDS if self._failing else _RECHECK_SECONDS)
             await self.read()

@@ -153,7 +153,7 @@ class Service:
             await self._roll_back(informers, loop)
 
     async def _start_over(self, informers: Informers, loop: SchedulingLoop) -> None:
-        """Waits for a plugin that hangs, so that this replica is no candidate meanwhile."""
+        """Drops all reservations. A hung plugin delays this, and so our next candidacy."""
         await informers.sync()
         ended = LeadershipEnded(time.monotonic(), loop.maybe_bound)
         await self.worker.call(lambda: self.engine.handle(ended))

@@ -1,4 +1,4 @@
-"""The latest that the watches have shown, for the writes to consult.
+"""The informers' store: the latest record of each object, for the writes to consult.
 
 They cannot ask the engine: while a plugin runs, it is behind and in another thread's hands.
 """

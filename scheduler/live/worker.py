@@ -47,7 +47,7 @@ class Worker:
         return [self._hang] if self.hung.is_set() else []
 
     def serve(self) -> None:
-        """The main thread's job, until `close`."""
+        """Runs the calls on this thread, until `close`."""
         self._serving_thread = threading.current_thread()
         while call := self._calls.get():
             function, outcome = call
@@ -64,7 +64,7 @@ class Worker:
             await self._returned.wait()
 
     async def call(self, function: Callable[[], T], if_slow: Callable[[], None] | None = None) -> T:
-        """`if_slow` runs if the loop goes on without the result. Cancelling ends only the wait."""
+        """Runs a function on the worker, and `if_slow` if that outlasts the loop's patience."""
         if not self._plugins:
             return function()
         await self.wait_until_free()

@@ -90,7 +90,7 @@ class _Search:
         self.blocked_by: frozenset[Step] = frozenset()
 
     def among(self, hosting: Mask, enough: int) -> _Candidate | None:
-        """As upstream, it stops once it has enough candidates and one of them breaks no budget."""
+        """The best node. As upstream, it stops at `enough` candidates if one breaks no budget."""
         if np.count_nonzero(hosting) > enough:
             emptied = self._filter(self._builtin_filters, None, WithoutLowerPriorities(self._nodes))
             self._note_reasons(emptied.among(hosting))

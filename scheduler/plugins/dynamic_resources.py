@@ -13,7 +13,7 @@ STATE_MISSING = PostFilterResult("not found", final=True)
 
 @hook("preFilter", NAME)
 def note_claims(pod: Pod, nodes: Nodes) -> None:
-    """Only its place among the pre-filters matters."""
+    """Does nothing. Upstream's message depends on whether this pre-filter was reached."""
 
 
 @hook("postFilter", NAME)

@@ -33,7 +33,7 @@ class Pool:
         return self.template.name
 
     def add_node(self, simulation: Simulation, added: int) -> tuple[str, list[Pod]]:
-        """Returns its name, and the DaemonSets' pods that want to run on it."""
+        """Adds a node. Returns its name, and the DaemonSets' pods that want to run on it."""
         names = (f"{self.name}-new-{i}" for i in count(added + 1))
         name = next(each for each in names if simulation.cluster.node(each) is None)
         node = structs.replace(
@@ -55,7 +55,7 @@ class Pool:
 
 
 def read_pools(templates: Iterable[str], objects: ObjectSet) -> list[Pool]:
-    """Each template is a file of Nodes, or the name of a node to copy."""
+    """A pool for each template, which is a file of Nodes or the name of a node to copy."""
     nodes = [node for template in templates for node in _templates(template, objects)]
     daemon_sets = [
         Replicas(objects, each) for each in objects.workloads if nodes and each.kind == "DaemonSet"

@@ -81,7 +81,7 @@ def bind_scheduled_claims(simulation: "Simulation", pod: Pod) -> None:
 
 
 def renew_ephemeral_claims(simulation: "Simulation", pod: Pod) -> None:
-    """They are deleted with their pod, and its replacement gets new ones."""
+    """Unbinds an evicted pod's ephemeral claims, since its replacement gets new ones."""
     for use in pod.claims:
         if use.ephemeral and (claim := simulation.cluster.objects[kinds.CLAIM].get(use.key)):
             new = structs.replace(claim, volume="", bound=False, selected_node=None, version="")
@@ -90,7 +90,7 @@ def renew_ephemeral_claims(simulation: "Simulation", pod: Pod) -> None:
 
 
 def _reach(claim: Claim, storage_class: StorageClass, node: Node) -> NodeSelector:
-    """Only the provisioner knows. Disks are nearly always zonal, unless they are local."""
+    """Guesses a new volume's node affinity: the node's zone, or the node for a local disk."""
     key = HOSTNAME if "local" in storage_class.provisioner else ZONE
     if claim.access_modes & _SHARED_MODES or key not in node.labels:
         return storage_class.nodes

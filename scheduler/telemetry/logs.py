@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 
 def printable(text: str) -> str:
-    """Users' text cannot move the cursor or forge a line."""
+    """Escapes control characters, so that users' text cannot move the cursor or forge a line."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -38,7 +38,7 @@ def configure_logging(level: str, *, as_json: bool = False) -> None:
 
 
 def report_error(message: str) -> None:
-    """A command's last line. It stays JSON if the logs are."""
+    """Prints the error that ends a command, as JSON if the logs are."""
     if any(getattr(each.formatter, "as_json", False) for each in logging.getLogger().handlers):
         logging.getLogger("scheduler").error("%s", message)
     else:

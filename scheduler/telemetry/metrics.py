@@ -25,7 +25,7 @@ _MOST_STEPS = 1024
 
 
 def _edges(first: float, factor: float, count: int) -> list[float]:
-    """Multiplied step by step, as in Go, so that the `le` labels are the same text."""
+    """Bucket edges, multiplied step by step as in Go so that the `le` labels are the same."""
     edges = [first]
     while len(edges) < count:
         edges.append(edges[-1] * factor)
@@ -170,7 +170,7 @@ class Metrics(Observer):
         self._attempted(result, profile.name, seconds)
 
     def plugins_ran(self, timings: Timings) -> dict[str, float]:
-        """Returns the seconds by extension point."""
+        """Observes each hook's time and error. Returns the total seconds by extension point."""
         by_point: dict[str, float] = {}
         for step, status, seconds in timings:
             self._step_timer(step, status).observe(seconds)
@@ -181,7 +181,7 @@ class Metrics(Observer):
         return by_point
 
     def bind_finished(self, bind: Bind, sent_at: float, now: float, *, bound: bool) -> None:
-        """Times are the engine's."""
+        """Observes the end of a binding cycle. The times are on the engine's clock."""
         profile, status = bind.pod.spec.scheduler_name, "Success" if bound else "Error"
         self._attempted("scheduled" if bound else "error", profile, now - bind.attempted_at)
         self._point("Bind", status, profile).observe(now - sent_at)
@@ -216,7 +216,7 @@ def _parse(series: str) -> tuple[str, list[str]]:
 
 
 class _Sizes(Collector):
-    """Read from the thread that serves /metrics, so it only measures and copies containers."""
+    """The engine's gauges. It runs on the thread of /metrics, so it only measures and copies."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine

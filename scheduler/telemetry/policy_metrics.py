@@ -19,7 +19,7 @@ class PolicyMetrics(Collector):
         self._refused: dict[tuple[str, str], int] = {}
 
     def start(self, profile: str, policy: str = "") -> None:
-        """A counter that appears at zero loses none of its first pods to `rate`."""
+        """Exports the counter at zero, so that `rate` misses none of its first pods."""
         self._bound[profile, policy] += 0
 
     def bound(self, bind: Bind) -> None:

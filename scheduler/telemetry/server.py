@@ -48,7 +48,7 @@ class Routes:
 def serve(
     address: tuple[str, int], registry: CollectorRegistry, liveness: Problems, readiness: Problems
 ) -> Iterator[int]:
-    """Yields the port."""
+    """Serves the routes within the block, and yields the port."""
     routes = Routes(registry, liveness, readiness)
 
     class Handler(BaseHTTPRequestHandler):

@@ -54,7 +54,7 @@ class DrainReport:
     warnings: list[str]
 
     def holds_a_named_node(self) -> bool:
-        """With a plan, the named nodes must be able to go one after another."""
+        """Whether a named node cannot be drained: on its own, or with a plan after the others."""
         named = (name for name, verdict in self.nodes.items() if verdict.moves is not None)
         if self.plan:
             return not self.plan.kept.keys().isdisjoint(named)
@@ -71,7 +71,7 @@ def drain_check(
     plan: bool = False,
     progress: Progress = quietly,
 ) -> DrainReport:
-    """The replicas that workloads lack are placed first. Unbound Pod objects hold no node."""
+    """Judges each node, after placing the replicas that workloads lack. Unbound Pods stay so."""
     expanded = expand(objects)
     simulation = Inquiry(config.for_release(objects.release), expanded.records)
     table = simulation.cluster.nodes
@@ -111,7 +111,7 @@ class _Drains:
         return Verdict(not blockers, blockers, len(moving), placed, notes)
 
     def one_after_another(self, candidates: Sequence[str], progress: Progress) -> Plan:
-        """Each node is deleted before the next is drained, which can free one that was held."""
+        """Drains and deletes the nodes in turn. One that is held is tried again later."""
         floor, order = anti_affinity_floor(self._simulation.cluster), list[Removal]()
         queue, kept = deque(sorted(candidates, key=self._load)), dict[str, list[Blocker]]()
         failed_in_a_row = 0
@@ -137,7 +137,7 @@ class _Drains:
         return node, sorted(cluster.pods_on(name), key=lambda pod: pod.full_name)
 
     def _load(self, name: str) -> tuple[bool, float, int, str]:
-        """Cordoned nodes go first, and then the emptiest."""
+        """The order of a plan: cordoned nodes first, and then the emptiest."""
         node, pods = self._node(name)
         moving = list(filter(is_replaced, pods))
         share = max(

@@ -40,7 +40,7 @@ class Mover:
         self._large = len(simulation.cluster.nodes) > _MANY_NODES
 
     def check(self, node: Node, pods: Sequence[Pod], *, every_move: bool) -> Moves:
-        """Changes nothing. Without `every_move`, pods that cannot fail to fit are not placed."""
+        """Tries a drain and undoes it. Without `every_move`, pods sure to fit are not placed."""
         moving = largest_first(filter(is_replaced, pods))
         ample = self._with_ample_room(moving)
         scarce = [pod for pod in moving if pod.uid not in ample]
@@ -50,7 +50,7 @@ class Mover:
         return self._search(node, scarce, rest, every_move=every_move, keep=False)
 
     def empty(self, node: Node, pods: Sequence[Pod]) -> Moves:
-        """If they all fit, the pods stay where they went."""
+        """Drains the node for good if all its pods fit elsewhere, and else changes nothing."""
         self._choices.clear()
         moving = largest_first(filter(is_replaced, pods))
         return self._search(node, moving, [], every_move=True, keep=True)
@@ -58,7 +58,7 @@ class Mover:
     def _search(
         self, node: Node, order: list[Pod], last: list[Pod], *, every_move: bool, keep: bool
     ) -> Moves:
-        """A pod may fail only because others took its place, so those that fail go first."""
+        """Tries a few orders, each with the pods first that failed in the last."""
         tries: list[Moves] = []
         while len(tries) < (_ORDERS_TRIED_AMONG_MANY if self._large else _ORDERS_TRIED):
             with self._simulation.trial() as trial:
@@ -77,10 +77,10 @@ class Mover:
     def _try(
         self, node: Node, first: list[Pod], last: list[Pod], every_move: bool, hasty: bool
     ) -> Moves:
-        """If `hasty`, it ends at the first pod that no later move could let in."""
+        """Cordons, evicts and places. If `hasty`, it ends at a pod that no later move helps."""
 
         def being_drained(pod: Pod, nodes: Nodes) -> Rejections:
-            """For the pods that tolerate a cordon."""
+            """Keeps even the pods that tolerate a cordon off the node."""
             code = nodes.cluster.nodes.label(NODE_NAME).code_of[node.name]
             yield _BEING_DRAINED, nodes.codes(NODE_NAME) == code
 
@@ -102,7 +102,7 @@ class Mover:
         )
 
     def _with_ample_room(self, moving: Sequence[Pod]) -> set[str]:
-        """Each other pod that moves can close only one node to these, and they have more."""
+        """The UIDs of pods that fit on more nodes than the other moving pods could fill."""
         simulation, enough = self._simulation, max(len(moving), _MANY_NODES)
         if len(simulation.cluster.nodes) <= enough:
             return set()

@@ -13,9 +13,9 @@ TEMPLATE_HASH = "pod-template-hash"
 class Ownership:
     def __init__(self, replica_sets: Iterable[Entry], pods: Iterable[Pod]) -> None:
         self.replica_sets: defaultdict[Key, list[Workload]] = defaultdict(list)
-        """By Deployment."""
+        """Each Deployment's ReplicaSets."""
         self.pods: defaultdict[Key, list[Pod]] = defaultdict(list)
-        """Those that count as replicas: neither finished nor terminating."""
+        """By owner, the pods that count as replicas: neither finished nor terminating."""
         self.orphans: defaultdict[str, list[Pod]] = defaultdict(list)
         """By namespace."""
         self._deployments: dict[Key, Key] = {}
@@ -31,7 +31,7 @@ class Ownership:
                     self.orphans[pod.namespace].append(pod)
 
     def owners_of(self, pod: Pod) -> list[Key]:
-        """Its controller and, for a ReplicaSet, the Deployment. They need not have been given."""
+        """A pod's controller and, for a ReplicaSet, the Deployment, in the input or not."""
         owner = pod.spec.controller
         if owner is None:
             return []

@@ -47,7 +47,7 @@ class Replica(NamedTuple):
 
 
 class Replicas:
-    """Mints a workload's pods, defaulted by the classes of `objects`, which need not hold it."""
+    """Creates a workload's pods, admitted by `objects`. The workload need not be among those."""
 
     def __init__(self, objects: ObjectSet, workload: Workload, *, checked: bool = False) -> None:
         if not checked:
@@ -178,7 +178,7 @@ class Replicas:
 
     @cached_property
     def _hash(self) -> str:
-        """That of the running revision, unless the template differs from it."""
+        """The template's hash: the running revision's, unless the template differs from it."""
         ownership, key = self._objects.ownership, self.workload.entry.key
         label = TEMPLATE_HASH if self.workload.kind == "Deployment" else REVISION_HASH
         if revisions := ownership.replica_sets.get(key):
@@ -194,7 +194,7 @@ class Replicas:
         return "".join(_HASH_LETTERS[byte % len(_HASH_LETTERS)] for byte in digest)
 
     def _has_own_template(self, replica_set: Workload) -> bool:
-        """Compared as records, because a file lacks the defaults that the API server adds."""
+        """Whether it has this template. As records, since a file lacks the server's defaults."""
 
         def read(template: Object) -> Pod:
             labels = template["metadata"].get("labels", {}) | {TEMPLATE_HASH: ""}
@@ -213,7 +213,7 @@ class Replicas:
 
     @cached_property
     def _owner_records(self) -> list[tuple[Entry, Any]]:
-        """Default spreading reads the selector of a pod's controller."""
+        """The pods' controller, if it is not given. Default spreading reads its selector."""
         entry = self.workload.entry
         if entry.kind == "Deployment":
             selector = self._spec.get("selector", {})
@@ -244,7 +244,7 @@ def _claim_name(template: Object, pod: str) -> str:
 
 
 def _with_claims(spec: Object, templates: list[Object], pod: str) -> Object:
-    """A claim template replaces the volume of its name."""
+    """The spec with a volume for each claim template, in place of any of the same name."""
     claims = {
         each.get("metadata", {}).get("name", ""): _claim_name(each, pod) for each in templates
     }

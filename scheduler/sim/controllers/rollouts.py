@@ -19,7 +19,7 @@ _SCALED = ("Deployment", "ReplicaSet", "ReplicationController")
 
 
 def rolled_out(entries: Iterable[Entry]) -> ObjectSet:
-    """Without the cluster's pods that a workload in a file replaces or scales away."""
+    """The objects, without the cluster's pods that a workload in a file replaces or scales away."""
     objects = ObjectSet(given := list(entries))
     ending = _ending(objects)
     return ObjectSet(each for each in given if each.key not in ending) if ending else objects
@@ -61,7 +61,7 @@ def _is_current(objects: ObjectSet, replicas: Replicas, pod: Pod) -> bool:
 
 
 def _ordinal(workload: Workload, pod: Pod) -> int | None:
-    """None if the set no longer reaches it."""
+    """A StatefulSet pod's ordinal, or None if that is outside the set's range."""
     digits = pod.name.rpartition("-")[2]
     return int(digits) if digits.isdecimal() and int(digits) in workload.ordinals else None
 
