@@ -375,7 +375,7 @@ class TestInSimulation:
         "hook", [queue_sort, pre_enqueue, pre_filter, try_reserve, permit, pre_bind, post_bind]
     )
     def test_a_hook_that_raises_ends_the_lab_with_its_line(self, tmp_path, hook):
-        path = plugin_file(tmp_path, f"@{hook.__name__}\ndef broken(pod, node):\n    1 / 0\n")
+        path = plugin_file(tmp_path, f"@{hook.__name__}\ndef broken(pod, nodes):\n    1 / 0\n")
         with pytest.raises(InputError, match=r"broken.*mine.py:4: ZeroDivisionError"):
             self.lab(tmp_path, path)
 
@@ -383,6 +383,15 @@ class TestInSimulation:
     def test_true_is_no_answer(self, tmp_path, hook):
         with pytest.raises(InputError, match="must return None"):
             self.lab(tmp_path, hook(lambda pod, node: True))
+
+    @pytest.mark.parametrize("hook", [try_reserve, pre_bind])
+    def test_a_wait_is_refused_where_its_time_would_be_ignored(self, tmp_path, hook):
+        with pytest.raises(InputError, match="cannot wait here"):
+            self.lab(tmp_path, hook(lambda pod, node: Wait("later", seconds=9)))
+
+    def test_a_fill_says_that_it_has_no_queue(self, tmp_path, caplog):
+        self.lab(tmp_path, small_first, arrive=10)
+        assert "a queue sort has no say" in caplog.text
 
     def test_a_replay_serves_a_wait_at_its_time(self, tmp_path):
         @pre_enqueue
@@ -432,6 +441,7 @@ class Mine(Stateful):
         ("class A(Stateful):\n def choose(self, p, n): ...", "plugin A has no hook"),
         ("class A(Stateful):\n def permit(self, p): ...", "must take (pod, node, *, parameters)"),
         ("class A(Stateful):\n async def permit(self, p, n): ...", "only pre_bind and post_bind"),
+        ("@queue_sort\ndef less(a, b): ...", "takes (pod) or (pod, nodes), and returns a key"),
         ("def less(a, b): ...", "nothing calls less; did you mean @queue_sort?"),
         ("def scor(pod, nodes): ...", "did you mean @scorer?"),
         ("@scorer\ndef s(p, n): ...\ndef permit(p, n): ...", "did you mean @permit?"),
@@ -456,6 +466,17 @@ class A(Stateful):
     def score(self, pod, nodes): return self.permitted(pod) * Shared.of(nodes).bind()
 """
     assert run_plugin(plugin_file(tmp_path, text), make_pod(), [make_node("a")]).node == "a"
+
+
+def test_an_older_plugins_helper_with_a_hooks_very_name_stays_a_helper(tmp_path):
+    text = """
+class A(Stateful):
+    def permit(self, pod, node): return True
+    def score(self, pod, nodes): return self.permit(pod, None)
+"""
+    with pytest.warns(UserWarning, match="permit is taken for a helper of score"):
+        driver = Driver(node("n"), pod("p"), plugins=[plugin_file(tmp_path, text)])
+    assert driver.binds() == {"p": "n"}
 
 
 def test_the_extender_refuses_a_hook_that_its_caller_cannot_reach():

@@ -20,6 +20,7 @@ from scheduler.framework.reasons import Wait
 from scheduler.framework.running import (
     PluginError,
     Timings,
+    as_final_reason,
     as_reason,
     ignored,
     refusal_by,
@@ -158,7 +159,9 @@ class Reservations:
                 if assumed := step.call(pod, reservation.node):
                     self._cluster.assume_cache.assume(pod.uid, assumed)
                     timings.append((step, "Success", now() - started))
-            elif reason := run_hook(step, pod, self._view(reservation, pod), as_reason, timings):
+            elif reason := run_hook(
+                step, pod, self._view(reservation, pod), as_final_reason, timings
+            ):
                 return Refusal(UNSCHEDULABLE, refusal_by(step, reason))
             reservation.assumed[step.hook.name] = assumed
         return None

@@ -12,7 +12,7 @@ from scheduler.framework.profile import Step
 from scheduler.framework.running import (
     PluginError,
     Timings,
-    as_reason,
+    as_final_reason,
     ignored,
     refusal_by,
     status_of,
@@ -66,7 +66,7 @@ class BindingCycle(NamedTuple):
     async def pre_bind(self, handle: Handle, timings: Timings) -> None:
         """Raises `BindError` if a hook reports a failure, and `PluginError` if a user's raises."""
         for step in self.pre_binds:
-            if reason := await self._run(step, handle, as_reason, timings):
+            if reason := await self._run(step, handle, as_final_reason, timings):
                 raise BindError(refusal_by(step, reason))
 
     async def post_bind(self, handle: Handle, timings: Timings) -> list[PluginError]:

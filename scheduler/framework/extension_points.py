@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any
 
+from scheduler.errors import InputError
 from scheduler.framework.changes import ANY_CHANGE, Change
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import HOOK_TIMEOUT_SECONDS, Function, Hook, Point, hook
@@ -133,13 +134,15 @@ def each_pod(pod: Pod) -> Hashable:
     return pod.uid
 
 
-def takes_nodes(function: Function, *leading: object) -> bool:
-    """Whether a queue sort has a parameter after the pod. `leading` stands for `self`."""
-    try:
-        inspect.signature(function).bind_partial(*leading, "pod", "nodes")
-    except TypeError:
-        return False
-    return True
+def takes_nodes(function: Function, pod_at: int = 0) -> bool:
+    """Whether a queue sort has a positional parameter after the pod, which must be `nodes`."""
+    parameters = inspect.signature(function).parameters.values()
+    after_pod = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][pod_at + 1 :]
+    if after_pod not in ([], ["nodes"]):
+        raise InputError(
+            f"{function.__qualname__}: a queue sort takes (pod) or (pod, nodes), and returns a key"
+        )
+    return bool(after_pod)
 
 
 def ignoring_nodes(function: Function) -> Function:

@@ -51,6 +51,12 @@ def as_reason(result: object) -> str | None:
     raise TypeError(f"must return None to go on, or a reason as text, not {result!r}")
 
 
+def as_final_reason(result: object) -> str | None:
+    if isinstance(result, Wait):
+        raise TypeError("cannot wait here; return a plain reason, or the Wait from permit")
+    return as_reason(result)
+
+
 def ignored(result: object) -> None:
     return None
 

@@ -2,8 +2,10 @@
 
 import inspect
 import traceback
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import wraps
+from threading import get_ident
 from types import FunctionType
 from typing import Any, ClassVar, Self, TypedDict, Unpack, cast
 
@@ -40,6 +42,7 @@ _OPTIONS_OF: dict[Point, dict[str, Any]] = {
     "postBind": {"timeout": HOOK_TIMEOUT_SECONDS},
 }
 """With their defaults."""
+_NEVER_HELPERS = ("filter", "score", "annotate", "reserve", "release")
 
 
 class _Options(TypedDict, total=False):
@@ -75,7 +78,7 @@ class Stateful:
             raise InputError(
                 f"plugin {name}: __init__ takes no arguments; its methods take the parameters"
             ) from None
-        own = [m for m in ALL_METHODS if _defines(cls, m)]
+        own = [m for m in ALL_METHODS if _defines(cls, m) and not _is_helper(cls, m)]
         # Every plugin annotates, so that its instance is made at the first decision.
         methods = [each for each in METHODS if each in own or each == "annotate"]
         cls._hooks = tuple(_hook_of(cls, each) for each in methods) if own else ()
@@ -87,7 +90,10 @@ class Stateful:
         if cls not in cluster.followers:
             cluster.follow(cls, _Keeper(cls(), cluster))
         keeper = cast(_Keeper, cluster.followers[cls])
-        keeper.imagine(nodes.what_ifs if isinstance(nodes, Nodes) else ())
+        if isinstance(nodes, Nodes):
+            keeper.imagine(nodes.what_ifs)
+        elif keeper.thread == get_ident():  # an async hook must not disturb a decision
+            keeper.imagine(())
         return cast(Self, keeper.instance)
 
     def annotate(self, pod: Pod, node: Node) -> Mapping[str, str] | None:
@@ -124,6 +130,19 @@ def _is_called(name: str, method: FunctionType) -> bool:
     return any(name in names_used(f.f_code) for f in frames if f.f_globals is method.__globals__)
 
 
+def _is_helper(cls: type[Stateful], method: str) -> bool:
+    """Whether the class calls this method itself, as a plugin that predates the hook may do."""
+    if method in _NEVER_HELPERS:
+        return False
+    for name, value in (each for base in cls.__mro__[:-2] for each in vars(base).items()):
+        may_call = inspect.isfunction(value) and (name in _NEVER_HELPERS or name not in METHODS)
+        if may_call and method in names_used(value.__code__):
+            text = f"plugin {cls._name}: {method} is taken for a helper of {name}, not for a hook"
+            warnings.warn(text, stacklevel=1)
+            return True
+    return False
+
+
 def _defines(cls: type[Stateful], method: str) -> bool:
     value = getattr(cls, method, None)
     return callable(value) and value is not getattr(Stateful, method, None)
@@ -131,7 +150,7 @@ def _defines(cls: type[Stateful], method: str) -> bool:
 
 def _hook_of(cls: type[Stateful], method: str) -> Hook:
     point, function = METHODS[method], getattr(cls, method)
-    if point == "queueSort" and not takes_nodes(function, "self"):
+    if point == "queueSort" and not takes_nodes(function, pod_at=1):
         function = ignoring_nodes(function)
     defaults = _OPTIONS_OF.get(point, {})
     options = {option: cls._options.get(option, default) for option, default in defaults.items()}
@@ -157,6 +176,7 @@ class _Keeper:
 
     def __init__(self, instance: Stateful, cluster: Cluster) -> None:
         self.instance, self._cluster = instance, cluster
+        self.thread = get_ident()
         self._reserved: dict[str, Pod] = {}
         self._imagined: dict[str, tuple[Pod, float]] = {}
 

@@ -92,6 +92,8 @@ def _fill(simulation: ScenarioRun, percent: int, random: Random) -> tuple[Measur
     """Adds pods one by one. One that fits nowhere is dropped, and still counts as arrived."""
     scenario = simulation.scenario
     pods = scenario.filling(percent, random)
+    if simulation.profile.users_steps("queueSort"):
+        simulation.warn("A fill has one pod at a time, so a queue sort has no say. Try a replay.")
     simulation.record(simulation.settle())
     steps = [usage(simulation)]
     for pod in pods:
