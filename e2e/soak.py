@@ -13,7 +13,6 @@ from statistics import median
 
 from e2e.support.api import Api, eventually
 from e2e.support.tessera import Tessera, assert_sound
-from scheduler.cluster.check import check
 from scheduler.live.observer import LiveObserver
 from scheduler.sandbox.binaries import find_binaries
 from scheduler.sandbox.cluster import simulated_cluster
@@ -21,6 +20,7 @@ from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.nodes import simulated_node
 from tests.support.driver import Driver
 from tests.support.generate import ZONE, make
+from tests.support.indexes import check
 from tests.support.objects import apart_from, pod, term
 
 SAMPLES = 20

@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 from scheduler import node_filter, scorer
 from scheduler.cli.main import app
-from scheduler.cluster.check import check
 from scheduler.engine.core import Engine
 from scheduler.engine.events import ObjectChanged
 from scheduler.errors import InputError
@@ -23,6 +22,7 @@ from scheduler.extender.verbs import UNKNOWN_NODE, Verbs
 from scheduler.framework.reasons import PodFaultError, Unresolvable
 from scheduler.loader.configuration import load_config
 from scheduler.sim.objects import ObjectSet
+from tests.support.indexes import check
 from tests.support.objects import apart_from, configuration, node, pod
 
 ROOT = Path(__file__).parents[1]

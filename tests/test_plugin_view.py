@@ -7,7 +7,6 @@ import pytest
 
 from scheduler import Change, InputError, Stateful, explain, node_filter
 from scheduler.cluster import view as cluster_view
-from scheduler.cluster.check import check
 from scheduler.cluster.state import Cluster
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node, NodeObject
@@ -18,6 +17,7 @@ from scheduler.sim.objects import ObjectSet, read_objects
 from scheduler.testing import make_node, make_pod, run_plugin
 from tests.support.driver import Driver
 from tests.support.files import invoke, write
+from tests.support.indexes import check
 from tests.support.manifests import workload
 
 NEW_YEAR = 1767225600

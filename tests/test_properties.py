@@ -6,7 +6,6 @@ import pytest
 
 from scheduler.analysis.explain import explanation_of
 from scheduler.cluster import group_counts, node_table
-from scheduler.cluster.check import check
 from scheduler.engine import wakeups
 from scheduler.engine.effects import Evict, Report
 from scheduler.engine.events import BindFailed
@@ -14,6 +13,7 @@ from scheduler.engine.queue import State
 from tests.support.driver import Driver
 from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
+from tests.support.indexes import check
 from tests.support.objects import preempted
 from tests.support.reference import Reference
 

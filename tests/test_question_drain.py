@@ -7,13 +7,13 @@ from scheduler.analysis.drain.check import drain_check
 from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, DrainOptions
 from scheduler.analysis.drain.moving import Mover
 from scheduler.analysis.inquiry import Inquiry
-from scheduler.cluster.check import check
 from scheduler.loader.configuration import load_config
 from scheduler.model.kinds import KINDS
 from scheduler.sim.objects import ObjectSet
 from tests.support.asking import ask, budget, on_port, run, running, spread, workload, zoned
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import mount_volumes, storage_objects
+from tests.support.indexes import check
 from tests.support.objects import apart_from, beside, claim, node, pod, waiting_class
 
 TAINT = {"key": "k", "effect": "NoSchedule"}

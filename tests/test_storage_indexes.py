@@ -10,7 +10,6 @@ from msgspec import structs
 
 from scheduler.cluster import storage_table
 from scheduler.cluster.assume_cache import Assumed
-from scheduler.cluster.check import check
 from scheduler.engine.events import ObjectChanged
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.victims import WithoutLowerPriorities
@@ -21,6 +20,7 @@ from scheduler.plugins.volume_binding.matching import match_volumes
 from tests.support.driver import Driver, record_of
 from tests.support.generate import HOST, NODE_NAMES, ZONE, Generator
 from tests.support.generate_storage import DRIVER, Storage
+from tests.support.indexes import check
 from tests.support.objects import claim, local_volume, mounting, node, pod, waiting_class
 from tests.support.storage import attachment, bound, capacity, csi_driver, csi_node, volume
 from tests.support.work import lines_run
