@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         queue_sort,
         try_reserve,
     )
+    from scheduler.framework.feeds import feed
     from scheduler.framework.node_array import NodeArray
     from scheduler.framework.nodes import Nodes
     from scheduler.framework.one_node import Node
@@ -46,6 +47,7 @@ __all__ = [
     "Unresolvable",
     "Wait",
     "explain",
+    "feed",
     "node_filter",
     "permit",
     "post_bind",
@@ -73,6 +75,7 @@ _MODULE_OF = {
     "Unresolvable": "framework.reasons",
     "Wait": "framework.reasons",
     "explain": "analysis.explain",
+    "feed": "framework.feeds",
     "node_filter": "framework.plugin",
     "permit": "framework.extension_points",
     "post_bind": "framework.extension_points",

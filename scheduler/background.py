@@ -1,11 +1,15 @@
-"""Runs users' `async` hooks on an event loop of their own, where blocking harms no watch."""
+"""Runs users' `async` hooks and feeds on threads of their own, where blocking harms no watch."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Awaitable
 from concurrent.futures import Future
 from functools import cache
+from queue import SimpleQueue
 from typing import Any
+
+from scheduler.framework.feeds import Feed
 
 
 def start(awaitable: Awaitable[Any]) -> Future[Any]:
@@ -14,14 +18,57 @@ def start(awaitable: Awaitable[Any]) -> Future[Any]:
     async def run() -> Any:
         try:
             return await awaitable
-        except (SystemExit, asyncio.CancelledError) as error:  # these would end the wrong thing
-            raise RuntimeError(repr(error)).with_traceback(error.__traceback__) from None
+        except (SystemExit, asyncio.CancelledError) as error:
+            raise _harmless(error) from None
 
     return asyncio.run_coroutine_threadsafe(run(), _loop())
 
 
 def timed_out(seconds: float) -> TimeoutError:
     return TimeoutError(f"no result after {seconds:g} s")
+
+
+class Fetcher:
+    """A feed's own thread and event loop. It is a daemon, so a fetch that hangs delays no exit."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._wanted: SimpleQueue[Future[Any] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name=f"feed {feed.name}", daemon=True).start()
+
+    def fetch(self) -> Future[Any]:
+        outcome: Future[Any] = Future()
+        outcome.set_running_or_notify_cancel()  # so that it cannot be cancelled under the thread
+        self._wanted.put(outcome)
+        return outcome
+
+    def close(self) -> None:
+        self._wanted.put(None)
+
+    def _serve(self) -> None:
+        with asyncio.Runner() as runner:
+            while outcome := self._wanted.get():
+                try:
+                    value = self._feed.function()
+                    outcome.set_result(
+                        runner.run(self._in_time(value)) if inspect.isawaitable(value) else value
+                    )
+                except BaseException as error:
+                    outcome.set_exception(_harmless(error))
+
+    async def _in_time(self, fetching: Awaitable[Any]) -> Any:
+        try:
+            async with asyncio.timeout(self._feed.timeout) as limit:
+                return await fetching
+        except TimeoutError as error:
+            raise timed_out(self._feed.timeout) if limit.expired() else error from None
+
+
+def _harmless(error: BaseException) -> Exception:
+    """An exit or a cancellation would end the wrong thing, and no future carries StopIteration."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(repr(error)).with_traceback(error.__traceback__)
 
 
 @cache

@@ -12,6 +12,7 @@ from scheduler.framework.config import read_config
 from scheduler.framework.loading import PluginSource, load_plugins
 from scheduler.framework.scoring import score_nodes
 from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.loader.series import read_feeds
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.quantity import Quantity
 from scheduler.plugins.registry import BUILTIN_PLUGINS
@@ -126,9 +127,12 @@ def run_plugin(
 ) -> PluginResult:
     """Runs one plugin for a pod among nodes and running pods, with no built-in rule.
 
-    Of the plugins in a file, the last one gets the parameters. A failure raises `InputError`.
+    Of the plugins in a file, the last one gets the parameters. If it has feeds, `feeds=` gives each
+    one's file or value. A failure raises `InputError`.
     """
     plugins = load_plugins(plugin)
+    # To a plugin without feeds, that name is a parameter like any other.
+    series = read_feeds(parameters.pop("feeds", None) if plugins[-1].feeds else None)
     needed = ["PrioritySort", "DefaultBinder", *(each.name for each in plugins)]
     only = {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in needed]}
     section = {
@@ -136,6 +140,9 @@ def run_plugin(
         "pluginConfig": [{"name": plugins[-1].name, "args": parameters}],
     }
     config = read_config({"profiles": [section]}, [*BUILTIN_PLUGINS, *plugins])
+    config = config.with_series(series)
+    if missing := [name for name in config.feeds if name not in series]:
+        raise InputError(f"run_plugin fetches nothing; pass feeds={{{missing[0]!r}: ...}}")
     (profile,) = config.profiles.values()
     given, observer = ObjectSet(objects), StrictObserver()
     simulation = Simulation(config, given.records, observer=observer, controllers=False)

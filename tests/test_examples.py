@@ -5,8 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from scheduler import explain
+from scheduler.engine.effects import Bind
 from scheduler.lab import compare
+from scheduler.loader.configuration import load_config
+from scheduler.loader.series import read_feeds
+from scheduler.sim.simulation import Simulation
+from scheduler.testing import make_node, make_pod, run_plugin
 from tests.support.asking import ask, running, saved, workload
+from tests.support.driver import record_of
 from tests.support.objects import node, pod
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -92,3 +99,43 @@ def test_licences(simulate):
     assert answer["pending"] == {
         "default/cad2": 'running Reserve plugin "licences": no licence seat is free'
     }
+
+
+def test_load_aware(tmp_path, monkeypatch):
+    plugin, subject = EXAMPLES / "load_aware.py", make_pod(cpu=1)
+    nodes = [make_node(name, cpu=10) for name in ("idle", "warm", "hot", "unknown")]
+    load = {"idle": 0.1, "warm": 0.5, "hot": 0.7}
+    scores = run_plugin(plugin, subject, nodes, feeds={"load": load}).scores
+    assert sorted(scores, key=scores.get) == ["unknown", "hot", "idle", "warm"]
+    assert run_plugin(plugin, subject, nodes, feeds={"load": None}).scores == {}
+    (file := tmp_path / "load.json").write_text('{"hot": 0.4}')
+    for source in (str(file), file.as_uri()):
+        monkeypatch.setenv("LOAD_SOURCE", source)
+        assert explain(nodes, subject, plugins=[plugin]).node == "hot"
+
+
+@pytest.mark.parametrize(
+    ("deferrable", "carbon", "wait"),
+    [
+        ("true", [(0, 300), (600, 250), (900, 100)], 900),
+        ("true", [(0, None), (50, 100)], 50),
+        ("true", [(0, 300), (4000, 100)], 3000),
+        ("false", 300, 0),
+    ],
+)
+def test_clean_power(deferrable, carbon, wait):
+    config = load_config(None, [EXAMPLES / "clean_power.py"])
+    simulation = Simulation(
+        config.with_series(read_feeds({"carbon": carbon})), [record_of(node("n"))]
+    )
+    simulation.submit(record_of(pod("p", {"deferrable": deferrable}))[1])
+    while Bind not in map(type, list(simulation.run())):
+        assert simulation.advance(5000)
+    assert simulation.now == wait
+
+
+def test_clean_power_fetches_one_number(tmp_path, monkeypatch):
+    (file := tmp_path / "carbon").write_text("150\n")
+    monkeypatch.setenv("CARBON_URL", file.as_uri())
+    subject = make_pod(labels={"deferrable": "true"})
+    assert explain([make_node("n")], subject, plugins=[EXAMPLES / "clean_power.py"]).node == "n"

@@ -1,5 +1,6 @@
 """Where a pod would go, or why it would stay pending."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,10 +14,13 @@ from scheduler.framework.cycle import GATED, Decision
 from scheduler.framework.loading import PluginSource
 from scheduler.framework.profile import Profile
 from scheduler.loader.configuration import load_config
+from scheduler.loader.series import read_feeds
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.release import named_release
 from scheduler.sim.objects import ObjectSet
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,18 @@ def explain(
     config: Mapping[str, Any] | None = None,
     *,
     plugins: Iterable[PluginSource] = (),
+    feeds: Mapping[str, Any] | None = None,
     kubernetes_version: str | None = None,
 ) -> Explanation:
     """The decision that the live scheduler would make for `pod` in a cluster of `objects`.
 
     `config` is a KubeSchedulerConfiguration. `plugins` are files, or functions marked `@scorer` or
-    `@node_filter`. `kubernetes_version`, such as "1.36", chooses that release's scores. Raises
+    `@node_filter`. `feeds` has each feed's file or data, and others are fetched once.
+    `kubernetes_version`, such as "1.36", chooses that release's scores. Raises
     `InputError`, naming the object and field, if one of them is wrong.
     """
     loaded = load_config(config, plugins).for_release(named_release(kubernetes_version))
+    loaded = loaded.with_series(read_feeds(feeds))
     given = ObjectSet(objects)
     subject = given.read_pod(pod)
     profile = _profile_for(subject, loaded)
@@ -67,6 +74,8 @@ def explain(
         if kind is not kinds.POD or record.full_name != subject.full_name
     )
     simulation = Inquiry(loaded, others, controllers=False)
+    for warning in simulation.warnings if loaded.feeds else ():
+        logger.warning("%s", warning)
     simulation.need_namespace(subject.namespace)
     return explanation_of(simulation.gate(subject) or simulation.decide(subject, profile))
 

@@ -10,6 +10,7 @@ from scheduler.engine.observer import Observer
 from scheduler.framework import unsupported
 from scheduler.framework.config import Config
 from scheduler.framework.cycle import Decision
+from scheduler.framework.feeds import warnings_for_one_moment
 from scheduler.framework.plugin import Function, Hook, Point
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.running import PluginError
@@ -25,6 +26,7 @@ class Inquiry(Simulation):
             config, records, observer=_Failures(self), start=time.time(), controllers=controllers
         )
         self.warn(config.release.warning)
+        self.warnings |= dict.fromkeys(warnings_for_one_moment(config.series))
 
     def profile_of(self, pod: Pod) -> Profile:
         return self.engine.profile_for(pod)

@@ -11,7 +11,7 @@ from scheduler.cli.answers import (
     say,
 )
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
@@ -39,7 +39,7 @@ def capacity(
     ] = 20_000,
     *,
     origin: SourceOptions,
-    policy: PolicyOptions,
+    policy: SimulatedPolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:

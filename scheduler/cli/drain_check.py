@@ -5,7 +5,7 @@ from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
@@ -39,7 +39,7 @@ def drain_check(
     ] = False,
     *,
     origin: SourceOptions,
-    policy: PolicyOptions,
+    policy: SimulatedPolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:

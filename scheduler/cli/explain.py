@@ -5,7 +5,7 @@ from typer import Argument, Exit, Option
 
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.telemetry.logs import configure_logging
@@ -22,7 +22,7 @@ def explain(
     ] = 3,
     *,
     origin: SourceOptions,
-    policy: PolicyOptions,
+    policy: SimulatedPolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:

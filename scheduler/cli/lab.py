@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
-from scheduler.cli.policy import Alone, TiesOption
+from scheduler.cli.policy import Alone, FeedFiles, TiesOption, feed_files
 from scheduler.cli.sources import KubernetesVersion, Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
@@ -63,6 +63,7 @@ def compare(
     ties: TiesOption = None,
     config: ConfigFile = None,
     plugin: PluginFiles = None,
+    feed: FeedFiles = None,
     kubernetes_version: KubernetesVersion = None,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Processes.  [default: one a core]")
@@ -105,6 +106,7 @@ def compare(
             ties=ties,
             config=config,
             plugins=plugin or (),
+            feeds=feed_files(feed),
             kubernetes_version=kubernetes_version,
             jobs=jobs,
             dask=dask,

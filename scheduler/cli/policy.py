@@ -26,6 +26,21 @@ TiesOption = Annotated[
         "any.  [default: as the scorers declare, or random]"
     ),
 ]
+FeedFiles = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=FILE", help="A CSV or JSON file with a feed's values. Repeatable."),
+]
+
+
+def feed_files(options: list[str] | None) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for text in options or ():
+        name, _, file = text.partition("=")
+        if not name or not file:
+            raise InputError(f"--feed {text}: expected NAME=FILE, such as load=load.csv")
+        if files.setdefault(name, file) != file:
+            raise InputError(f"--feed {name}: is given twice")
+    return files
 
 
 @dataclass(frozen=True)
@@ -50,3 +65,13 @@ class PolicyOptions:
         if self.alone is not None:
             raise InputError(f"{'--alone' if self.alone else '--added'} needs --policy")
         return load_config(self.config, plugins, scheduler_name, self.ties)
+
+
+@dataclass(frozen=True)
+class SimulatedPolicyOptions(PolicyOptions):
+    feed: FeedFiles = None
+
+    def load(self, scheduler_name: str | None = None) -> "Config":
+        from scheduler.loader.series import read_feeds
+
+        return super().load(scheduler_name).with_series(read_feeds(feed_files(self.feed)))

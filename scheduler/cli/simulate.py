@@ -12,7 +12,7 @@ from scheduler.cli.answers import (
     say,
 )
 from scheduler.cli.options import Debug, Format, OutputFormat
-from scheduler.cli.policy import PolicyOptions
+from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.report.progress import showing_progress
@@ -39,7 +39,7 @@ def simulate(
     node_template: NodeTemplates = None,
     *,
     origin: SourceOptions,
-    policy: PolicyOptions,
+    policy: SimulatedPolicyOptions,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import structs
@@ -49,6 +49,10 @@ class Cluster:
         """Unix seconds. Without a clock, every pod's start is in the past."""
         self.simulated = False
         """Whether the clock and the cluster are a simulator's."""
+        self.feeds: dict[str, Any] = {}
+        """Each feed's latest value, or None."""
+        self.feed_updates = 0
+        """Rises whenever one of those changes."""
         self.meter = meter or Meter()
         self.nodes = NodeTable(self.meter)
         self.objects = ObjectStore()

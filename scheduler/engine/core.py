@@ -24,6 +24,7 @@ from scheduler.engine.reservations import Refusal, Reservations
 from scheduler.engine.wakeups import Wakeups
 from scheduler.framework.config import Config
 from scheduler.framework.cycle import GATED, SCHEDULER_ERROR, UNSCHEDULABLE, Decision, decide, gate
+from scheduler.framework.feeds import is_unchanged
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Profile
 from scheduler.framework.running import Timings
@@ -51,6 +52,7 @@ class Engine:
         """Breaks ties."""
         self.cluster = Cluster(self._observer, seed)
         self.cluster.release = config.release
+        self.cluster.feeds = dict.fromkeys([*config.feeds, *config.series])
         self._order = Order(next(iter(config.profiles.values())), self.cluster, self._observer)
         self.queue = Queue(config.file, self._order, self._observer)
         self._wakeups = Wakeups(self.cluster, self._order)
@@ -80,6 +82,8 @@ class Engine:
                 self._replace_profile(profile)
             case events.ReleaseChanged(_, release):
                 self.cluster.release = release
+            case events.FeedChanged(now, name, value):
+                self._feed_changed(name, value, now)
             case events.LeadershipEnded(now, maybe_bound):
                 self._start_over(maybe_bound, now)
         return []
@@ -314,6 +318,17 @@ class Engine:
             parked = entry.state is State.UNSCHEDULABLE or entry.gated_because
             if parked and self.profile_for(entry.pod) is profile:
                 self._wake(entry, "ForceActivate", entry.ready_at)
+
+    def _feed_changed(self, name: str, value: Any, now: float) -> None:
+        """Wakes the pods about which a user's hook may now say something else."""
+        old, self.cluster.feeds[name] = self.cluster.feeds[name], value
+        if is_unchanged(old, value):
+            return
+        self.cluster.feed_updates += 1
+        for entry in list(self.queue.entries.values()):
+            hooks = (*entry.blocked_by, *self.profile_for(entry.pod).post_filters)
+            if entry.gated_because or not all(step.builtin for step in hooks):
+                self._wake(entry, "FeedUpdate", now)
 
     def _start_over(self, maybe_bound: frozenset[str], now: float) -> None:
         for uid in maybe_bound & self.reservations.by_uid.keys():

@@ -43,6 +43,12 @@ class ReleaseChanged(_Event, frozen=True):
     release: Release
 
 
+class FeedChanged(_Event, frozen=True):
+    name: str
+    value: Any
+    """None if the last one has expired."""
+
+
 class LeadershipEnded(_Event, frozen=True):
     """The driver has dropped the effects that it had not carried out."""
 
@@ -51,5 +57,11 @@ class LeadershipEnded(_Event, frozen=True):
 
 
 Event = (
-    ObjectChanged | BindFailed | EvictionFailed | ProfileChanged | ReleaseChanged | LeadershipEnded
+    ObjectChanged
+    | BindFailed
+    | EvictionFailed
+    | ProfileChanged
+    | ReleaseChanged
+    | FeedChanged
+    | LeadershipEnded
 )

@@ -20,6 +20,7 @@ _EXPORTED = (
     "scheduler_plugin_",
     "tessera_count_",
     "tessera_extender_",
+    "tessera_feed_",
     "tessera_plugin_",
 )
 

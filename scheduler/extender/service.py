@@ -19,6 +19,7 @@ from scheduler.kube.events import EventWriter
 from scheduler.kube.login import Login
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
+from scheduler.live.feeds import Feeds
 from scheduler.live.informers import Informers
 from scheduler.live.permissions import Permissions
 from scheduler.live.server_version import ServerVersion
@@ -77,7 +78,11 @@ class Extender:
             )
             self._informers = Informers(self._context)
             await until_first_ends(
-                self._serve(), self._informers.run(), version.follow(), login.keep_fresh()
+                self._serve(),
+                self._informers.run(),
+                Feeds(self._context).run(),
+                version.follow(),
+                login.keep_fresh(),
             )
 
     async def _serve(self) -> None:

@@ -1,7 +1,7 @@
 """From a KubeSchedulerConfiguration to profiles that are ready to run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from scheduler.framework.config_schema import (
     PluginSet,
     ProfileSection,
 )
+from scheduler.framework.feeds import Feed, Series, refuse_unknown_feeds
 from scheduler.framework.plugin import Plugin, Ties
 from scheduler.framework.profile import Profile, build_profile
 from scheduler.model.release import REFERENCE, Release
@@ -35,6 +36,16 @@ class Config:
     release: Release = REFERENCE
     ties: Ties | None = None
     """Overrides what the scorers declare."""
+    series: Mapping[str, Series] = field(default_factory=dict)
+    """By feed, the values that it takes in a simulation."""
+
+    @property
+    def feeds(self) -> dict[str, Feed]:
+        return {feed.name: feed for plugin in self.registry.values() for feed in plugin.feeds}
+
+    def with_series(self, series: Mapping[str, Series]) -> "Config":
+        refuse_unknown_feeds(series, self.feeds)
+        return replace(self, series=series)
 
     def for_release(self, release: Release | None) -> "Config":
         return self if release is None else replace(self, release=release)
@@ -94,7 +105,7 @@ def read_config(
             )
     if name is not None and name not in profiles:
         raise InputError(f"no profile has the scheduler name {name}; found {', '.join(profiles)}")
-    warnings = (f"{field} has no effect: {why}" for field, why in _idle_fields(file, registry))
+    warnings = (f"{path} has no effect: {why}" for path, why in _idle_fields(file, registry))
     return Config(file, profiles, tuple(dict.fromkeys(warnings)), registry, ties=ties)
 
 
@@ -114,7 +125,7 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
     connection = file.client_connection
     percentages = {each.percentage_of_nodes_to_score for each in file.profiles}
     sampled = percentages | {file.percentage_of_nodes_to_score} != {100}
-    for field, is_set, why in (
+    for path, is_set, why in (
         ("percentageOfNodesToScore", sampled, "every node is scored"),
         ("parallelism", file.parallelism, "nodes are processed as vectors, in one thread"),
         ("enableProfiling", file.enable_profiling, "there is no Go profiler"),
@@ -130,7 +141,7 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
         ("clientConnection.burst", connection.burst and connection.qps <= 0, "qps is not set"),
     ):
         if is_set:
-            yield field, why
+            yield path, why
     for profile in file.profiles:
         for point in profile.plugins.__struct_fields__:
             plugin_set: PluginSet = getattr(profile.plugins, point)

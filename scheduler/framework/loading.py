@@ -4,14 +4,15 @@ import inspect
 import re
 import sys
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from scheduler.errors import InputError
-from scheduler.framework.failures import describe_failure, file_of
+from scheduler.framework.failures import code_of, describe_failure, file_of
+from scheduler.framework.feeds import Feed
 from scheduler.framework.hook_names import decorator_meant, names_used
 from scheduler.framework.plugin import Hook, Plugin
 from scheduler.framework.stateful import Stateful
@@ -41,16 +42,16 @@ class PluginFile:
             raise InputError(f"{path}: {error.strerror}{hint}") from None
 
 
-PluginSource = Hook | type[Stateful] | PluginFile | str | Path
+PluginSource = Hook | Feed | type[Stateful] | PluginFile | str | Path
 
 
 def load_plugins(sources: Iterable[PluginSource] | PluginSource) -> list[Plugin]:
-    """Every hook of the sources, grouped by name."""
+    """Every hook of the sources, grouped by name. Each plugin has the feeds of them all."""
     unique: dict[object, PluginSource] = {}
     for given in as_list(sources):
         if _is_stateful(given) and not _declared_by(given):
             raise InputError(f"plugin {given._name} {_NO_HOOK}")
-        if not isinstance(given, PluginFile | str | Path) and not _declared_by(given):
+        if not isinstance(given, PluginFile | str | Path | Feed) and not _declared_by(given):
             raise InputError(
                 f"plugin {given!r} is not a path, a @scorer, a @node_filter, another hook or a "
                 "Stateful class"
@@ -59,12 +60,19 @@ def load_plugins(sources: Iterable[PluginSource] | PluginSource) -> list[Plugin]
         key = Path(place).resolve() if isinstance(place, str | Path) else place
         unique.setdefault(key, given)
     by_name: dict[str, dict[str, Hook]] = {}
-    for hook in (hook for source in unique.values() for hook in _hooks_of(source)):
+    declared = [each for source in unique.values() for each in _contents_of(source)]
+    for hook in (each for each in declared if isinstance(each, Hook)):
         other = by_name.setdefault(hook.name, {}).setdefault(hook.point, hook)
         if other is not hook:
             files = f"{file_of(other.function)} and {file_of(hook.function)}"
             raise InputError(f"plugin {hook.name} is in both {files}")
-    return [Plugin(name, tuple(hooks.values()), builtin=False) for name, hooks in by_name.items()]
+    feeds = _feeds_of(declared)
+    if feeds and not by_name:
+        raise InputError(f"feed {feeds[0].name} comes with no hook that could read it")
+    return [
+        Plugin(name, tuple(hooks.values()), builtin=False, feeds=feeds)
+        for name, hooks in by_name.items()
+    ]
 
 
 def installed_plugins() -> dict[str, "EntryPoint"]:
@@ -83,7 +91,30 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _hooks_of(source: PluginSource) -> list[Hook]:
+def _feeds_of(declared: Iterable[Hook | Feed]) -> tuple[Feed, ...]:
+    """Those that are declared, and those that are top-level names of a hook's module."""
+    values: list[object] = []
+    for each in declared:
+        if isinstance(each, Hook):
+            values += getattr(inspect.unwrap(each.function), "__globals__", {}).values()
+        values.append(each)
+    by_name: dict[str, Feed] = {}
+    for feed in (each for each in values if isinstance(each, Feed)):
+        first, second = _place_of(by_name.setdefault(feed.name, feed)), _place_of(feed)
+        # A file that is both loaded and imported defines its feeds twice.
+        if first != second:
+            raise InputError(f"feed {feed.name} is in both {first} and {second}")
+    return tuple(by_name[name] for name in sorted(by_name))
+
+
+def _place_of(feed: Feed) -> str:
+    code = code_of(feed.function)
+    return f"{Path(code.co_filename).resolve()}:{code.co_firstlineno}" if code else repr(feed)
+
+
+def _contents_of(source: PluginSource) -> Sequence[Hook | Feed]:
+    if isinstance(source, Feed):
+        return [source]
     if not isinstance(source, PluginFile | str | Path):
         return _declared_by(source)
     found: object
@@ -92,7 +123,7 @@ def _hooks_of(source: PluginSource) -> list[Hook]:
     elif is_installed(source):
         where, found = f"plugin {source}", _import(installed_plugins()[str(source)])
     else:
-        return _hooks_of(PluginFile.read(Path(source)))
+        return _contents_of(PluginFile.read(Path(source)))
     values = vars(found).values() if isinstance(found, ModuleType) else [found]
     # A class that another one here extends is a part of that one.
     bases = [base for value in values if isinstance(value, type) for base in value.__mro__[1:]]
@@ -105,7 +136,7 @@ def _hooks_of(source: PluginSource) -> list[Hook]:
             f"{where}: no function is marked @scorer or @node_filter or as another hook, "
             "and no class is Stateful"
         )
-    return hooks
+    return [*hooks, *(value for value in values if isinstance(value, Feed))]
 
 
 def _is_stateful(value: object) -> TypeGuard[type[Stateful]]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, overload
 from scheduler.cluster.vectors import Mask
 from scheduler.errors import InputError
 from scheduler.framework.changes import ANY_CHANGE, Change, PodChange
+from scheduler.framework.feeds import Feed
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import filtering_each_node, scoring_each_node
 from scheduler.model.pod import Pod
@@ -206,6 +207,8 @@ class Plugin:
     check: Callable[..., None] | None = None
     """Given the plugin's arguments, raises ValueError if they do not go together."""
     builtin: bool = True
+    feeds: tuple[Feed, ...] = ()
+    """Those that were loaded with it."""
 
     def extends(self, point: str) -> bool:
         return point in self.other_points or any(each.configured_at == point for each in self.hooks)

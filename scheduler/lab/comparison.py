@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from scheduler.lab.definitions import Definition
+from scheduler.lab.feeds import FeedUsed
 from scheduler.lab.intervals import estimate
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.runs import Run
 from scheduler.lab.views import html_of, text_of
-from scheduler.model.release import REFERENCE, Release
+from scheduler.model.release import Release
 from scheduler.report.machine import hardware, versions
 
 
@@ -26,7 +27,8 @@ class Comparison:
     baseline: str
     runs: Mapping[str, Sequence[Run]]
     """By policy and then by seed."""
-    release: Release = REFERENCE
+    release: Release
+    feeds: Mapping[str, FeedUsed]
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `results.json`."""
@@ -66,6 +68,7 @@ class Comparison:
             "workload": self.workload,
             "protocol": {**msgspec.to_builtins(self.protocol), "text": self.protocol.describe()},
             "kubernetes_version": str(self.release),
+            "feeds": msgspec.to_builtins(self.feeds),
             "seeds": list(range(len(baseline))),
             "baseline": self.baseline,
             "hardware": hardware(),

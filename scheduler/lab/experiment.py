@@ -14,10 +14,12 @@ from scheduler import __version__
 from scheduler.analysis.phrases import listed
 from scheduler.errors import InputError
 from scheduler.framework import unsupported
+from scheduler.framework.feeds import refuse_unknown_feeds, warnings_for_one_moment
 from scheduler.framework.loading import PluginSource, as_list
 from scheduler.framework.plugin import Ties
 from scheduler.lab.comparison import Comparison
 from scheduler.lab.definitions import Definition, define, sources_of
+from scheduler.lab.feeds import describe_feeds, warnings_for_a_replay
 from scheduler.lab.folder import Folder
 from scheduler.lab.grid import Grid, swept
 from scheduler.lab.manifests import Manifests
@@ -35,6 +37,7 @@ from scheduler.loader.policy import (
     Resolver,
     name_of,
 )
+from scheduler.loader.series import read_feeds
 from scheduler.model.pod import Pod
 from scheduler.model.release import REFERENCE, named_release
 from scheduler.model.spelling import suggestion
@@ -67,6 +70,7 @@ def compare(
     ties: Ties | None = None,
     config: Mapping[str, Any] | str | Path | None = None,
     plugins: Iterable[PluginSource] = (),
+    feeds: Mapping[str, Any] | None = None,
     kubernetes_version: str | None = None,
     jobs: int | None = None,
     dask: str | None = None,
@@ -144,14 +148,27 @@ def compare(
     common = _digest(__version__, release, workload.contents(), steps, placements)
     definitions: dict[str, Definition] = {}
     planned: dict[str, list[Job]] = {}
-    warnings: dict[str, None] = {}
-    for policy in chosen:
-        (profile,) = policy.load().profiles.values()
+    configs, series = [policy.load() for policy in chosen], read_feeds(feeds)
+    declared = sorted({name for each in configs for name in each.feeds})
+    refuse_unknown_feeds(series, declared)
+    if missing := [name for name in declared if name not in series]:
+        raise InputError(
+            f"the lab fetches no feed, so that its results repeat; pass --feed {missing[0]}=FILE"
+        )
+    used = describe_feeds(series)
+    start = min((arrival for arrival, _ in sample.times or ()), default=0) / speedup
+    warnings = dict.fromkeys(
+        warnings_for_a_replay(series, start) if replay else warnings_for_one_moment(series)
+    )
+    for policy, loaded in zip(chosen, configs):
+        (profile,) = loaded.profiles.values()
+        its_series = {name: series[name] for name in loaded.feeds}
+        data = [(name, used[name].digest) for name in its_series]
         definitions[policy.name] = define(policy, profile, Path(out) if out else None)
         warnings |= dict.fromkeys(_limits(sample.pods, profile.name))
-        own = _digest(common, policy.config, profile.ties, sources_of(policy))
+        own = _digest(common, policy.config, profile.ties, sources_of(policy), *data)
         planned[policy.name] = [
-            Job(f"{own}-{seed}", workload, steps, policy, seed, placements, release)
+            Job(f"{own}-{seed}", workload, steps, policy, seed, placements, release, its_series)
             for seed in range(seeds)
         ]
     for warning in warnings:
@@ -166,7 +183,9 @@ def compare(
             logger.warning("policy %s: %s", name, warning)
         for idle in set.intersection(*(set(run.idle_scorers) for run in its_runs)):
             logger.warning("policy %s: %s returned None for every pod", name, idle)
-    comparison = Comparison(workload.describe(), steps, definitions, baseline, by_policy, release)
+    comparison = Comparison(
+        workload.describe(), steps, definitions, baseline, by_policy, release, used
+    )
     if folder:
         folder.report(comparison)
     return comparison

@@ -1,7 +1,7 @@
 """Runs one policy on one seed, in this process or in a pool of workers."""
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ import cloudpickle
 from msgspec import Struct
 
 from scheduler.errors import ClusterError, InputError
+from scheduler.framework.feeds import Series
 from scheduler.lab.protocols import Curves, Measures, Protocol
 from scheduler.lab.scenario import ScenarioSource
 from scheduler.lab.scenario_run import ScenarioRun
@@ -42,11 +43,13 @@ class Job:
     seed: int
     keep_placements: bool
     release: Release
+    series: Mapping[str, Series]
 
 
 def perform(job: Job) -> Run:
     scenario = job.workload.scenario(job.seed, job.protocol.drawn)
-    simulation = ScenarioRun(job.policy.load().for_release(job.release), scenario, job.seed)
+    config = replace(job.policy.load(), release=job.release, series=job.series)
+    simulation = ScenarioRun(config, scenario, job.seed)
     try:
         measures, curves = job.protocol.perform(simulation, job.seed)
     except InputError as error:

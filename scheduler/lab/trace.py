@@ -12,7 +12,7 @@ import msgspec
 from msgspec import structs
 
 from scheduler.lab.scenario import Scenario
-from scheduler.lab.sheets import Row, read_sheet
+from scheduler.loader.formats.sheets import Row, read_sheet
 from scheduler.model import kinds, wire
 from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME

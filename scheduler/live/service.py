@@ -17,6 +17,7 @@ from scheduler.kube.login import Login
 from scheduler.kube.pacing import RateLimit
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
+from scheduler.live.feeds import Feeds
 from scheduler.live.informers import Informers
 from scheduler.live.loop import SchedulingLoop
 from scheduler.live.permissions import Permissions
@@ -109,6 +110,7 @@ class Service:
                 self._serve(context, informers, policies, lease),
                 informers.run(),
                 policies.run(),
+                Feeds(context).run(),
                 events.run(),
                 permissions.run(),
                 version.follow(),

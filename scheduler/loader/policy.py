@@ -10,6 +10,7 @@ from typing import Any
 from scheduler.errors import InputError
 from scheduler.framework.config import Config, read_config
 from scheduler.framework.failures import file_of
+from scheduler.framework.feeds import Feed
 from scheduler.framework.loading import (
     PluginFile,
     PluginSource,
@@ -118,6 +119,8 @@ class Resolver:
     def _resolve(self, name: str, source: PolicySource) -> tuple[Policy, list[Plugin]]:
         own = [_plugin_of(source)] if _is_plugin(source) else []
         common = [_portable(each) for each in self.plugins]
+        if not own and all(isinstance(each, Feed) for each in common):
+            common = []  # they are for the other policies of a comparison
         # First, because of two plugins that choose a pod's cards the later wins.
         plugins = (*(["gpu-cards"] if self.gpu_cards else []), *common, *own)
         loaded = load_plugins(plugins)
@@ -155,6 +158,8 @@ def flags_of(
 
 
 def name_of(source: PolicySource, *, short: bool = True) -> str:
+    if isinstance(source, Feed):
+        return source.name
     if isinstance(source, PluginFile):
         source = source.path
     if isinstance(source, str | Path):

@@ -27,6 +27,7 @@ from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
 from scheduler.sim import provisioning
 from scheduler.sim.controllers.replacement import comes_back, evict
+from scheduler.sim.feeds import SimulatedFeeds
 from scheduler.sim.handle import SimulatedHandle, finish
 
 Records = Iterable[tuple[Kind[Any], Any]]
@@ -76,6 +77,7 @@ class Simulation:
         """What the results assume, in the order in which it came up."""
         self._controllers = controllers
         self._trials: list[Trial] = []
+        self._feeds = SimulatedFeeds(self)
         self.add(records)
         if controllers:
             provisioning.bind_named_claims(self)
@@ -151,6 +153,7 @@ class Simulation:
                 self._undo(trial)
                 self.now, self.revision, ties = before
                 self.engine.random.setstate(ties)
+                self._feeds.catch_up()
             elif self._trials:
                 self._trials[-1].replaced += trial.replaced
 
@@ -163,6 +166,8 @@ class Simulation:
         replacements, replaced = list[Pod](), Counter[str]()
         while True:
             self.now += self.seconds_per_step
+            if self.now >= self._feeds.next_due:
+                self._feeds.catch_up()
             if (effects := self.engine.step(self.now, decide)) is not None:
                 yield from self.carry_out(effects)
             elif self.ending:
@@ -207,17 +212,18 @@ class Simulation:
             deadline = engine.reservations.next_deadline() if permits else math.inf
             if (due := min(engine.queue.next_retry(), deadline)) == math.inf:
                 break
-            self.now = due
+            self.now = min(due, self._feeds.next_due)
         if engine.queue.next_alarm() < math.inf:
             self.warn("A plugin makes pods wait for a later time. They count as unplaced.")
 
     def advance(self, until: float) -> bool:
-        """Lets time pass. Returns True if it stopped early, because `run` has a timer to serve.
+        """Lets time pass. Returns True if it stopped early, for a timer or a feed's next value.
 
         The safety net for unschedulable pods is no such timer: it waits for the next `run`.
         """
         queue, reservations = self.engine.queue, self.engine.reservations
         due = min(queue.next_retry(), queue.next_alarm(), reservations.next_deadline())
+        due = min(due, self._feeds.next_due)
         self.now = max(self.now, min(due, until))
         return due < until
 

@@ -114,6 +114,15 @@ class Metrics(Observer):
         self.leading = Gauge(
             "tessera_leader", "1 while this replica binds.", registry=self.registry
         )
+        self.feed_age = Gauge(
+            "tessera_feed_age_seconds",
+            "Since a feed's last successful fetch, or since the start.",
+            ["feed"],
+            registry=self.registry,
+        )
+        self.fetches = histogram(
+            "tessera_feed_fetch_duration_seconds{feed,result}", "A feed's fetch.", ATTEMPT_EDGES
+        )
         self.policies = PolicyMetrics()
         self.registry.register(self.policies)
         # Bounded, because each generation of a policy brings new steps.

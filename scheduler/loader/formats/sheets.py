@@ -20,6 +20,7 @@ _HEADER_WITHIN = 50
 _LARGEST = 2**46
 _NUMBER = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?", re.A)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
+_MINUS_SIGNS = ("-", "\N{MINUS SIGN}")
 _NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
@@ -34,18 +35,20 @@ class Row:
         text = self.cells.get(column, "")
         return "" if text.lower() in _NO_VALUE else text
 
-    def number(self, column: str, *, fractional: bool = True) -> float | None:
+    def number(self, column: str, *, fractional: bool = True, signed: bool = False) -> float | None:
         """None for an empty cell or a column that the file lacks."""
         if not (text := self.text(column)):
             return None
-        thousandths = fractional and text.replace(self.decimal_mark, "", 1).isdigit()
-        if _GROUPED.fullmatch(text) and not thousandths:
+        negative = signed and text.startswith(_MINUS_SIGNS)
+        digits = text[1:] if negative else text
+        thousandths = fractional and digits.replace(self.decimal_mark, "", 1).isdigit()
+        if _GROUPED.fullmatch(digits) and not thousandths:
             raise self.error(column, f"{text!r} is ambiguous; save it without thousands separators")
-        if not _NUMBER.fullmatch(text):
-            raise self.error(column, f"{text!r} is not a number of 0 or more")
-        if (value := float(text.replace(",", "."))) > _LARGEST:
+        if not _NUMBER.fullmatch(digits):
+            raise self.error(column, f"{text!r} is not a number{'' if signed else ' of 0 or more'}")
+        if (value := float(digits.replace(",", "."))) > _LARGEST:
             raise self.error(column, f"{text} is too large")
-        return value
+        return -value if negative else value
 
     def whole(self, column: str, default: int | None = None) -> int:
         value = self.number(column, fractional=False)
@@ -59,10 +62,14 @@ class Row:
         return InputError(f"{self.where}: {column}: {cause}")
 
 
-def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str]) -> list[Row]:
+def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] | None) -> list[Row]:
+    """With None for `optional`, every other column counts, under its heading as it is written."""
     text = read_text(path).decode()
-    separator, start, header = _find_header(path, text, required)
-    _check_header(f"{path}:{start}", header, [*required, *optional])
+    separator, start, headings = _find_header(path, text, required)
+    names = header = list(map(_column, headings))
+    if optional is None:
+        names = [name if name in required else each for name, each in zip(header, headings)]
+    _check_header(f"{path}:{start}", names, names if optional is None else [*required, *optional])
     rows = []
     for line, cells in _lines(path, text, separator):
         if line <= start or not any(cells) or list(map(_column, cells)) == header:
@@ -72,7 +79,8 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str]) -> 
             raise InputError(f"{where}: has {len(cells)} cells, and the header has {len(header)}")
         if any(cell.lower().rstrip(":") in ("total", "totals", "sum") for cell in cells):
             raise InputError(f"{where}: is a row of totals; remove it")
-        rows.append(Row(where, dict(zip(header, cells)), "," if separator == ";" else "."))
+        named = {name: cell for name, cell in zip(names, cells) if name}
+        rows.append(Row(where, named, "," if separator == ";" else "."))
     if not rows:
         raise InputError(f"{path}: has no rows below its header")
     return rows
@@ -94,12 +102,14 @@ def _column(heading: str) -> str:
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
     """The first row that names the most of the required columns, under any separator."""
     rows = [
-        (separator, line, list(map(_column, cells)))
+        (separator, line, cells)
         for separator in _SEPARATORS
         for line, cells in islice(_lines(path, text, separator), _HEADER_WITHIN)
     ]
-    best = max(rows, key=lambda row: len({*required} & {*row[2]}), default=(",", 1, []))
-    if missing := [name for name in required if name not in best[2]]:
+    best = max(
+        rows, key=lambda row: len({*required} & {*map(_column, row[2])}), default=(",", 1, [])
+    )
+    if missing := [name for name in required if name not in map(_column, best[2])]:
         where = f"{path}:{best[1]}" if len(missing) < len(required) else path
         raise InputError(f"{where}: the header has no column {' or '.join(missing)}")
     return best
