@@ -3,8 +3,8 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -37,16 +37,14 @@ class Fetcher:
         threading.Thread(target=self._serve, name=f"feed {feed.name}", daemon=True).start()
 
     def fetch(self) -> Future[Any]:
-        outcome: Future[Any] = Future()
-        outcome.set_running_or_notify_cancel()  # so that it cannot be cancelled under the thread
-        self._wanted.put(outcome)
+        self._wanted.put(outcome := _running_future())
         return outcome
 
     def close(self) -> None:
         self._wanted.put(None)
 
     def _serve(self) -> None:
-        with asyncio.Runner() as runner:
+        with asyncio.Runner(loop_factory=_feed_loop) as runner:
             while outcome := self._wanted.get():
                 try:
                     value = self._feed.function()
@@ -69,6 +67,35 @@ def _harmless(error: BaseException) -> Exception:
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     return RuntimeError(repr(error)).with_traceback(error.__traceback__)
+
+
+class _DaemonThreads(ThreadPoolExecutor):
+    """For `asyncio.to_thread` and DNS. At exit, Python would wait for the usual pool's threads."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        outcome = _running_future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(fn(*args, **kwargs))
+            except BaseException as error:
+                outcome.set_exception(_harmless(error))
+
+        threading.Thread(target=run, daemon=True).start()
+        return outcome
+
+
+def _running_future() -> Future[Any]:
+    """It cannot be cancelled under the thread that completes it."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def _feed_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_DaemonThreads())
+    return loop
 
 
 @cache

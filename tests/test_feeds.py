@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -35,6 +36,7 @@ from tests.support.driver import Driver, record_of
 from tests.support.files import invoke
 from tests.support.objects import node, pod
 from tests.support.replaying import replay
+from tests.support.waiting import SECONDS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LOAD_AWARE, DATA = EXAMPLES / "load_aware.py", EXAMPLES / "outside-data"
@@ -172,8 +174,7 @@ def test_run_plugin_and_explain_take_the_data(caplog):
 
 
 async def fetched_async():
-    await asyncio.sleep(0)
-    return "fetched"
+    return await asyncio.to_thread(str.lower, "FETCHED")
 
 
 async def never_fetched():
@@ -365,3 +366,26 @@ def test_workers_get_the_data(tmp_path):
 def test_a_replay_warns_of_a_series_on_another_clock(tmp_path, caplog, times, warned):
     replay(tmp_path, cheapest, [100], price=[(each, None) for each in times])
     assert ("the first pod arrives at 100 s" in caplog.text) == warned
+
+
+@pytest.mark.parametrize("waiting", ["hang()", "await asyncio.to_thread(hang)"])
+def test_a_fetch_that_hangs_does_not_keep_the_process_alive(waiting):
+    script = f"""
+import asyncio
+from threading import Event
+from scheduler import feed
+from scheduler.background import Fetcher
+
+def hang():
+    started.set()
+    Event().wait()
+
+@feed
+async def hung():
+    {waiting}
+
+started = Event()
+Fetcher(hung).fetch()
+started.wait()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=SECONDS)
