@@ -60,7 +60,8 @@ def scenario_of(objects: ObjectSet, *, from_empty: bool = False) -> Scenario:
         if kind is kinds.POD:
             record = _shifted(record, -latest - 1)
         if kind is kinds.POD and _is_movable(record) and (from_empty or not record.node_name):
-            pods.append(structs.replace(record, node_name="", nominated_node=""))
+            nominated_node = "" if from_empty else record.nominated_node
+            pods.append(structs.replace(record, node_name="", nominated_node=nominated_node))
         else:
             cluster.append((kind, record))
     return Scenario(cluster, pods)

@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from scheduler.lab.measures import quality, usage
-from scheduler.lab.scenario import copy_of
+from scheduler.lab.scenario import successor_of
 from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.model.pod import Pod
 
@@ -70,12 +70,13 @@ class Protocol(Struct, frozen=True):
             return
         # Each pod comes and goes by itself, so a service never has more than its replicas. The
         # periods have no memory, so the run starts in its steady state.
-        numbers = count()
-        for pod in scenario.filling(self.drawn, random):
+        pods = scenario.filling(self.drawn, random)
+        numbers = count(len(pods))  # lower ones name the copies among them
+        for pod in pods:
             now = 0.0 if random.random() < _PRESENCE else random.expovariate(1 / _MEAN_ABSENCE)
             while now < _REPLAY_SECONDS:
                 lifetime = random.expovariate(1 / _MEAN_LIFETIME)
-                yield copy_of(pod, next(numbers)) if now else pod, now, lifetime
+                yield successor_of(pod, next(numbers)) if now else pod, now, lifetime
                 now += lifetime + random.expovariate(1 / _MEAN_ABSENCE)
 
 
@@ -97,7 +98,7 @@ def _fill(simulation: ScenarioRun, percent: int, random: Random) -> tuple[Measur
     simulation.record(simulation.settle())
     steps = [usage(simulation)]
     for pod in pods:
-        simulation.submit(structs.replace(pod, created=None))
+        simulation.arrive(pod)
         # A pod that waits for its permit keeps its node, as it may be waiting for the next pods.
         simulation.record(simulation.settle(permits=False))
         if pod.uid not in simulation.cluster.pods:
@@ -155,7 +156,7 @@ class _Replay:
                 continue
             pod = pods[number][0]
             if kind is _Event.ARRIVAL:
-                simulation.submit(structs.replace(pod, created=None))
+                simulation.arrive(pod)
                 self._waiting[pod.uid] = number
                 self._plan(now + self._patience, _Event.GIVING_UP, number)
             elif kind is _Event.DEPARTURE:

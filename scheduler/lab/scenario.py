@@ -11,6 +11,7 @@ from msgspec import structs
 
 from scheduler.errors import InputError
 from scheduler.model import kinds
+from scheduler.model.mounts import ClaimUse, Mount
 from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
 from scheduler.sim.objects import Pair
@@ -81,7 +82,30 @@ class Scenario:
 
 
 def copy_of(pod: Pod, number: int) -> Pod:
-    return structs.replace(pod, name=f"{pod.name}-copy-{number}", uid=f"{pod.uid} {number}")
+    """One more replica, which has its own claim for each of the pod's claim templates."""
+    stateful = pod.spec.controller is not None and pod.spec.controller.kind == "StatefulSet"
+    own = [c for c in pod.claims if c.ephemeral or (stateful and c.name.endswith(f"-{pod.name}"))]
+    return _renamed(pod, number, own)
+
+
+def successor_of(pod: Pod, number: int) -> Pod:
+    """The pod that replaces one that has ended. It takes over the claims that outlive a pod."""
+    return _renamed(pod, number, [use for use in pod.claims if use.ephemeral])
+
+
+def original_key(claim: ClaimUse) -> str:
+    """The key of the given claim that this one is, or is a copy of."""
+    return claim.key.partition(" ")[0]
+
+
+def _renamed(pod: Pod, number: int, own: Sequence[ClaimUse]) -> Pod:
+    copies: dict[Mount, Mount] = {c: structs.replace(c, key=f"{c.key} {number}") for c in own}
+    return structs.replace(
+        pod,
+        name=f"{pod.name}-copy-{number}",
+        uid=f"{pod.uid} {number}",
+        mounts=tuple(copies.get(mount, mount) for mount in pod.mounts),
+    )
 
 
 class ScenarioSource(Protocol):

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from scheduler.engine.effects import Bind, Effect, Evict
 from scheduler.engine.observer import StrictObserver
 from scheduler.framework.config import Config
 from scheduler.framework.cycle import Decision
 from scheduler.framework.profile import Step
-from scheduler.lab.scenario import Scenario
+from scheduler.lab.scenario import Scenario, original_key
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.sim.provisioning import as_new
 from scheduler.sim.simulation import Simulation
 
 
@@ -36,11 +39,20 @@ class ScenarioRun(Simulation):
         self.scenario, self.recorder = scenario, _Recorder()
         super().__init__(config, scenario.cluster, seed=seed, observer=self.recorder)
         self.placements: dict[str, str] = {}
-        """By pod, the node that it was given, in the order of the bindings."""
+        """By pod, the node that it was given, in the order of the bindings. A victim has none."""
         self.evicted = 0
         self._ever_bound: set[str] = set()
         for daemon in self.unbound:
             self.submit(daemon)
+
+    def arrive(self, pod: Pod) -> None:
+        """Creates a pod now, with no nomination. A copy's own claims are created with it."""
+        for use in pod.claims:
+            original = self.get(kinds.CLAIM, original_key(use))
+            if original and self.get(kinds.CLAIM, use.key) is None:
+                claim = structs.replace(original, key=use.key, uid=use.key, controller_uid=pod.uid)
+                self.put(kinds.CLAIM, use.key, as_new(claim))
+        self.submit(structs.replace(pod, created=None, nominated_node=""))
 
     def delete(self, pod: Pod) -> None:
         self.put(kinds.POD, pod.uid, None)
@@ -55,6 +67,8 @@ class ScenarioRun(Simulation):
                 self.placements[effect.pod.full_name] = effect.node
             elif isinstance(effect, Evict):
                 self.evicted += len(effect.victims)
+                for victim in effect.victims:
+                    self.placements.pop(victim.full_name, None)
         self.recorder.raise_failure()
         return bound
 

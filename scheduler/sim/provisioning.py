@@ -84,9 +84,13 @@ def renew_ephemeral_claims(simulation: "Simulation", pod: Pod) -> None:
     """Unbinds an evicted pod's ephemeral claims, since its replacement gets new ones."""
     for use in pod.claims:
         if use.ephemeral and (claim := simulation.cluster.objects[kinds.CLAIM].get(use.key)):
-            new = structs.replace(claim, volume="", bound=False, selected_node=None, version="")
-            simulation.put(kinds.CLAIM, claim.key, new)
+            simulation.put(kinds.CLAIM, claim.key, as_new(claim))
             simulation.put(kinds.VOLUME, claim.volume, None)
+
+
+def as_new(claim: Claim) -> Claim:
+    """The claim as a controller would create it, before it has a volume or a node."""
+    return structs.replace(claim, volume="", bound=False, selected_node=None, version="")
 
 
 def _reach(claim: Claim, storage_class: StorageClass, node: Node) -> NodeSelector:
