@@ -98,7 +98,7 @@ def explanation_of(decision: Decision) -> Explanation:
         }
         order = sorted(range(len(feasible)), key=feasible.__getitem__)
         scores = {feasible[i]: {name: each[i] for name, each in weighted.items()} for i in order}
-        totals = {feasible[i]: int(decision.scores.totals[i]) for i in order}
+        totals = {name: sum(by_plugin.values()) for name, by_plugin in scores.items()}
     return Explanation(
         node=decision.node,
         feasible=sorted(feasible),

@@ -1,6 +1,6 @@
 """One value for each node, as NumPy arrays."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -26,8 +26,10 @@ class _Column:
 class ResourceColumns:
     """An amount by resource and row. A resource that is zero everywhere takes no memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_new_array: Callable[[], None] = lambda: None) -> None:
+        """A vector follows the changes to its column until `on_new_array` is called."""
         self._columns: dict[str, _Column] = {}
+        self._on_new_array = on_new_array
 
     def add(self, amounts: Mapping[str, int], row: int, sign: int) -> None:
         for resource, amount in amounts.items():
@@ -37,6 +39,7 @@ class ResourceColumns:
             if row >= len(column.values):
                 column.values = with_room(column.values, row + 1)
                 column.read_only = _EMPTY
+                self._on_new_array()
             total = column.values[row] = column.exact.get(row, 0) + sign * amount
             if total:
                 column.exact[row] = total

@@ -48,14 +48,15 @@ class ObjectStore:
         return self._selecting_pod(kinds.BUDGET, pod)
 
     def namespace_labels(self, name: str) -> Labels:
-        namespace = self[kinds.NAMESPACE].get(name)
+        namespace = self._records[kinds.NAMESPACE].get(name)
         return namespace.labels if namespace else {}
 
     def siblings(self, pod: Pod) -> Selector:
         """Default spreading's selector: those of the pod's Services and controller, combined."""
         selector = EVERYTHING
-        for service in self._selecting_pod(kinds.SERVICE, pod):
-            selector &= service.pods.selector
+        if self._records[kinds.SERVICE]:
+            for service in self._selecting_pod(kinds.SERVICE, pod):
+                selector &= service.pods.selector
         owner = pod.spec.controller
         kind = _WORKLOAD_KINDS.get((owner.api_version, owner.kind)) if owner else None
         if owner and kind and (workload := self[kind].get(f"{pod.namespace}/{owner.name}")):

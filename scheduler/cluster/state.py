@@ -19,6 +19,7 @@ from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.object_store import ObjectStore
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.priority_levels import PriorityLevels
+from scheduler.cluster.row_cache import RowCache
 from scheduler.cluster.storage_supply import StorageSupply
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.model import kinds
@@ -65,10 +66,11 @@ class Cluster:
         self.nominees = PodTable(self.objects.namespace_labels)
         """The nominated pods whose node exists."""
         self.budgets = BudgetColumn(self.pod_table, self.objects)
-        self.requested = ResourceColumns()
-        self.scored_requests = ResourceColumns()
+        self.row_cache = RowCache()
+        self.requested = ResourceColumns(self.row_cache.clear)
+        self.scored_requests = ResourceColumns(self.row_cache.clear)
         self.groups = GroupCounts(self.pod_table, self.objects.namespace_labels, self.meter)
-        self.carried = CarriedTerms()
+        self.carried = CarriedTerms(self.objects.namespace_labels)
         self._levels = PriorityLevels()
         self.attachments = Attachments(self.nodes, self.objects, self.pod_table, self.pods_on)
         self.assume_cache = AssumeCache()
@@ -131,6 +133,7 @@ class Cluster:
             return
         else:
             self.nodes.replace(row, node)
+        self.row_cache.clear()
         self.supply.node_changed(node.name)
 
     def remove_node(self, name: str) -> None:
@@ -140,6 +143,7 @@ class Cluster:
             self._count_pods_on(leaving_its_row, -1)
             self.supply.node_changed(leaving_its_row)
         self.nodes.remove(name)
+        self.row_cache.clear()
         self._count_pods_on(last, 1)
 
     def put_pod(self, pod: Pod) -> None:
@@ -221,6 +225,7 @@ class Cluster:
         self.requested.add(ONE_POD, row, sign)
         self.requested.add(spec.requests.effective, row, sign)
         self.scored_requests.add(spec.requests.scored_existing, row, sign)
+        self.row_cache.row_changed(row)
         self._levels.add(pod, row, sign)
         self.groups.add(pod, row, sign)
         for term in spec.affinity.terms:

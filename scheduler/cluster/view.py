@@ -5,7 +5,7 @@ Each member is documented on the class that implements it.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scheduler.cluster.attachments import Need, Usage
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import Allocatable
+from scheduler.cluster.row_cache import Arguments, Formula
 from scheduler.cluster.vectors import Mask, Numbers, Rows
 from scheduler.model.groupings import Budget
 from scheduler.model.kinds import Kind, R
@@ -132,9 +133,7 @@ class GroupCountsView(Protocol):
 
 
 class CarriedTermsView(Protocol):
-    def acting_on(
-        self, pod: Pod, namespace_labels: Labels
-    ) -> Sequence[tuple[AffinityTerm, TallyView]]: ...
+    def acting_on(self, pod: Pod) -> Sequence[tuple[AffinityTerm, TallyView]]: ...
 
 
 class BudgetColumnView(Protocol):
@@ -181,6 +180,12 @@ class StorageSupplyView(Protocol):
     def selected_node(self, claim: Claim) -> str | None: ...
 
 
+class RowCacheView(Protocol):
+    def get(
+        self, key: Hashable, prepare: Callable[[*Arguments], Formula], *arguments: *Arguments
+    ) -> Sequence[NDArray[Any]]: ...
+
+
 class ClusterView(Protocol):
     @property
     def release(self) -> Release: ...
@@ -210,6 +215,8 @@ class ClusterView(Protocol):
     def requested(self) -> ResourceColumnsView: ...
     @property
     def scored_requests(self) -> ResourceColumnsView: ...
+    @property
+    def row_cache(self) -> RowCacheView: ...
     @property
     def groups(self) -> GroupCountsView: ...
     @property

@@ -19,7 +19,7 @@ the queue sort. Among equals, the one that arrived or failed first goes first.
 
 import math
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from itertools import count
 
 from scheduler.engine.heap import KeyedHeap, Rank
@@ -34,7 +34,7 @@ MAX_SECONDS_UNSCHEDULABLE = 300.0
 _SHORTEST_WAIT = 0.001
 
 
-class State(Enum):
+class State(IntEnum):
     ACTIVE = auto()
     BACKOFF = auto()
     RETRYING = auto()

@@ -134,8 +134,8 @@ def _place(decision: Decision, random: Random) -> None:
     position = 0
     if len(feasible) > 1:
         decision.scores = score_nodes(profile, feasible, decision.timings)
-        totals = decision.scores.totals
-        best = (totals == totals[totals.argmax()]).nonzero()[0]
+        scores = decision.scores.varying
+        best = (scores == scores.item(scores.argmax())).nonzero()[0]
         position = _break_tie(best, feasible, profile.ties, random)
     decision.node = feasible.name_at(position)
     if profile.annotators:

@@ -248,8 +248,7 @@ class Nodes:
     def terms_acting(self) -> Sequence[tuple[AffinityTerm, TallyView]]:
         """The existing pods' affinity terms that match the incoming pod, and those pods' nodes."""
         if self._terms_acting is None:
-            labels = self.cluster.objects.namespace_labels(self.pod.namespace)
-            self._terms_acting = self.cluster.carried.acting_on(self.pod, labels)
+            self._terms_acting = self.cluster.carried.acting_on(self.pod)
         return self._terms_acting
 
     def change(self, key: Hashable, counted: Counted) -> Numbers | float:

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-import numpy as np
 from msgspec import Meta
 
-from scheduler.cluster.node_table import Allocatable
-from scheduler.cluster.vectors import Numbers
-from scheduler.cluster.view import ResourceColumnsView
 from scheduler.framework.config_schema import Section
 from scheduler.model.requests import Amounts
 
@@ -43,14 +39,3 @@ def scored_resources(
             others = {name for name in requests if requests[name]} - {r.name for r in scored}
             scored += (ScoredResource(name, each.weight) for name in sorted(others))
     return scored
-
-
-def used_with(
-    columns: ResourceColumnsView, resource: str, requests: Amounts, capacity: Allocatable
-) -> Numbers:
-    """A new vector of every node's requests with the pod's added, capped at its allocatable.
-
-    Scoring the infeasible nodes too costs less than gathering the others from each column.
-    """
-    used = columns.vector(resource, len(capacity.amounts)) + float(requests[resource])
-    return np.minimum(used, capacity.amounts, out=used)

@@ -22,11 +22,17 @@ Score = Numbers | float
 
 @dataclass(slots=True)
 class Scores:
-    totals: Numbers
+    varying: Numbers
+    """The weighted sum of the scores that differ by node. It alone decides the ranking."""
+    constant: float
     by_step: dict[Step, Score]
     """Before weighting. A step that skipped or failed is absent."""
     failures: dict[str, str]
     """By plugin, what went wrong."""
+
+    @property
+    def totals(self) -> Numbers:
+        return self.varying + self.constant
 
 
 def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
@@ -34,7 +40,7 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
     now, pod = nodes.cluster.meter.now, nodes.pod
     by_step: dict[Step, Score] = {}
     failures: dict[str, str] = {}
-    vectors: list[Numbers] = []
+    varying: Numbers | None = None
     constant = 0.0
     started = now()
     for step in profile.scorers:
@@ -51,16 +57,14 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
         if score is not None:
             by_step[step] = score
             if isinstance(score, np.ndarray):
-                vectors.append(score if step.weight == 1 else score * step.weight)
+                weighted = score if step.weight == 1 else score * float(step.weight)
+                varying = weighted if varying is None else varying + weighted
             else:
                 constant += score * step.weight
         finished = now()
         timings.append((step, status, finished - started))
         started = finished
-    totals = vectors.pop() + constant if vectors else np.full(len(nodes), constant)
-    for vector in vectors:
-        totals += vector
-    return Scores(totals, by_step, failures)
+    return Scores(np.zeros(len(nodes)) if varying is None else varying, constant, by_step, failures)
 
 
 def _checked_score(step: Step, nodes: Nodes) -> Score | None:

@@ -1,15 +1,13 @@
 """NodeResourcesBalancedAllocation: prefers nodes whose resources would be equally full."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import numpy as np
 
+from scheduler.cluster.row_cache import Formula, Take, at_most, floor
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
-from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
+from scheduler.framework.resource_scoring import ScoredResource, scored_resources
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
@@ -19,47 +17,56 @@ NAME = "NodeResourcesBalancedAllocation"
 
 _SCORES_THE_CHANGE_FROM = Release(1, 36)
 _HALF = MAX_SCORE // 2
-_NO_REQUESTS: Amounts = Counter()
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))
 def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = ()) -> Score | None:
     requests, cluster = pod.requests, nodes.cluster
-    scored = scored_resources(resources, requests)
-    if not any(requests[resource.name] for resource in scored):
+    added = {each.name: requests[each.name] for each in scored_resources(resources, requests)}
+    if not any(added.values()):
         return None
-    score = _balance(cluster, scored, requests)
+    (score,) = cluster.row_cache.get((NAME, *added.items()), _balance, cluster, added)
     if cluster.release >= _SCORES_THE_CHANGE_FROM:
-        change = score - _balance(cluster, scored, _NO_REQUESTS)
-        score = _HALF + np.trunc((_HALF + change) / 2)
+        nothing = dict.fromkeys(added, 0)
+        (before,) = cluster.row_cache.get((NAME, *nothing.items()), _balance, cluster, nothing)
+        score = _HALF + np.trunc((_HALF + score - before) / 2)
     return nodes.pick(score)
 
 
-def _balance(cluster: ClusterView, scored: Sequence[ScoredResource], requests: Amounts) -> Numbers:
-    """By node, how equally full its resources would be with these requests added."""
-    shares: list[Numbers] = []
-    present: list[Mask | None] = []
-    for resource in scored:
-        capacity = cluster.nodes.capacity(resource.name)
-        used = used_with(cluster.requested, resource.name, requests, capacity)
-        shares.append(np.divide(used, capacity.divisor, out=used))
-        present.append(capacity.present)
-    if len(shares) == 2 and present[0] is None and present[1] is None:
-        deviation = _half_distance(*shares)
-    else:
-        everywhere = np.ones(len(cluster.nodes), bool)
-        masks = [everywhere if mask is None else mask for mask in present]
-        deviation = _deviation(np.array(shares), np.array(masks))
-    np.subtract(1.0, deviation, out=deviation)
-    deviation *= float(MAX_SCORE)
-    return np.floor(deviation, out=deviation)
+def _balance(cluster: ClusterView, added: Amounts) -> Formula:
+    """How equally full a node's resources would be with these requests added."""
+    nodes = cluster.nodes
+    resources = [
+        (nodes.capacity(name), cluster.requested.vector(name, len(nodes)), float(amount))
+        for name, amount in added.items()
+    ]
+    present = [capacity.present for capacity, _, _ in resources]
+    two_everywhere = len(present) == 2 and all(mask is None for mask in present)
+
+    def formula(take: Take) -> tuple[Numbers]:
+        shares = []
+        for capacity, used, amount in resources:
+            share = at_most(take(used) + amount, take(capacity.amounts))
+            share /= take(capacity.divisor)
+            shares.append(share)
+        if two_everywhere:
+            deviation = _half_distance(*shares)
+        else:
+            everywhere = np.ones_like(shares[0], bool)
+            masks = [everywhere if mask is None else take(mask) for mask in present]
+            deviation = _deviation(np.array(shares), np.array(masks))
+        evenness = 1.0 - deviation
+        evenness *= float(MAX_SCORE)
+        return (floor(evenness),)
+
+    return formula
 
 
 def _half_distance(first: Numbers, second: Numbers) -> Numbers:
     """The deviation of two shares. The general formula would round differently."""
     first -= second
     first *= 0.5
-    return np.abs(first, out=first)
+    return abs(first)
 
 
 def _deviation(shares: Numbers, present: Mask) -> Numbers:

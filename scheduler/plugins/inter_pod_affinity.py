@@ -69,8 +69,9 @@ def broken_rules(pod: Pod, nodes: Nodes) -> Rejections:
         yield AFFINITY_UNMET, _violating_affinity(pod, nodes, affinity.required)
     for term in affinity.required_anti:
         yield ANTI_AFFINITY_UNMET, nodes.has_member(term.existing_pods, term.topology_key)
-    for violating in _violating_existing_pods_anti_affinity(nodes):
-        yield EXISTING_ANTI_AFFINITY_UNMET, violating
+    if nodes.terms_acting() or nodes.what_ifs:
+        for violating in _violating_existing_pods_anti_affinity(nodes):
+            yield EXISTING_ANTI_AFFINITY_UNMET, violating
 
 
 def _violating_affinity(pod: Pod, nodes: Nodes, group: PodGroup) -> Mask:
@@ -147,7 +148,7 @@ def attraction(
     total = raw_score(pod, nodes, hard_pod_affinity_weight, ignore_preferred_terms_of_existing_pods)
     if total is None:
         return None
-    lowest, highest = total[total.argmin()], total[total.argmax()]
+    lowest, highest = total.item(total.argmin()), total.item(total.argmax())
     if lowest == highest:
         return 0
     # Divided first and in floating point, as upstream: 29 of 100 gives 28.

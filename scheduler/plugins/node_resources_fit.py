@@ -1,18 +1,21 @@
 """NodeResourcesFit: whether a pod's requests fit, and how full they would leave the node."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster.node_table import Allocatable
+from scheduler.cluster.row_cache import Formula, Take, at_most, every_row, floor
 from scheduler.cluster.vectors import Numbers
+from scheduler.cluster.view import ClusterView
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Section
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
 from scheduler.framework.reasons import Unresolvable
-from scheduler.framework.resource_scoring import ScoredResource, scored_resources, used_with
+from scheduler.framework.resource_scoring import ScoredResource, scored_resources
 from scheduler.framework.score_shape import Shape, shape_table
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
@@ -75,54 +78,88 @@ def full_nodes(
     ignored_resources: tuple[str, ...] = (),
     ignored_resource_groups: tuple[Annotated[str, Meta(pattern="^[^/]+$")], ...] = (),
 ) -> Rejections:
-    allocatable, requested = nodes.allocatable, nodes.requested
-    yield TOO_MANY_PODS, requested["pods"] >= allocatable["pods"]
     requests = _checked_requests(pod, ignored_resources, ignored_resource_groups)
-    for resource, amount in requests.items():
-        capacity = allocatable[resource]
-        short = capacity - requested[resource] < float(amount)
-        if np.count_nonzero(short):
-            yield INSUFFICIENT.format(resource), short
-            yield Unresolvable(INSUFFICIENT.format(resource)), capacity < float(amount)
+    needs = (("pods", 1), *requests.items())
+    if nodes.rows is None and not nodes.what_ifs:
+        shortages = nodes.cluster.row_cache.get(needs, _shortages, nodes, needs)
+    else:
+        shortages = _shortages(nodes, needs)(every_row)
+    for (resource, amount), short in zip(needs, shortages):
+        if not np.count_nonzero(short):
+            continue
+        if short is shortages[0]:
+            yield TOO_MANY_PODS, short.copy()
+            continue
+        yield INSUFFICIENT.format(resource), short.copy()
+        yield (
+            Unresolvable(INSUFFICIENT.format(resource)),
+            nodes.allocatable[resource] < float(amount),
+        )
+
+
+def _shortages(nodes: Nodes, needs: Sequence[tuple[str, int]]) -> Formula:
+    """For each resource, the nodes that have too little of it free."""
+    allocatable, requested = nodes.allocatable, nodes.requested
+    columns = [(allocatable[name], requested[name], float(amount)) for name, amount in needs]
+    return lambda take: [take(total) - take(used) < amount for total, used, amount in columns]
 
 
 @scorer(name=NAME, range=(0, MAX_SCORE))
 def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_ALLOCATED) -> Score:
-    """A weighted mean over resources. One that a node lacks is left out of that node's mean."""
     requests, cluster = pod.spec.requests.scored_incoming, nodes.cluster
-    by_shape = scoring_strategy.type == "RequestedToCapacityRatio"
-    total: Numbers | None = None
-    weights: Numbers | int = 0
-    for resource in scored_resources(scoring_strategy.resources, requests):
-        name, weight = resource.name, resource.weight or 1
-        capacity = cluster.nodes.capacity(name)
-        columns = cluster.scored_requests if name in ("cpu", "memory") else cluster.requested
-        part = used_with(columns, name, requests, capacity)
-        if scoring_strategy.type == "LeastAllocated":
-            np.subtract(capacity.amounts, part, out=part)
-        score, counted = _percentage(part, capacity), capacity.present
-        if by_shape:
-            table = shape_table(scoring_strategy.requested_to_capacity_ratio)
-            score = table[score.astype(np.intp)] * (capacity.amounts > 0)
-            counted = score > 0
-        if weight != 1:
-            score *= weight
-        total = score if total is None else np.add(total, score, out=total)
-        weights = weights + (weight if counted is None else counted * float(weight))
-    if total is None:
+    if scoring_strategy.resources and not scored_resources(scoring_strategy.resources, requests):
         return 0
-    total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
-    return nodes.pick(np.floor(total + 0.5 if by_shape else total, out=total))
+    key = scoring_strategy, *requests.items()
+    return nodes.pick(
+        cluster.row_cache.get(key, _allocation, cluster, scoring_strategy, requests)[0]
+    )
 
 
-def _percentage(part: Numbers, capacity: Allocatable) -> Numbers:
+def _allocation(cluster: ClusterView, strategy: Strategy, requests: Amounts) -> Formula:
+    """A weighted mean over resources. One that a node lacks is left out of that node's mean."""
+    by_shape = strategy.type == "RequestedToCapacityRatio"
+    table = shape_table(strategy.requested_to_capacity_ratio) if by_shape else None
+    least, resources = strategy.type == "LeastAllocated", []
+    for each in scored_resources(strategy.resources, requests):
+        name = each.name
+        columns = cluster.scored_requests if name in ("cpu", "memory") else cluster.requested
+        used = columns.vector(name, len(cluster.nodes))
+        resources.append(
+            (cluster.nodes.capacity(name), used, float(requests[name]), each.weight or 1)
+        )
+
+    def formula(take: Take) -> tuple[Numbers]:
+        total: Any = None
+        weights: Numbers | int = 0
+        for capacity, used, added, weight in resources:
+            amounts = take(capacity.amounts)
+            part = at_most(take(used) + added, amounts)
+            score = _percentage(amounts - part if least else part, capacity, take)
+            counted = None if capacity.present is None else take(capacity.present)
+            if table is not None:
+                score = table[np.asarray(score, np.intp)] * (amounts > 0)
+                counted = score > 0
+            if weight != 1:
+                score *= weight
+            if total is not None:
+                score += total
+            total = score
+            weights = weights + (weight if counted is None else counted * float(weight))
+        total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
+        return (floor(total + 0.5 if by_shape else total),)
+
+    return formula
+
+
+def _percentage(part: Numbers, capacity: Allocatable, take: Take) -> Numbers:
     """`part` as a percentage of the allocatable, rounded down. It may overwrite `part`."""
+    divisor = take(capacity.divisor)
     if capacity.largest > _EXACT_IN_FLOATS:
-        exact = part.astype(np.int64) * MAX_SCORE // capacity.divisor.astype(np.int64)
+        exact = np.asarray(part, np.int64) * MAX_SCORE // np.asarray(divisor, np.int64)
         return exact.astype(np.float64)
     part *= float(MAX_SCORE)
-    part /= capacity.divisor
-    return np.floor(part, out=part)
+    part /= divisor
+    return floor(part)
 
 
 PLUGIN = Plugin(NAME, (full_nodes, allocation), other_points=("preFilter", "preScore"))

@@ -88,6 +88,8 @@ def _reads(pod: Pod) -> Hashable:
     reads=_reads,
 )
 def skewed_nodes(pod: Pod, nodes: Nodes, *, default_constraints: Constraints = ()) -> Rejections:
+    if not pod.spec.spread and not default_constraints:
+        return
     for rule, eligible, totals, levels, floor in skews(pod, nodes, default_constraints):
         constraint, group, matches_itself = rule
         column = nodes.cluster.nodes.label(constraint.topology_key)
@@ -213,17 +215,14 @@ def _rules(pod: Pod, nodes: Nodes, strictness: str, defaults: Constraints) -> li
 
     A pod with no constraints gets the defaults, if a Service or controller selects it.
     """
-    if not pod.spec.spread and not defaults:
-        return []
-    constraints = [c for c in pod.spec.spread or defaults if c.when_unsatisfiable == strictness]
-    if not constraints:
-        return []
     if pod.spec.spread:
+        constraints = [each for each in pod.spec.spread if each.when_unsatisfiable == strictness]
         selectors = [spread_selector(each, pod.labels) for each in constraints]
+    elif defaults and (siblings := nodes.cluster.objects.siblings(pod)).requirements:
+        constraints = [each for each in defaults if each.when_unsatisfiable == strictness]
+        selectors = [siblings] * len(constraints)
     else:
-        selectors = [nodes.cluster.objects.siblings(pod)] * len(constraints)
-        if not selectors[0].requirements:
-            return []
+        return []
     return [
         _Rule(constraint, spread_group(selector, pod.namespace), selector.matches(pod.labels))
         for constraint, selector in zip(constraints, selectors)

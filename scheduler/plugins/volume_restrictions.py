@@ -20,7 +20,7 @@ CLAIM_IN_USE = (
 
 @hook("preFilter", NAME, retry_on=Change.OWN_CLAIM)
 def claims_exist(pod: Pod, nodes: Nodes) -> None:
-    for use in pod.claims:
+    for use in pod.claims if pod.mounts else ():
         if not use.ephemeral:
             claim_of(use, nodes)
 

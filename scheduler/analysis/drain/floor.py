@@ -59,7 +59,7 @@ def _groups(cluster: Cluster) -> list[_Group]:
         return term.is_required_anti and cluster.nodes.label(term.topology_key).complete
 
     def terms_of(pod: Pod) -> tuple[Terms, Terms]:
-        acting = cluster.carried.acting_on(pod, cluster.objects.namespace_labels(pod.namespace))
+        acting = cluster.carried.acting_on(pod)
         return (
             frozenset(filter(separates, pod.spec.affinity.required_anti)),
             frozenset(term for term, _ in acting if separates(term)),
