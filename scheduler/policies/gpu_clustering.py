@@ -31,9 +31,9 @@ class GpuClustering(Stateful, name="gpu-clustering", range=(0, 100), ties="first
             return None
         pods = self._pods_by_class[nodes]
         alike = pods[:, _class_of(pod)]
-        company = 25 + 50 * (alike > 0) - 25 * (pods.sum(axis=1) > alike)
+        likeness = 25 + 50 * (alike > 0) - 25 * (pods.sum(axis=1) > alike)
         free = (nodes.allocatable[GPU] - nodes.requested[GPU]).clip(0, max_gpu)
-        score: NDArray[np.float64] = company + np.floor(25 * (max_gpu - free) / max_gpu)
+        score: NDArray[np.float64] = likeness + np.floor(25 * (max_gpu - free) / max_gpu)
         return score
 
 
