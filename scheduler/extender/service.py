@@ -79,8 +79,7 @@ class Extender:
             self._informers = Informers(self._context)
             await until_first_ends(
                 self._serve(),
-                self._informers.run(),
-                Feeds(self._context).run(),
+                Feeds(self._context).run(then=self._informers.run),
                 version.follow(),
                 login.keep_fresh(),
             )

@@ -1,8 +1,9 @@
-"""Keeps the plugins' feeds fresh, on every replica. No decision waits for a fetch."""
+"""Keeps the plugins' feeds fresh, on every replica. No decision waits for a refresh."""
 
 import asyncio
 import time
-from contextlib import closing
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from itertools import count
 from typing import Any
 
@@ -14,6 +15,7 @@ from scheduler.kube.tasks import until_first_ends
 from scheduler.live.context import Context
 
 _FIRST_RETRY_SECONDS = 1.0
+_FIRST_VALUE_SECONDS = 5.0
 
 
 class Feeds:
@@ -22,10 +24,20 @@ class Feeds:
         self._unapplied: dict[str, Any] = {}
         """The values that arrived while the engine was busy."""
         self._has_unapplied = asyncio.Event()
+        self._feeds = context.engine.config.feeds.values()
+        self._tried = {feed: asyncio.Event() for feed in self._feeds}
 
-    async def run(self) -> None:
-        feeds = self._context.engine.config.feeds.values()
-        await until_first_ends(self._apply_forever(), *map(self._refresh_forever, feeds))
+    async def run(self, then: Callable[[], Awaitable[None]]) -> None:
+        """`then` starts after the first fetches, so that a backlog is not placed without data."""
+        refreshing = map(self._refresh_forever, self._feeds)
+        await until_first_ends(self._apply_forever(), *refreshing, self._after_first_fetches(then))
+
+    async def _after_first_fetches(self, then: Callable[[], Awaitable[None]]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_VALUE_SECONDS):
+                for tried in self._tried.values():
+                    await tried.wait()
+        await then()
 
     async def _refresh_forever(self, feed: Feed) -> None:
         loop, metrics = asyncio.get_running_loop(), self._context.metrics
@@ -37,6 +49,7 @@ class Feeds:
                 started = time.monotonic()
                 succeeded, value = await self._fetch(feed, fetcher)
                 took = time.monotonic() - started
+                self._tried[feed].set()
                 metrics.fetches(feed.name, "success" if succeeded else "error").observe(took)
                 if succeeded:
                     fetched_at, retry_in = time.monotonic(), _FIRST_RETRY_SECONDS

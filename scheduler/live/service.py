@@ -108,9 +108,8 @@ class Service:
             self.on_connected()
             await until_first_ends(
                 self._serve(context, informers, policies, lease),
-                informers.run(),
+                Feeds(context).run(then=informers.run),
                 policies.run(),
-                Feeds(context).run(),
                 events.run(),
                 permissions.run(),
                 version.follow(),

@@ -11,6 +11,7 @@ from scheduler import Change, feed, node_filter, pre_enqueue, scorer
 from scheduler.extender.endpoint import Endpoint
 from scheduler.extender.engine import for_extender
 from scheduler.extender.service import Extender
+from scheduler.live import feeds
 from scheduler.loader.configuration import load_config
 from tests.support.objects import node, pod
 from tests.support.replaying import replay
@@ -21,7 +22,8 @@ FETCHES, ERRORS = "tessera_feed_fetch_duration_seconds_count", "tessera_plugin_e
 
 
 @pytest.fixture
-def released():
+def released(monkeypatch):
+    monkeypatch.setattr(feeds, "_FIRST_VALUE_SECONDS", 0.05)
     yield (event := threading.Event())
     event.set()
 
@@ -62,6 +64,17 @@ async def test_live_and_a_replay_agree(api, start, tmp_path):
     lab = replay(tmp_path, when_cheap, [10, 230], plugins=[cheapest, price], price=series)
     assert live == lab.placements("it") == {"default/p0": "b", "default/p1": "a"}
     assert lab.rows()[0]["wait_seconds"] == (90 + 70) / 2
+
+
+async def test_a_backlog_is_placed_with_the_first_value(api, start):
+    @feed
+    async def chosen():
+        await asyncio.sleep(0.3)
+        return "b"
+
+    api.create(node("fallback"), node("b"), subject := pod("early"))
+    await start(plugins=only_where(chosen))
+    assert await eventually(partial(api.node_of, subject)) == "b"
 
 
 async def test_a_fetch_that_hangs_holds_up_nothing(api, start, released):
