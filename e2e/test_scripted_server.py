@@ -87,6 +87,18 @@ def essentials(item):
     }
 
 
+async def watched(client, query):
+    """Starts over if the real server ends the watch, as it may after an earlier test's churn."""
+    while True:
+        seen = []
+        async with aclosing(client.stream(PODS, query, 60)) as batches:
+            async for batch in batches:
+                events = map(json.loads, batch)
+                seen += [(each["type"], essentials(each["object"])) for each in events]
+                if "'the': 'end'" in str(seen[-1:]):
+                    return seen
+
+
 async def transcript(path):
     """How each request ends, and then what a watch and a paged list show."""
     seen = []
@@ -99,11 +111,7 @@ async def transcript(path):
                 seen.append((method, target, "ok"))
             except ApiError as error:
                 seen.append((method, target, error.status, "metadata.uid" in str(error)))
-        watch = query | {"watch": "true", "resourceVersion": version}
-        async with aclosing(client.stream(PODS, watch, 60)) as batches:
-            while "'the': 'end'" not in str(seen[-1]):
-                events = map(json.loads, await anext(batches))
-                seen += [(each["type"], essentials(each["object"])) for each in events]
+        seen += await watched(client, query | {"watch": "true", "resourceVersion": version})
         page = await client.get(PODS, query | {"limit": 1})
         rest = await client.get(PODS, query | {"continue": page["metadata"]["continue"]})
         seen += [("kind" in each, essentials(each)) for each in page["items"] + rest["items"]]
