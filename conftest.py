@@ -1,12 +1,29 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, Phase, settings
 
 from scheduler.errors import InputError
 from scheduler.model.release import Release
 from scheduler.sandbox.binaries import KUBERNETES_VERSION
 
 pytest.register_assert_rewrite("e2e.support")
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    stateful_step_count=50,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
+    report_multiple_bugs=False,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), max_examples=300, derandomize=False
+)
+settings.load_profile("quick")
 
 
 def pytest_addoption(parser):

@@ -1,186 +1,364 @@
-"""Random events in any order, against the naive reference and rebuilt indexes."""
+"""A state machine on the engine: events in any order, and what must hold after each.
 
+A rule's `seed` makes its objects, so a failure shrinks to a short list of events that can be pasted
+into a test. `--hypothesis-profile long` runs new examples for some minutes.
+
+To cover a new feature, add a rule for its events, a plugin to `generate_hooks.py` if it has a hook,
+and its promise as an invariant, or as a check of each turn, of each Bind or of the engine at rest.
+"""
+
+from collections import Counter
 from copy import deepcopy
+from itertools import count
 
 import pytest
+from hypothesis import event
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from scheduler.analysis.explain import explanation_of
 from scheduler.cluster import group_counts, node_table
 from scheduler.engine import wakeups
-from scheduler.engine.effects import Evict, Report
-from scheduler.engine.events import BindFailed
+from scheduler.engine.effects import Bind, Evict
+from scheduler.engine.observer import Observer
 from scheduler.engine.queue import State
-from tests.support.driver import Driver
+from scheduler.framework.nodes import Nodes
+from scheduler.framework.one_node import Node
+from tests.support.driver import Driver, record_of
 from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
+from tests.support.generate_hooks import FewPods, Hooks, PlannedError, annotations
 from tests.support.generate_storage import mount_volumes, storage_objects
 from tests.support.indexes import check
-from tests.support.objects import preempted
+from tests.support.objects import node, pod
 from tests.support.reference import Reference
+from tests.support.world import ANSWERS, World, on_node
 
 NODES = NODE_NAMES[:7]
+PLUGINS = list(Hooks().plugins)
+UPDATES = ("relabel", "annotate", "move", "resize", "terminate", "finish", "delete")
+SMALL_LIMITS = [
+    (group_counts, "MAX_GROUPS", 3),
+    (node_table, "MAX_LABEL_COLUMNS", 2),
+    (wakeups, "_MAX_OPENED_NODES", 1),
+    (wakeups, "_MAX_POD_CHANGES", 2),
+]
+MOST_STEPS = 1000
+
+seeds = st.integers(0, 2**16)
 
 
-class World:
-    """The objects as the API server would hold them, changed at random."""
+class OnlyPlannedFailures(Observer):
+    """The engine survives a hook that raises, which would hide a fault in these tests' own."""
 
-    def __init__(self, seed, *, storage=False):
-        self.g, self.driver, self.objects = Generator(seed), Driver(), {}
-        self.storage = storage
-        self.count = 0
+    def plugin_failed(self, plugin, point, cause):
+        assert PlannedError.__name__ in cause
 
-    def put(self, item):
-        self.objects[item["kind"], item["metadata"]["name"]] = item
-        self.driver.put(item)
+    def hook_failed(self, pod, error):
+        self.plugin_failed("", "", error.cause)
 
-    def delete(self, item):
-        del self.objects[item["kind"], item["metadata"]["name"]]
-        self.driver.delete(item)
-
-    def new_pod(self, node, rules):
-        self.count += 1
-        pod = self.g.pod(f"p{self.count}", node, rules=rules)
-        if self.storage and self.g.chance(0.3):
-            mount_volumes(self.g, pod)
-        return pod
-
-    def change(self):
-        g, roll = self.g, self.g.random()
-        pods = [each for each in self.objects.values() if each["kind"] == "Pod"]
-        if self.storage and g.chance(0.4):
-            for item in g.sample(list(storage_objects(g, NODES)), 4):
-                self.put(item)
-        elif roll < 0.25:
-            self.put(g.node(g.choice(NODES)))
-        elif roll < 0.33:
-            self.put(g.namespace(g.choice(NAMESPACES)))
-        elif roll < 0.65 or not pods:
-            self.put(self.new_pod(g.choice(NODES), 0.25))
-        elif roll < 0.8:
-            self.delete(g.choice(list(self.objects.values())))
-        else:
-            self.put(self.updated(deepcopy(g.choice(pods))))
-
-    def updated(self, pod):
-        match self.g.choice(["relabel", "relabel", "replace", "resize", "terminate", "finish"]):
-            case "relabel":
-                pod["metadata"]["labels"] = self.g.labels(POD_LABELS, 0.8)
-            case "replace":
-                pod["spec"]["nodeName"] = self.g.choice(NODES)
-            case "resize":
-                pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "10m"}}
-            case "terminate":
-                pod["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
-            case "finish":
-                pod["status"] = {"phase": "Succeeded"}
-        return pod
+    def decided(self, decision):
+        if decision.plugin_fault:
+            self.plugin_failed("", "", decision.message)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_decisions_equal_the_references_after_any_events(seed, monkeypatch):
-    if seed % 4 == 0:
-        monkeypatch.setattr(group_counts, "MAX_GROUPS", 3)
-        monkeypatch.setattr(node_table, "MAX_LABEL_COLUMNS", 2)
-    world = World(seed)
-    # The same few pods ask again and again, so that their counts are kept rather than built.
-    askers = [world.new_pod(None, rules) for rules in (0.1, 0.3, 0.5, 0.5)]
-    for step in range(120):
-        world.change()
-        pod = askers[step % len(askers)]
-        ours = explanation_of(world.driver.decide(pod))
-        assert (ours.feasible, ours.scores) == Reference(world.objects.values(), pod).decide()
-        if step % 5 == 0:
-            check(world.driver.engine.cluster)
+class Scheduling(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.patch, self.hooks, self.world = pytest.MonkeyPatch(), Hooks(), None
+        self.names, self.checks = (f"p{i}" for i in count()), count()
+        self.arrived, self.behind_for, self.seen = [], 0, set()
 
-
-class BusyWorld(World):
-    """Pods arrive, often as twins. Binds and evictions show late, and victims take time to end."""
-
-    def __init__(self, seed):
-        super().__init__(seed, storage=seed % 2 == 1)
-        self.priorities, self.rules = [0, 0, 1, 2][: 1 + seed % 5], [0.05, 0.3, 0.15][seed % 3]
-        self.arrived, self.unseen, self.ending = [], [], []
-
-    def arrive(self):
-        g = self.g
-        if self.arrived and g.chance(0.5):
-            pod, self.count = deepcopy(g.choice(self.arrived[-3:])), self.count + 1
-            pod["metadata"]["name"] = f"p{self.count}"
-            if g.chance(0.5):  # alike to most filters, but no replica
-                labels = pod["metadata"].get("labels") or {}
-                pod["metadata"]["labels"] = labels | {"ordinal": str(self.count)}
-        else:
-            pod = self.new_pod(None, self.rules)
-            pod["spec"]["priority"] = g.choice(self.priorities)
-        self.arrived.append(pod)
-        self.put(pod)
-
-    def pass_time(self):
-        g, unseen, self.unseen = self.g, self.unseen, []
-        for effect in unseen:
-            self.show(effect)
-        for name in [each for each in self.ending if g.chance(0.2)]:
-            self.ending.remove(name)
-            if victim := self.objects.get(("Pod", name)):
-                self.delete(victim)
-        seconds = g.choice([0, 0, 0.1, 0.1, 0.6, 3, 11])
-        while effects := self.driver.run(seconds):
-            seconds = 0
-            for effect in effects:
-                (self.unseen.append if g.chance(0.3) else self.show)(effect)
-
-    def show(self, effect):
-        engine, now = self.driver.engine, self.driver.now
-        if isinstance(effect, Evict):
-            for victim in effect.victims:
-                if pod := self.objects.get(("Pod", victim.name)):
-                    self.put(preempted(deepcopy(pod)))
-                    self.ending.append(victim.name)
-        elif pod := deepcopy(self.objects.get(("Pod", effect.pod.name))):
-            if isinstance(effect, Report):
-                pod["status"] = pod.get("status", {}) | {"nominatedNodeName": effect.nominated_node}
-            elif self.g.chance(0.2):
-                engine.handle(BindFailed(now, effect.pod.uid, "refused"))
-            else:
-                pod["spec"]["nodeName"] = effect.node
-            self.put(pod)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_no_pod_that_fits_is_left_asleep_and_nothing_leaks(seed, monkeypatch):
-    if seed % 7 == 0:
-        monkeypatch.setattr(wakeups, "_MAX_OPENED_NODES", 1)
-        monkeypatch.setattr(wakeups, "_MAX_POD_CHANGES", 2)
-    world = BusyWorld(seed)
-    engine, profile = world.driver.engine, world.driver.engine.config.profiles["tessera"]
-    for step in range(80):
-        world.change()
-        while world.g.chance(0.35):
-            world.arrive()
-        world.pass_time()
-        for entry in engine.queue.entries.values():
-            if entry.state is State.UNSCHEDULABLE:
-                decision = engine.decide(engine.cluster.with_nomination(entry.pod), profile)
-                assert decision.node is None, entry.pod.name
-            elif entry.state is State.GATED:
-                assert any(isinstance(each, Evict) for each in world.unseen), entry.pod.name
-        if step % 4 == 0:
-            check(engine.cluster)
-
-    for item in list(world.objects.values()):
-        world.delete(item)
-    check(engine.cluster)
-    cluster = engine.cluster
-    assert not (engine.queue.entries or cluster.pods or cluster.nominated or cluster.assume_cache)
-    assert not (
-        cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
+    @initialize(
+        plugins=st.lists(st.sampled_from(PLUGINS), unique=True) | st.permutations(PLUGINS),
+        answers=st.lists(st.sampled_from(("done", *ANSWERS)), min_size=1, max_size=5),
+        storage=st.booleans(),
+        small_limits=st.booleans(),
+        empty=st.sampled_from([False, False, False, True]),
+        seed=seeds,
     )
-    assert set(engine.queue.sizes().values()) == {0}
+    def start(self, plugins, answers, storage, small_limits, empty, seed):
+        for limit in SMALL_LIMITS if small_limits else ():
+            self.patch.setattr(*limit)
+        g, self.enabled, self.storage = Generator(seed), plugins, storage
+        self.rules_share, self.priorities = g.choice([0.05, 0.15, 0.3]), g.choice([1, 2, 3, 3])
+        chosen = [self.hooks.plugins[name] for name in plugins]
+        self.world = World(chosen, answers, OnlyPlannedFailures(), self.note_bound)
+        self.engine = self.world.engine
+        # The same few pods ask again and again, so that their counts are kept rather than built.
+        self.askers = [g.pod("asker", rules=share) for share in (0.1, 0.3, 0.5, 0.5)]
+        for asker in self.askers:
+            asker["spec"]["priority"] = self.priorities  # no room is held against it
+        if empty:
+            return
+        for name in g.sample(NODES, g.randint(3, 7)):
+            self.world.put(g.node(name))
+        for item in storage_objects(g, NODES) if storage else ():
+            self.world.put(item)
+        self.another_scheduler_binds(6, g.random())
+        self.pods_arrive(8, g.random())
+
+    # Events
+
+    @rule(name=st.sampled_from(NODES), seed=seeds)
+    def node_is_added_or_changes(self, name, seed):
+        self.world.put(Generator(seed).node(name))
+
+    @rule(name=st.sampled_from(NAMESPACES), seed=seeds)
+    def namespace_is_added_or_changes(self, name, seed):
+        self.world.put(Generator(seed).namespace(name))
+
+    @precondition(lambda self: self.storage)
+    @rule(seed=seeds)
+    def storage_changes(self, seed):
+        g = Generator(seed)
+        for item in g.sample(list(storage_objects(g, NODES)), 4):
+            self.world.put(item)
+
+    @rule(how_many=st.integers(1, 3), seed=seeds)
+    def another_scheduler_binds(self, how_many, seed):
+        g = Generator(seed)
+        for _ in range(how_many):
+            self.world.put(on_node(self.new_pod(g, 0.25), g.choice(NODES)))
+
+    @rule(how_many=st.integers(1, 4), seed=seeds)
+    def pods_arrive(self, how_many, seed):
+        g = Generator(seed)
+        for _ in range(how_many):
+            self.arrived.append(self.new_pod(g, self.rules_share))
+            self.world.put(self.arrived[-1])
+
+    @precondition(lambda self: self.arrived)
+    @rule(how_many=st.integers(1, 4), numbered=st.booleans(), seed=seeds)
+    def replicas_arrive(self, how_many, numbered, seed):
+        """`numbered` ones are alike to most filters, but are no replicas."""
+        template = Generator(seed).choice(self.arrived[-3:])
+        for _ in range(how_many):
+            replica, name = deepcopy(template), next(self.names)
+            replica["metadata"]["name"] = name
+            replica["metadata"]["labels"] |= {"ordinal": name} if numbered else {}
+            self.world.put(replica)
+
+    @precondition(lambda self: self.world.all("Pod"))
+    @rule(update=st.sampled_from(UPDATES), how_many=st.integers(1, 3), seed=seeds)
+    def pods_change(self, update, how_many, seed):
+        g, pods = Generator(seed), self.world.all("Pod")
+        for changed in map(deepcopy, g.sample(pods, min(how_many, len(pods)))):
+            match update:
+                case "relabel":
+                    changed["metadata"]["labels"] = g.labels(POD_LABELS, 0.8)
+                case "annotate":
+                    changed["metadata"]["annotations"] = annotations(g, self.world.now)
+                case "move":
+                    changed = on_node(changed, g.choice(NODES))
+                case "resize":
+                    changed["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "10m"}}
+                case "terminate":
+                    changed["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
+                case "finish":
+                    changed["status"] = {"phase": "Succeeded"}
+            (self.world.delete if update == "delete" else self.world.put)(changed)
+
+    @precondition(lambda self: self.world.objects)
+    @rule(seed=seeds)
+    def object_is_deleted(self, seed):
+        g = Generator(seed)
+        kind = g.choice(sorted({kind for kind, _ in self.world.objects}))
+        self.world.delete(g.choice(self.world.all(kind)))
+
+    @precondition(lambda self: self.terminating())
+    @rule(how_many=st.integers(1, 4))
+    def terminating_pods_end(self, how_many):
+        for ended in self.terminating()[:how_many]:
+            self.world.delete(ended)
+
+    @precondition(lambda self: self.world.unanswered or self.world.in_doubt)
+    @rule()
+    def late_answers_come(self):
+        self.world.catch_up()
+
+    @precondition(lambda self: self.engine.queue.entries)
+    @rule(seconds=st.sampled_from([0.125, 0.5, 1, 3, 11, 301]))
+    def time_passes(self, seconds):
+        self.world.pass_time(seconds)
+
+    @precondition(lambda self: self.engine.reservations.by_uid or self.engine.cluster.nominated)
+    @rule()
+    def leadership_ends(self):
+        self.world.end_leadership()
+
+    @precondition(lambda self: not self.behind_for)
+    @rule(events=st.integers(2, 4))
+    def scheduler_falls_behind(self, events):
+        """It takes one step after each of the next events, so they meet unfinished work."""
+        self.behind_for = events
+
+    # After each event. Hypothesis runs the invariants in the order of their names.
+
+    @invariant()
+    def a_scheduler_comes_to_rest(self):
+        """As the live loop does, it steps only while the engine says that something is due."""
+        if self.behind_for:
+            self.behind_for -= 1
+            self.step()
+            return
+        steps = count()
+        while self.engine.next_due() <= self.world.now:
+            self.step()
+            assert next(steps) < MOST_STEPS
+        assert self.engine.step(self.world.now) is None
+        self.check_sleepers()
+        self.check_pods_at_permit()
+
+    @invariant()
+    def decisions_equal_the_references(self):
+        asker = self.askers[(turn := next(self.checks)) % len(self.askers)]
+        record = record_of(asker)[1]
+        profile = self.engine.profile_for(record).only(lambda step: step.builtin)
+        ours = explanation_of(self.engine.decide(record, profile.only(_never, "postFilter")))
+        reference = Reference(self.world.with_reservations(), asker)
+        assert (ours.feasible, ours.scores) == reference.decide()
+        if turn % 5 == 4:
+            check(self.engine.cluster)
+
+    @invariant()
+    def each_pending_pod_is_queued_or_reserved(self):
+        queue, reserved = self.engine.queue, self.world.reserved().keys()
+        queued = {uid for uid, entry in queue.entries.items() if entry.state}
+        assert queued == self.world.pending() - reserved
+        assert len(queued) == sum(queue.sizes().values())
+        assert self.engine.cluster.nominated.keys() <= queued
+        assert self.engine.cluster.assume_cache.by_pod.keys() <= reserved
+
+    @invariant()
+    def each_try_reserve_is_held_bound_or_rolled_back_once(self):
+        held = {
+            (plugin, uid, name): 1
+            for plugin in self.among_enabled(self.hooks.reservers)
+            for uid, name in self.world.reserved().items()
+        }
+        assert {key: n for key, n in self.hooks.taken.items() if n} == held
+
+    @invariant()
+    def stateful_plugins_count_the_pods_on_the_nodes(self):
+        if FewPods in (cluster := self.engine.cluster).followers:
+            counted = FewPods.of(Nodes(cluster, None)).on_node
+            assert counted == Counter({n: len(cluster.pods_on(n)) for n in cluster.nodes.row_of})
+
+    def teardown(self):
+        """Nothing leaks."""
+        self.patch.undo()
+        for each in self.seen:
+            event(each)
+        if self.world is None:
+            return
+        check(cluster := self.engine.cluster)
+        for item in list(self.world.objects.values()):
+            self.world.delete(item)
+        check(cluster)
+        queue, reservations = self.engine.queue, self.engine.reservations
+        assert not (queue.entries or reservations.by_uid or reservations.waiting)
+        assert not (cluster.pods or cluster.nominated or cluster.assume_cache)
+        assert not (
+            cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
+        )
+        assert not any((*queue.sizes().values(), *self.hooks.taken.values()))
+        assert min(queue.next_due(), reservations.next_due()) == float("inf")
+
+    # At each turn, at each Bind, and at rest
+
+    def step(self):
+        effects = self.engine.step(self.world.now, self.decide) or ()
+        for effect in effects:
+            self.seen.add(type(effect).__name__)
+            if isinstance(effect, Bind):
+                self.check_permitted(effect)
+        self.world.send(effects)
+
+    def decide(self, taken):
+        self.check_first_in_line(taken)
+        self.hooks.new_attempt(taken.uid)
+        decision = self.engine.decide(taken)
+        if decision.node:  # so no node is overcommitted, and no rule is broken
+            reference = Reference(self.world.with_reservations(), self.world.pod(taken.name))
+            assert reference.fits(reference.nodes[decision.node])
+        return decision
+
+    def check_first_in_line(self, taken):
+        def place(entry):
+            nodes = Nodes(self.engine.cluster, entry.pod)
+            sorts = map(self.hooks.sorts.get, self.among_enabled(self.hooks.sorts))
+            return -entry.pod.priority, *(key(entry.pod, nodes) for key in sorts), entry.arrival
+
+        entries = self.engine.queue.entries
+        if active := [entry for entry in entries.values() if entry.state is State.ACTIVE]:
+            assert place(entries[taken.uid]) < min(map(place, active))
+
+    def check_permitted(self, bind):
+        for plugin in self.among_enabled(self.hooks.permits):
+            assert self.hooks.allowed[plugin, bind.pod.uid]
+
+    def check_sleepers(self):
+        engine = self.engine
+        evicting = {e.preemptor.uid for e, _ in self.world.unanswered if isinstance(e, Evict)}
+        for uid, entry in engine.queue.entries.items():
+            waiting = engine.cluster.with_nomination(entry.pod)
+            if entry.state is State.UNSCHEDULABLE:
+                profile = engine.profile_for(waiting).only(_never, "postFilter")
+                assert engine.decide(waiting, profile).node is None, f"{uid} fits"
+            elif entry.state is State.GATED and uid not in evicting:
+                assert engine.gate(waiting, builtin=False), f"nothing gates {uid}"
+            elif entry.state is State.RETRYING:
+                assert entry.ready_at > self.world.now
+            else:
+                assert entry.state in (None, State.GATED)
+            self.seen.add(entry.state.name.capitalize() if entry.state else "Reserved")
+
+    def check_pods_at_permit(self):
+        cluster, hooks = self.engine.cluster, self.hooks
+        binding = {e.pod.uid for e, _ in self.world.unanswered if isinstance(e, Bind)}
+        for uid in self.world.reserved().keys() - binding:
+            self.seen.add("At permit")
+            waiting = cluster.pods[uid]
+            where = Node(Nodes(cluster, waiting), cluster.nodes.row_of[waiting.node_name], {})
+            holding = [p for p in self.among_enabled(hooks.permits) if not hooks.allowed[p, uid]]
+            assert holding, f"{uid} is allowed and not bound"
+            for plugin in holding:
+                assert self.world.now < hooks.limits[plugin, uid], f"{uid} waits past its limit"
+                assert hooks.permits[plugin](waiting, where), f"{plugin} would allow {uid}"
+
+    # Helpers
+
+    def among_enabled(self, plugins):
+        return [name for name in self.enabled if name in plugins]
+
+    def note_bound(self, uid):
+        for plugin in self.among_enabled(self.hooks.reservers):
+            self.hooks.taken[plugin, uid, self.world.reserved()[uid]] -= 1
+
+    def new_pod(self, g, rules):
+        made = g.pod(next(self.names), rules=rules)
+        made["spec"]["priority"] = g.randrange(self.priorities)
+        made["metadata"]["annotations"] = annotations(g, self.world.now)
+        if g.chance(0.25):  # so that nodes fill up
+            made["spec"]["containers"][0]["resources"] = {"requests": {"cpu": g.choice("236")}}
+        if self.storage and g.chance(0.3):
+            mount_volumes(g, made)
+        return made
+
+    def terminating(self):
+        return [each for each in self.world.all("Pod") if "deletionTimestamp" in each["metadata"]]
+
+
+def _never(step):
+    return False
+
+
+TestScheduling = Scheduling.TestCase
 
 
 def test_check_notices_a_drifted_count():
-    world = World(0)
-    for _ in range(40):
-        world.change()
-    world.driver.engine.cluster.requested.add({"cpu": 1}, 0, 1)
+    cluster = Driver(node("a"), pod("p", nodeName="a")).engine.cluster
+    check(cluster)
+    cluster.requested.add({"cpu": 1}, 0, 1)
     with pytest.raises(AssertionError, match="requested"):
-        check(world.driver.engine.cluster)
+        check(cluster)

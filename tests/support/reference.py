@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter
 from fractions import Fraction
+from functools import cache
 
 from tests.support.generate import HOST, PREFERRED, REQUIRED
 
@@ -23,9 +24,15 @@ UNITS = {
 DEFAULTS = {"cpu": "100m", "memory": "200Mi"}
 
 
+@cache
+def amount(text):
+    number, unit = re.fullmatch(r"([\d.e]+)(\w*)", text).groups()
+    exact = Fraction(number) * UNITS[unit]
+    return exact if exact % 1 else int(exact)
+
+
 def amounts(quantities):
-    parts = {name: re.fullmatch(r"([\d.e]+)(\w*)", text) for name, text in quantities.items()}
-    return Counter({name: Fraction(part[1]) * UNITS[part[2]] for name, part in parts.items()})
+    return Counter({name: amount(text) for name, text in quantities.items()})
 
 
 def whole(exact):
