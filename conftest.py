@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("e2e.support")
 
 settings.register_profile(
     "quick",
-    max_examples=25,
+    max_examples=35,
     stateful_step_count=50,
     derandomize=True,
     database=None,

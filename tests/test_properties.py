@@ -35,7 +35,7 @@ from tests.support.world import ANSWERS, World, on_node
 
 NODES = NODE_NAMES[:7]
 PLUGINS = list(Hooks().plugins)
-UPDATES = ("relabel", "annotate", "move", "resize", "terminate", "finish", "delete")
+UPDATES = ("relabel", "relabel", "annotate", "move", "resize", "terminate", "finish", "delete")
 SMALL_LIMITS = [
     (group_counts, "MAX_GROUPS", 3),
     (node_table, "MAX_LABEL_COLUMNS", 2),
@@ -69,7 +69,9 @@ class Scheduling(RuleBasedStateMachine):
         self.arrived, self.behind_for, self.seen = [], 0, set()
 
     @initialize(
-        plugins=st.lists(st.sampled_from(PLUGINS), unique=True) | st.permutations(PLUGINS),
+        plugins=st.just([])
+        | st.lists(st.sampled_from(PLUGINS), unique=True)
+        | st.permutations(PLUGINS),
         answers=st.lists(st.sampled_from(("done", *ANSWERS)), min_size=1, max_size=5),
         storage=st.booleans(),
         small_limits=st.booleans(),
@@ -95,7 +97,7 @@ class Scheduling(RuleBasedStateMachine):
         for item in storage_objects(g, NODES) if storage else ():
             self.world.put(item)
         self.another_scheduler_binds(6, g.random())
-        self.pods_arrive(8, g.random())
+        self.pods_arrive(12, g.random())
 
     # Events
 
@@ -111,7 +113,7 @@ class Scheduling(RuleBasedStateMachine):
     @rule(seed=seeds)
     def storage_changes(self, seed):
         g = Generator(seed)
-        for item in g.sample(list(storage_objects(g, NODES)), 4):
+        for item in self.burst(g, g.sample(list(storage_objects(g, NODES)), 12)):
             self.world.put(item)
 
     @rule(how_many=st.integers(1, 3), seed=seeds)
@@ -139,10 +141,11 @@ class Scheduling(RuleBasedStateMachine):
             self.world.put(replica)
 
     @precondition(lambda self: self.world.all("Pod"))
-    @rule(update=st.sampled_from(UPDATES), how_many=st.integers(1, 3), seed=seeds)
+    @rule(update=st.sampled_from(UPDATES), how_many=st.sampled_from([1, 3, 8]), seed=seeds)
     def pods_change(self, update, how_many, seed):
-        g, pods = Generator(seed), self.world.all("Pod")
-        for changed in map(deepcopy, g.sample(pods, min(how_many, len(pods)))):
+        g, pods = Generator(seed), [each["metadata"]["name"] for each in self.world.all("Pod")]
+        for name in self.burst(g, g.sample(pods, min(how_many, len(pods)))):
+            changed = deepcopy(self.world.pod(name))
             match update:
                 case "relabel":
                     changed["metadata"]["labels"] = g.labels(POD_LABELS, 0.8)
@@ -328,6 +331,13 @@ class Scheduling(RuleBasedStateMachine):
 
     # Helpers
 
+    def burst(self, g, items):
+        """The scheduler comes to rest between some, or one's wake-up could stand in for another."""
+        for item in items:
+            yield item
+            if g.chance(0.5):
+                self.a_scheduler_comes_to_rest()
+
     def among_enabled(self, plugins):
         return [name for name in self.enabled if name in plugins]
 
@@ -341,7 +351,7 @@ class Scheduling(RuleBasedStateMachine):
         made["metadata"]["annotations"] = annotations(g, self.world.now)
         if g.chance(0.25):  # so that nodes fill up
             made["spec"]["containers"][0]["resources"] = {"requests": {"cpu": g.choice("236")}}
-        if self.storage and g.chance(0.3):
+        if self.storage and g.chance(0.6):
             mount_volumes(g, made)
         return made
 
