@@ -156,7 +156,7 @@ def run_plugin(
         decision.scores = score_nodes(profile, decision.feasible, decision.timings)
     observer.decided(decision)
     result = explanation_of(decision)
-    scores = result.totals if decision.scores and decision.scores.by_step else None
+    scores = result.totals if decision.scores and decision.scores.steps else None
     return PluginResult(
         result.node,
         scores or {},

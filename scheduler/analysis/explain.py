@@ -94,7 +94,7 @@ def explanation_of(decision: Decision) -> Explanation:
     if decision.scores is not None:
         weighted = {
             step.hook.name: np.broadcast_to(score * step.weight, len(feasible)).astype(int).tolist()
-            for step, score in decision.scores.by_step.items()
+            for step, score in decision.scores.by_step()
         }
         order = sorted(range(len(feasible)), key=feasible.__getitem__)
         scores = {feasible[i]: {name: each[i] for name, each in weighted.items()} for i in order}

@@ -4,7 +4,8 @@ Between two pods with the same requests, few nodes change: often only the one th
 was given. So the result is kept for those requests, and only the changed rows are computed again.
 
 A rule is a formula over columns, which it reads through `take`. That gives it whole columns, some
-rows, or one row's plain numbers. With operators, `floor` and `at_most`, one formula serves all.
+rows, or one row's plain numbers. One formula serves all three if it uses only operators and the
+functions here, each of which overwrites a vector instead of making a new one.
 """
 
 from collections import deque
@@ -37,13 +38,19 @@ def every_row(column: Vector) -> Vector:
     return column
 
 
+def absolute(values: Numbers) -> Numbers:
+    return np.abs(values, out=values) if isinstance(values, np.ndarray) else abs(values)
+
+
+def rest_of(whole: Numbers | float, part: Numbers) -> Numbers:
+    return np.subtract(whole, part, out=part) if isinstance(part, np.ndarray) else whole - part
+
+
 def floor(values: Numbers) -> Numbers:
-    """It overwrites a vector."""
     return np.floor(values, out=values) if isinstance(values, np.ndarray) else values // 1
 
 
 def at_most(values: Numbers, limits: Numbers) -> Numbers:
-    """It overwrites a vector."""
     if isinstance(values, np.ndarray):
         return np.minimum(values, limits, out=values)
     return values if values < limits else limits

@@ -72,6 +72,6 @@ def rule_class(decision: Decision) -> str:
         return "spread"
     if decision.nodes.terms_acting():
         return "affected_by_others"
-    if decision.scores and any(s.hook.name == "PodTopologySpread" for s in decision.scores.by_step):
+    if decision.scores and any(s.hook.name == "PodTopologySpread" for s in decision.scores.steps):
         return "spread"
     return "node_rules" if spec.required_nodes or spec.preferred_nodes else "none"

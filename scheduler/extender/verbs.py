@@ -116,7 +116,7 @@ class Verbs:
 def to_priorities(scores: Scores) -> Numbers:
     """The scorers' weighted mean, in the protocol's eleven steps. No other node ties the best."""
     totals = scores.totals
-    most = MAX_SCORE * (sum(step.weight for step in scores.by_step) or 1)
+    most = MAX_SCORE * (sum(step.weight for step in scores.steps) or 1)
     steps: Numbers = totals * MAX_PRIORITY // most
     best = totals == totals.max()
     if best.all():

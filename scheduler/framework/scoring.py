@@ -1,5 +1,6 @@
 """Running a profile's scorers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,11 +23,12 @@ Score = Numbers | float
 
 @dataclass(slots=True)
 class Scores:
+    nodes: Nodes
     varying: Numbers
     """The weighted sum of the scores that differ by node. It alone decides the ranking."""
     constant: float
-    by_step: dict[Step, Score]
-    """Before weighting. A step that skipped or failed is absent."""
+    steps: dict[Step, Score]
+    """What each step returned. One that skipped or failed is absent."""
     failures: dict[str, str]
     """By plugin, what went wrong."""
 
@@ -34,12 +36,22 @@ class Scores:
     def totals(self) -> Numbers:
         return self.varying + self.constant
 
+    def by_step(self) -> Iterator[tuple[Step, Score]]:
+        """The candidates' scores before weighting."""
+        for step, score in self.steps.items():
+            local = step.hook.local and isinstance(score, np.ndarray)
+            yield step, self.nodes.pick(np.asarray(score)) if local else score
+
 
 def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
-    """Sums the weighted scores. A scorer that fails is left out, so the pod is still placed."""
+    """Sums the weighted scores. A scorer that fails is left out, so the pod is still placed.
+
+    A local scorer scores every node of the cluster. The candidates are picked once, from the sum.
+    """
     now, pod = nodes.cluster.meter.now, nodes.pod
-    by_step: dict[Step, Score] = {}
+    steps: dict[Step, Score] = {}
     failures: dict[str, str] = {}
+    by_row: Numbers | None = None
     varying: Numbers | None = None
     constant = 0.0
     started = now()
@@ -55,16 +67,25 @@ def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
         else:
             status = "Skip" if score is None else "Success"
         if score is not None:
-            by_step[step] = score
-            if isinstance(score, np.ndarray):
-                weighted = score if step.weight == 1 else score * float(step.weight)
-                varying = weighted if varying is None else varying + weighted
-            else:
+            steps[step] = score
+            if not isinstance(score, np.ndarray):
                 constant += score * step.weight
+            elif step.hook.local:
+                by_row = _plus(by_row, score, step.weight)
+            else:
+                varying = _plus(varying, score, step.weight)
         finished = now()
         timings.append((step, status, finished - started))
         started = finished
-    return Scores(np.zeros(len(nodes)) if varying is None else varying, constant, by_step, failures)
+    if by_row is not None:
+        varying = _plus(varying, nodes.pick(by_row), 1)
+    varying = np.zeros(len(nodes)) if varying is None else varying
+    return Scores(nodes, varying, constant, steps, failures)
+
+
+def _plus(total: Numbers | None, scores: Numbers, weight: int) -> Numbers:
+    weighted = scores if weight == 1 else scores * float(weight)
+    return weighted if total is None else total + weighted
 
 
 def _checked_score(step: Step, nodes: Nodes) -> Score | None:

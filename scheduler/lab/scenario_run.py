@@ -30,7 +30,7 @@ class _Recorder(StrictObserver):
         super().decided(decision)
         self.seconds.append(decision.seconds)
         if decision.scores:
-            self.scorers = {*decision.scores.by_step, *(self.scorers or ())}
+            self.scorers = {*decision.scores.steps, *(self.scorers or ())}
 
 
 class ScenarioRun(Simulation):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scheduler.cluster.row_cache import Formula, Take, at_most, floor
+from scheduler.cluster.row_cache import Formula, Take, absolute, at_most, floor, rest_of
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, hook
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources
 from scheduler.framework.scoring import Score
 from scheduler.model.pod import Pod
@@ -19,7 +19,7 @@ _SCORES_THE_CHANGE_FROM = Release(1, 36)
 _HALF = MAX_SCORE // 2
 
 
-@scorer(name=NAME, range=(0, MAX_SCORE))
+@hook("score", NAME, local=True, range=(0, MAX_SCORE))
 def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = ()) -> Score | None:
     requests, cluster = pod.requests, nodes.cluster
     added = {each.name: requests[each.name] for each in scored_resources(resources, requests)}
@@ -30,7 +30,7 @@ def balance(pod: Pod, nodes: Nodes, *, resources: tuple[ScoredResource, ...] = (
         nothing = dict.fromkeys(added, 0)
         (before,) = cluster.row_cache.get((NAME, *nothing.items()), _balance, cluster, nothing)
         score = _HALF + np.trunc((_HALF + score - before) / 2)
-    return nodes.pick(score)
+    return score
 
 
 def _balance(cluster: ClusterView, added: Amounts) -> Formula:
@@ -55,7 +55,7 @@ def _balance(cluster: ClusterView, added: Amounts) -> Formula:
             everywhere = np.ones_like(shares[0], bool)
             masks = [everywhere if mask is None else take(mask) for mask in present]
             deviation = _deviation(np.array(shares), np.array(masks))
-        evenness = 1.0 - deviation
+        evenness = rest_of(1.0, deviation)
         evenness *= float(MAX_SCORE)
         return (floor(evenness),)
 
@@ -66,7 +66,7 @@ def _half_distance(first: Numbers, second: Numbers) -> Numbers:
     """The deviation of two shares. The general formula would round differently."""
     first -= second
     first *= 0.5
-    return abs(first)
+    return absolute(first)
 
 
 def _deviation(shares: Numbers, present: Mask) -> Numbers:

@@ -7,13 +7,13 @@ import numpy as np
 from msgspec import Meta
 
 from scheduler.cluster.node_table import Allocatable
-from scheduler.cluster.row_cache import Formula, Take, at_most, every_row, floor
+from scheduler.cluster.row_cache import Formula, Take, at_most, every_row, floor, rest_of
 from scheduler.cluster.vectors import Numbers
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.changes import Change
 from scheduler.framework.config_schema import Section
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook, scorer
+from scheduler.framework.plugin import MAX_SCORE, Plugin, Rejections, hook
 from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.resource_scoring import ScoredResource, scored_resources
 from scheduler.framework.score_shape import Shape, shape_table
@@ -79,40 +79,36 @@ def full_nodes(
     ignored_resource_groups: tuple[Annotated[str, Meta(pattern="^[^/]+$")], ...] = (),
 ) -> Rejections:
     requests = _checked_requests(pod, ignored_resources, ignored_resource_groups)
-    needs = (("pods", 1), *requests.items())
+    resources = ("pods", *requests)
     if nodes.rows is None and not nodes.what_ifs:
-        shortages = nodes.cluster.row_cache.get(needs, _shortages, nodes, needs)
+        places, *rooms = nodes.cluster.row_cache.get(resources, _free, nodes, resources)
     else:
-        shortages = _shortages(nodes, needs)(every_row)
-    for (resource, amount), short in zip(needs, shortages):
-        if not np.count_nonzero(short):
-            continue
-        if short is shortages[0]:
-            yield TOO_MANY_PODS, short.copy()
-            continue
-        yield INSUFFICIENT.format(resource), short.copy()
-        yield (
-            Unresolvable(INSUFFICIENT.format(resource)),
-            nodes.allocatable[resource] < float(amount),
-        )
+        places, *rooms = _free(nodes, resources)(every_row)
+    if _any_below(places, 1):
+        yield TOO_MANY_PODS, places < 1
+    for (resource, amount), room in zip(requests.items(), rooms):
+        if _any_below(room, float(amount)):
+            reason = INSUFFICIENT.format(resource)
+            yield reason, room < float(amount)
+            yield Unresolvable(reason), nodes.allocatable[resource] < float(amount)
 
 
-def _shortages(nodes: Nodes, needs: Sequence[tuple[str, int]]) -> Formula:
-    """For each resource, the nodes that have too little of it free."""
-    allocatable, requested = nodes.allocatable, nodes.requested
-    columns = [(allocatable[name], requested[name], float(amount)) for name, amount in needs]
-    return lambda take: [take(total) - take(used) < amount for total, used, amount in columns]
+def _free(nodes: Nodes, resources: Sequence[str]) -> Formula:
+    columns = [(nodes.allocatable[each], nodes.requested[each]) for each in resources]
+    return lambda take: [take(allocatable) - take(requested) for allocatable, requested in columns]
 
 
-@scorer(name=NAME, range=(0, MAX_SCORE))
+def _any_below(values: Numbers, limit: float) -> bool:
+    return bool(len(values)) and values.item(values.argmin()) < limit  # quicker than a mask
+
+
+@hook("score", NAME, local=True, range=(0, MAX_SCORE))
 def allocation(pod: Pod, nodes: Nodes, *, scoring_strategy: Strategy = _LEAST_ALLOCATED) -> Score:
     requests, cluster = pod.spec.requests.scored_incoming, nodes.cluster
     if scoring_strategy.resources and not scored_resources(scoring_strategy.resources, requests):
         return 0
     key = scoring_strategy, *requests.items()
-    return nodes.pick(
-        cluster.row_cache.get(key, _allocation, cluster, scoring_strategy, requests)[0]
-    )
+    return cluster.row_cache.get(key, _allocation, cluster, scoring_strategy, requests)[0]
 
 
 def _allocation(cluster: ClusterView, strategy: Strategy, requests: Amounts) -> Formula:
@@ -134,7 +130,7 @@ def _allocation(cluster: ClusterView, strategy: Strategy, requests: Amounts) -> 
         for capacity, used, added, weight in resources:
             amounts = take(capacity.amounts)
             part = at_most(take(used) + added, amounts)
-            score = _percentage(amounts - part if least else part, capacity, take)
+            score = _percentage(rest_of(amounts, part) if least else part, capacity, take)
             counted = None if capacity.present is None else take(capacity.present)
             if table is not None:
                 score = table[np.asarray(score, np.intp)] * (amounts > 0)

@@ -51,7 +51,7 @@ def ranking_of(decision: Decision, most: int) -> list[Ranked]:
     )
     columns = {
         step: (_raw(step, nodes, score), np.broadcast_to(score, len(nodes)))
-        for step, score in scores.by_step.items()
+        for step, score in scores.by_step()
     }
     return [
         Ranked(
