@@ -184,7 +184,6 @@ class PodTable:
     def _new_slot(self) -> int:
         slot = len(self.records)
         self.records.append(None)
-        self._namespaces.append(None)
         if slot == len(self.rows):
             self.rows, self.priorities, self.start_times, self.arrivals = (  # type: ignore[assignment]
                 with_room(each, slot + 1)
@@ -192,6 +191,7 @@ class PodTable:
             )
             self._in_use = with_room(self._in_use, slot + 1)
             self._terminating = with_room(self._terminating, slot + 1)
+            self._namespaces.pad(len(self.rows))
         return slot
 
 

@@ -23,9 +23,10 @@ class PriorityLevels:
         level = self._level_of.get(key)
         if level is None:
             level = self._level_of[key] = self._free.pop() if self._free else len(self._level_of)
-            self._rows = with_room(self._rows, level + 1)
-            self._priorities = with_room(self._priorities, level + 1)
-            self._pods = with_room(self._pods, level + 1)
+            if level == len(self._rows):
+                self._rows = with_room(self._rows, level + 1)
+                self._priorities = with_room(self._priorities, level + 1)
+                self._pods = with_room(self._pods, level + 1)
             self._rows[level], self._priorities[level] = key
         self._requests.add(pod.spec.requests.effective, level, sign)
         pods = self._pods[level] = self._pods.item(level) + sign
