@@ -21,7 +21,7 @@ _NUMBER, _TEXT, _FAILED = range(3)
 
 
 class Sorting(NamedTuple):
-    """What stays the same of a pod's place in the order."""
+    """What the queue sorts are asked about a pod only once."""
 
     keys: tuple[Any, ...]
     """By queue sort; None for one whose keys change."""

@@ -17,6 +17,7 @@ from scheduler.cluster.vectors import Mask, Numbers, Rows, with_room
 from scheduler.engine.order import Order
 from scheduler.engine.queue import Entry, Turn
 from scheduler.engine.resemblance import Resemblance, by_shared_steps
+from scheduler.engine.slot_order import SlotOrder
 from scheduler.framework.changes import POD_CHANGES, Change, PodChange
 from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
@@ -73,6 +74,7 @@ class Replicas:
 class Waiting:
     def __init__(self, cluster: Cluster, order: Order) -> None:
         self._cluster, self._order = cluster, order
+        self._slot_order = None if order.by_priority_alone else SlotOrder(order)
         self._last_verdict: tuple[Replicas, Verdict | None] | None = None
         self._by_key: dict[Hashable, Replicas] = {}
         self._by_slot: dict[int, Replicas] = {}
@@ -137,6 +139,8 @@ class Waiting:
             return replicas
         self._set_listeners(replicas, frozenset())
         self._pods.remove(replicas.stand_in)
+        if self._slot_order:
+            self._slot_order.discard(replicas.slot)
         del self._by_key[replicas.key], self._by_slot[replicas.slot]
         if not self.by_uid:
             self._node_changed_at.clear()
@@ -247,7 +251,9 @@ class Waiting:
         postponed_until = self._columns["postponed_until"]
         ready_at = np.maximum(self._columns["ready_at"][slots], postponed_until[slots])
         slots = slots[ready_at <= max(now, ready_at.min())]
-        if self._order.by_priority_alone:
+        if self._slot_order:
+            slots = self._slot_order.first_of_each_group(slots)
+        else:
             priorities = self._pods.priorities[slots]
             slots = slots[priorities == priorities.max()]
             slots = slots[[self._columns["arrival"][slots].argmin()]]
@@ -278,6 +284,8 @@ class Waiting:
         first, slot = replicas.first, replicas.slot
         self._columns["ready_at"][slot] = first.ready_at
         self._columns["arrival"][slot] = first.arrival
+        if self._slot_order:
+            self._slot_order.put(slot, first)
 
     def _set_listeners(self, replicas: Replicas, listeners: frozenset[Step]) -> None:
         pod, slot = replicas.stand_in, replicas.slot
