@@ -2,6 +2,7 @@
 
 import dis
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from types import CodeType
 
 from scheduler.framework.plugin import Point
@@ -47,7 +48,10 @@ _DECORATORS = {
 
 
 def method_meant(name: str, defined: Collection[str] = ()) -> str | None:
-    """The hook that a name is upstream's spelling of, or a near miss of if not `defined`."""
+    """The hook that the author of this name probably meant.
+
+    Upstream's spelling always counts. A near miss counts unless that hook is already `defined`.
+    """
     hooks = {_bare(each): each for each in ALL_METHODS}
     if meant := (hooks | _UPSTREAM).get(_bare(name)):
         return meant
@@ -68,6 +72,19 @@ def names_used(code: CodeType) -> Iterator[str]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from names_used(inner)
+
+
+def attributes_used(code: CodeType, variable: str) -> Iterator[str]:
+    """The attributes that this code and its functions read from a variable."""
+    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for before, each in pairwise(instructions):
+        # From Python 3.13, one instruction can load two variables.
+        loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and loaded == (variable,):
+            yield each.argval
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from attributes_used(inner, variable)
 
 
 def _bare(name: str) -> str:

@@ -19,7 +19,13 @@ from scheduler.framework.extension_points import (
     takes_nodes,
 )
 from scheduler.framework.failures import describe_failure_in
-from scheduler.framework.hook_names import ALL_METHODS, METHODS, method_meant, names_used
+from scheduler.framework.hook_names import (
+    ALL_METHODS,
+    METHODS,
+    attributes_used,
+    method_meant,
+    names_used,
+)
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
 from scheduler.framework.plugin import HOOK_TIMEOUT_SECONDS, Function, Hook, Point, RetryIf, Ties
@@ -120,7 +126,8 @@ def _refuse_misspellings(cls: type[Stateful], options: Iterable[str]) -> None:
         if (meant := method_meant(name, defined)) and not _is_called(name, value):
             also = ", or roll_back" if meant == "release" else ""
             raise InputError(
-                f"plugin {cls._name}: nothing calls {name}; did you mean {meant}{also}?"
+                f"plugin {cls._name}: nothing calls {name}; did you mean {meant}{also}? "
+                f"If it is no hook, name it _{name}"
             )
 
 
@@ -136,11 +143,16 @@ def _is_helper(cls: type[Stateful], method: str) -> bool:
         return False
     for name, value in (each for base in cls.__mro__[:-2] for each in vars(base).items()):
         may_call = inspect.isfunction(value) and (name in _NEVER_HELPERS or name not in METHODS)
-        if may_call and method in names_used(value.__code__):
+        if may_call and method in _used_on_self(value):
             text = f"plugin {cls._name}: {method} is taken for a helper of {name}, not for a hook"
             warnings.warn(text, stacklevel=1)
             return True
     return False
+
+
+def _used_on_self(method: FunctionType) -> Iterable[str]:
+    code = method.__code__
+    return attributes_used(code, code.co_varnames[0]) if code.co_argcount else ()
 
 
 def _defines(cls: type[Stateful], method: str) -> bool:
