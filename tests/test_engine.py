@@ -136,6 +136,11 @@ class TestPreemption:
         )
         assert report.nominated_node == "n"
 
+    def test_a_victim_that_runs_again_under_its_uid_holds_up_nothing(self, driver):
+        driver.delete(pod("victim"))
+        driver.put(node("other"), pod("victim", cpu="3", nodeName="other"))
+        assert driver.binds(10) == {"p": "n"}
+
     def test_the_room_is_held_against_lower_priorities(self, driver):
         driver.delete(pod("victim"))
         assert driver.decide(pod("thief", cpu="2")).node is None

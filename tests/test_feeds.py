@@ -112,6 +112,14 @@ def test_a_new_value_can_allow_a_preemption(plugin, priority):
     assert Evict in map(type, driver.run())
 
 
+def test_a_new_value_does_not_open_a_scheduling_gate():
+    gated = pod("p", cpu="1", schedulingGates=[{"name": "example.com/wait"}])
+    full = node("a", cpu="1"), pod("low", cpu="1", nodeName="a")
+    driver = Driver(*full, gated, plugins=[evict_if_priced])
+    tell(driver, {"a": 1})
+    assert driver.run() == []
+
+
 def test_arrays_are_values_too():
     driver = Driver(node("a"), plugins=[affordable])
     for value in (np.arange(3), np.arange(4)):

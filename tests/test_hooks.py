@@ -34,6 +34,7 @@ from scheduler.testing import make_node, make_pod, run_plugin
 from tests.support.asking import ask, running, saved, workload
 from tests.support.driver import Driver
 from tests.support.objects import configuration, node, pod
+from tests.support.work import lines_run
 
 START = 2e9
 
@@ -78,6 +79,22 @@ class TestQueueSort:
             driver.run(20)
         driver.delete(pod("holder"))
         assert [(type(each), each.pod.name) for each in driver.run(20)] == [(Bind, "medium")]
+
+    @pytest.mark.parametrize("changing", [False, True])
+    def test_giving_out_freed_room_costs_the_same_however_many_wait(self, changing):
+        team = queue_sort(name="team", group_by=lambda p: p.labels["team"])(lambda p, nodes: 0)
+
+        def work(waiting):
+            holder = pod("holder", cpu="4", nodeName="n")
+            pods = [pod(f"p{i}", {"team": str(i % 2)}, cpu=f"{3000 - i}m") for i in range(waiting)]
+            driver = Driver(node("n"), holder, *pods, plugins=[small_first, *[team][:changing]])
+            driver.run()
+            driver.delete(holder)
+            assert list(driver.binds(20)) == [f"p{waiting - 1}"]
+            driver.delete(pods[-1])
+            return lines_run(lambda: driver.run(20))
+
+        assert work(100) < work(10) + 10
 
     def test_a_changed_pod_takes_its_new_place(self):
         by_label = queue_sort(lambda pod: pod.labels["rank"])
@@ -270,6 +287,22 @@ class TestReserveAndPermit:
         end(driver)
         driver.delete(pod("p"))
         assert log.count("a returns") == returned
+
+    @pytest.mark.parametrize(
+        ("then", "calls"),
+        [
+            (lambda d: d.put(pod("p", nodeName="n")), []),
+            (lambda d: d.put(pod("p", nodeName="elsewhere")), ["a returns"]),
+            (lambda d: d.run(), ["a returns", "a takes p"]),
+        ],
+    )
+    def test_a_bind_in_doubt_is_rolled_back_once_it_is_known_to_have_failed(self, log, then, calls):
+        driver = Driver(node("n"), pod("p"), plugins=[self.reserving("a", log)])
+        driver.run()
+        driver.engine.handle(LeadershipEnded(1, frozenset("p")))
+        driver.engine.handle(LeadershipEnded(2))
+        then(driver)
+        assert log == ["a takes p", *calls]
 
     @staticmethod
     def gang_of(size, calls=None):
@@ -477,6 +510,16 @@ class A(Stateful):
     with pytest.warns(UserWarning, match="permit is taken for a helper of score"):
         driver = Driver(node("n"), pod("p"), plugins=[plugin_file(tmp_path, text)])
     assert driver.binds() == {"p": "n"}
+
+
+def test_a_hook_stays_one_if_a_helper_calls_its_namesake_on_something_else(tmp_path):
+    text = """
+class A(Stateful):
+    def permit(self, pod, node): return "closed"
+    def ask(self, office): return office.permit()
+"""
+    [report] = Driver(node("n"), pod("p"), plugins=[plugin_file(tmp_path, text)]).run()
+    assert report.message.endswith("closed")
 
 
 def test_the_extender_refuses_a_hook_that_its_caller_cannot_reach():

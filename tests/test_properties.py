@@ -237,7 +237,7 @@ class Scheduling(RuleBasedStateMachine):
         held = {
             (plugin, uid, name): 1
             for plugin in self.among_enabled(self.hooks.reservers)
-            for uid, name in self.world.reserved().items()
+            for uid, name in self.world.held().items()
         }
         assert {key: n for key, n in self.hooks.taken.items() if n} == held
 
@@ -259,7 +259,7 @@ class Scheduling(RuleBasedStateMachine):
             self.world.delete(item)
         check(cluster)
         queue, reservations = self.engine.queue, self.engine.reservations
-        assert not (queue.entries or reservations.by_uid or reservations.waiting)
+        assert not (queue.entries or self.world.held() or reservations.waiting)
         assert not (cluster.pods or cluster.nominated or cluster.assume_cache)
         assert not (
             cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
@@ -343,7 +343,7 @@ class Scheduling(RuleBasedStateMachine):
 
     def note_bound(self, uid):
         for plugin in self.among_enabled(self.hooks.reservers):
-            self.hooks.taken[plugin, uid, self.world.reserved()[uid]] -= 1
+            self.hooks.taken[plugin, uid, self.world.held()[uid]] -= 1
 
     def new_pod(self, g, rules):
         made = g.pod(next(self.names), rules=rules)

@@ -58,8 +58,8 @@ class Engine:
         self._wakeups = Wakeups(self.cluster, self._order)
         self._ingest = Ingest(self.cluster, self._wakeups)
         self.reservations = Reservations(self.cluster, self._ingest, self._observer)
-        self._awaiting_eviction: dict[str, list[Entry]] = {}
-        """By victim, the preemptors that are held until that pod changes."""
+        self._preemptors_of: dict[str, dict[Entry, None]] = {}
+        """By the UID of a victim that is still on its node."""
 
     def handle(self, event: events.Event) -> list[Effect]:
         self.reservations.note_change()
@@ -84,6 +84,10 @@ class Engine:
                 self.cluster.release = release
             case events.FeedChanged(now, name, value):
                 self._feed_changed(name, value, now)
+            case events.PreBindStarted(_, uid):
+                self.reservations.roll_backs.pre_bind_started(uid)
+            case events.PreBindEnded(_, uid):
+                self.reservations.roll_backs.pre_bind_ended(uid)
             case events.LeadershipEnded(now, maybe_bound):
                 self._start_over(maybe_bound, now)
         return []
@@ -119,7 +123,6 @@ class Engine:
         for victim_uid in entry.victims:
             if (victim := self.cluster.pods.get(victim_uid)) and not victim.terminating:
                 # Until the evictions show, another attempt could choose a second set of victims.
-                self._awaiting_eviction.setdefault(victim_uid, []).append(entry)
                 self.queue.hold(entry, "ScheduleAttemptFailure")
                 return []
         pod = self.cluster.with_nomination(entry.pod)
@@ -184,7 +187,7 @@ class Engine:
         self._ingest.placed_pod(uid, None)
         self.reservations.end(uid, roll_back=True)
         self.reservations.note_change()
-        self._wake_preemptors_of(uid, now)
+        self._victim_changed(uid, now, gone=True)
         return self._retry_later(self.queue.entries[uid], refusal, now)
 
     def reject(self, decision: Decision, now: float) -> list[Effect]:
@@ -226,7 +229,8 @@ class Engine:
         return entry.pod if entry else None
 
     def _pod_changed(self, uid: str, pod: Pod | None, now: float) -> None:
-        self._wake_preemptors_of(uid, now)
+        if uid in self._preemptors_of:
+            self._victim_changed(uid, now, gone=pod is None)
         entry, reservation = self.queue.entries.get(uid), self.reservations.by_uid.get(uid)
         if pod is not None and not pod.node_name:
             if reservation is not None:
@@ -247,6 +251,8 @@ class Engine:
         if reservation is not None:
             as_reserved = pod is not None and pod.node_name == reservation.node.name
             self.reservations.end(uid, roll_back=not as_reserved)
+        elif self.reservations.roll_backs.in_doubt:
+            self.reservations.roll_backs.resolve_doubt(uid, pod.node_name if pod else None)
 
     def _pending_pod_changed(self, entry: Entry | None, pod: Pod, now: float) -> None:
         # Our own nomination stands until the watch shows a change: the watch may be behind us.
@@ -291,6 +297,8 @@ class Engine:
             preempted = Refusal(UNSCHEDULABLE, f"preempted by {pod.full_name} while at permit")
             effects += self._refuse(victim.uid, preempted, now)
         entry.victims = tuple(victim.uid for victim in deleted)
+        for uid in entry.victims:
+            self._preemptors_of.setdefault(uid, {})[entry] = None
         return [*effects, Evict(pod, node, deleted)] if deleted else effects
 
     def _review_permits(self, now: float, *, idle: bool) -> list[Effect]:
@@ -327,19 +335,29 @@ class Engine:
         self.cluster.feed_updates += 1
         for entry in list(self.queue.entries.values()):
             hooks = (*entry.blocked_by, *self.profile_for(entry.pod).post_filters)
-            if entry.gated_because or not all(step.builtin for step in hooks):
+            unschedulable = entry.state is State.UNSCHEDULABLE
+            if entry.gated_because or (unschedulable and not all(step.builtin for step in hooks)):
                 self._wake(entry, "FeedUpdate", now)
 
     def _start_over(self, maybe_bound: frozenset[str], now: float) -> None:
-        for uid in maybe_bound & self.reservations.by_uid.keys():
-            self.reservations.end(uid, roll_back=False)
+        reservations, roll_backs = self.reservations, self.reservations.roll_backs
+        roll_backs.pre_binds_cancelled()
+        in_doubt, roll_backs.in_doubt = roll_backs.in_doubt, {}
+        for uid in maybe_bound & reservations.by_uid.keys():
+            in_doubt[uid] = reservations.end(uid, roll_back=False)
         for uid, entry in list(self.queue.entries.items()):
             self._pod_changed(uid, None, now)
             self._pod_changed(uid, entry.pod, now)
+        roll_backs.in_doubt = in_doubt
 
-    def _wake_preemptors_of(self, victim_uid: str, now: float) -> None:
-        for preemptor in self._awaiting_eviction.pop(victim_uid, ()):
-            self._wake(preemptor, "AssignedPodUpdate", now)
+    def _victim_changed(self, uid: str, now: float, *, gone: bool) -> None:
+        for preemptor in self._preemptors_of.get(uid, ()):
+            if gone:  # it may run again under this UID, after a roll-back or in a simulation
+                preemptor.victims = tuple(each for each in preemptor.victims if each != uid)
+            if preemptor.state is State.GATED:
+                self._wake(preemptor, "AssignedPodUpdate", now)
+        if gone:
+            self._preemptors_of.pop(uid, None)
 
     def _wake(self, entry: Entry, event: str, now: float) -> None:
         self._wakeups.discard(entry)

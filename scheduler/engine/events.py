@@ -49,11 +49,21 @@ class FeedChanged(_Event, frozen=True):
     """None if the last one has expired."""
 
 
+class PreBindStarted(_Event, frozen=True):
+    """From a driver whose hooks run beside the engine. No roll-back starts until they end."""
+
+    uid: str
+
+
+class PreBindEnded(_Event, frozen=True):
+    uid: str
+
+
 class LeadershipEnded(_Event, frozen=True):
     """The driver has dropped the effects that it had not carried out."""
 
     maybe_bound: frozenset[str] = frozenset()
-    """The pods whose Binding was sent. Plugins are not told to roll those back."""
+    """The pods whose Binding was sent. Their roll-back waits for proof that it failed."""
 
 
 Event = (
@@ -63,5 +73,7 @@ Event = (
     | ProfileChanged
     | ReleaseChanged
     | FeedChanged
+    | PreBindStarted
+    | PreBindEnded
     | LeadershipEnded
 )

@@ -11,6 +11,7 @@ from scheduler.engine.heap import KeyedHeap
 from scheduler.engine.ingest import Ingest
 from scheduler.engine.observer import Observer
 from scheduler.engine.queue import Entry
+from scheduler.engine.roll_backs import RollBacks
 from scheduler.framework.binding_cycle import BindingCycle
 from scheduler.framework.cycle import SCHEDULER_ERROR, UNSCHEDULABLE, Decision
 from scheduler.framework.nodes import Nodes
@@ -22,7 +23,6 @@ from scheduler.framework.running import (
     Timings,
     as_final_reason,
     as_reason,
-    ignored,
     refusal_by,
     run_hook,
 )
@@ -58,6 +58,7 @@ class Reservation:
 class Reservations:
     def __init__(self, cluster: Cluster, ingest: Ingest, observer: Observer) -> None:
         self._cluster, self._ingest, self._observer = cluster, ingest, observer
+        self.roll_backs = RollBacks(observer)
         self.by_uid: dict[str, Reservation] = {}
         self.waiting: dict[str, Reservation] = {}
         """Those that a permit hook holds back."""
@@ -70,6 +71,8 @@ class Reservations:
         assert decision.node is not None
         pod, record = decision.pod, self._cluster.node(decision.node)
         assert record is not None
+        if self.roll_backs.in_doubt:
+            self.roll_backs.resolve_doubt(pod.uid, "")
         if pod.uid in self._cluster.nominated:
             self._ingest.nomination(pod, "")
         node = NodeObject(record, self._cluster)
@@ -132,13 +135,14 @@ class Reservations:
     def next_deadline(self) -> float:
         return self._deadlines.first_time()
 
-    def end(self, uid: str, *, roll_back: bool) -> None:
-        """Forgets a reservation, but for the pod's count on its node."""
+    def end(self, uid: str, *, roll_back: bool) -> Reservation:
+        """Drops a reservation. Taking the pod off its node, if need be, is left to the caller."""
         reservation = self.by_uid.pop(uid)
         self._stop_waiting(uid)
         self._ingest.forget_assumed(uid)
         if roll_back and reservation.profile.roll_backs:
-            self._run_roll_back_hooks(reservation)
+            self.roll_backs.run(reservation)
+        return reservation
 
     def _stop_waiting(self, uid: str) -> bool:
         if self.waiting.pop(uid, None) is None:
@@ -184,17 +188,6 @@ class Reservations:
                 timed_out = f"timed out after {waited:.3g} s: {reason}"
                 return Refusal(UNSCHEDULABLE, refusal_by(step, timed_out))
         return None
-
-    def _run_roll_back_hooks(self, reservation: Reservation) -> None:
-        profile, pod, timings = reservation.profile, reservation.pod, Timings()
-        took_nothing = {step.hook.name for step in profile.reservers} - reservation.assumed.keys()
-        for step in reversed(profile.roll_backs):
-            try:
-                if step.hook.name not in took_nothing:
-                    run_hook(step, pod, reservation.node, ignored, timings)
-            except PluginError as error:
-                self._observer.hook_failed(pod, error)
-        self._observer.ran(profile, timings)
 
     def _failed(self, reservation: Reservation, error: PluginError) -> Refusal:
         self._observer.hook_failed(reservation.pod, error)

@@ -17,6 +17,7 @@ from scheduler.framework.running import (
     refusal_by,
     status_of,
 )
+from scheduler.model import kinds
 from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
 
@@ -64,8 +65,14 @@ class BindingCycle(NamedTuple):
     """By plugin."""
 
     async def pre_bind(self, handle: Handle, timings: Timings) -> None:
-        """Raises `BindError` if a hook reports a failure, and `PluginError` if a user's raises."""
+        """Raises `BindError` if a hook reports a failure, and `PluginError` if a user's raises.
+
+        It returns early once the pod is bound or gone.
+        """
         for step in self.pre_binds:
+            latest = handle.get(kinds.POD, self.pod.uid)
+            if latest is None or latest.node_name:
+                return
             if reason := await self._run(step, handle, as_final_reason, timings):
                 raise BindError(refusal_by(step, reason))
 

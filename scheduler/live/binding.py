@@ -51,6 +51,7 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
             raise _SettledError
         if store.get(kinds.NODE, bind.node) is None:
             raise BindError(f'node "{bind.node}" not found')
+        store.maybe_bound.add(pod.uid)
 
     backoff, in_doubt_until = Backoff(), 0.0
     while True:
@@ -73,6 +74,8 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
                     return node == bind.node
                 if certain:
                     raise BindError(str(error)) from None
+            elif not in_doubt_until:
+                store.maybe_bound.discard(pod.uid)
             await backoff.wait(error)
         else:
             return True

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from scheduler.engine.effects import Bind, Effect, Evict, Report
-from scheduler.engine.events import BindFailed, EvictionFailed
+from scheduler.engine.events import BindFailed, EvictionFailed, PreBindEnded, PreBindStarted
 from scheduler.engine.recheck import still_holds
 from scheduler.framework.binding_cycle import BindError, BindingCycle
 from scheduler.framework.running import PluginError, Timings
@@ -50,7 +50,6 @@ class SchedulingLoop:
         """The pods whose bind may still land."""
         self.maybe_bound: frozenset[str] = frozenset()
         """Once it has ended: the pods whose Binding was sent, and that the watch has not shown."""
-        self._pre_binding: set[str] = set()
         self._post_binding = 0
         self._decided: deque[Effect] = deque()
         """Filled by the worker and emptied by the loop."""
@@ -74,8 +73,10 @@ class SchedulingLoop:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self.maybe_bound = frozenset(self._context.store.reserved - self._pre_binding)
-            self._context.store.reserved.clear()
+            store = self._context.store
+            self.maybe_bound = frozenset(store.maybe_bound)
+            store.reserved.clear()
+            store.maybe_bound.clear()
 
     async def _decide_until(self, endings: Iterable[asyncio.Event]) -> None:
         while True:
@@ -168,7 +169,6 @@ class SchedulingLoop:
                     if (latest := store.get(kinds.POD, pod.uid)) and not latest.node_name:
                         store.reserved.add(pod.uid)
                     if effect.hooks and effect.hooks.pre_binds:
-                        self._pre_binding.add(pod.uid)
                         self._start(self._pre_bind(effect, effect.hooks))
                     else:
                         self._window.add(pod.uid)
@@ -184,12 +184,14 @@ class SchedulingLoop:
     async def _pre_bind(self, bind: Bind, hooks: BindingCycle) -> None:
         """Runs the pre-bind hooks and then binds. The wait takes no place in the window."""
         context, started, timings, failure = self._context, time.monotonic(), Timings(), None
+        engine, uid = context.engine, bind.pod.uid
+        await context.worker.call(lambda: engine.handle(PreBindStarted(time.monotonic(), uid)))
         try:
             await hooks.pre_bind(LiveHandle(context), timings)
         except (BindError, PluginError) as error:
             failure = error
-        self._pre_binding.remove(bind.pod.uid)
-        context.metrics.ran(context.engine.profile_for(bind.pod), timings)
+        await context.worker.call(lambda: engine.handle(PreBindEnded(time.monotonic(), uid)))
+        context.metrics.ran(engine.profile_for(bind.pod), timings)
         if failure:
             self._release(bind, started, str(failure))
         else:
@@ -237,7 +239,7 @@ class SchedulingLoop:
         context = self._context
         logger.warning("cannot bind %s to %s: %s", bind.pod.full_name, bind.node, message)
         context.metrics.bind_finished(bind, started, time.monotonic(), bound=False)
-        context.store.reserved.discard(bind.pod.uid)
+        context.store.unreserve(bind.pod.uid)
         self._start(self._fail(BindFailed, bind.pod.uid, message))
 
     async def _fail(self, event: type[BindFailed | EvictionFailed], uid: str, message: str) -> None:

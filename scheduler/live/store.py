@@ -16,6 +16,8 @@ class Store:
         self._records: dict[Kind[Any], dict[str, Any]] = {kind: {} for kind in kinds.KINDS}
         self.reserved: set[str] = set()
         """The pods that have been given a node, until they are seen bound or their bind fails."""
+        self.maybe_bound: set[str] = set()
+        """Those of them whose Binding has been sent, and not refused."""
 
     def put(self, kind: Kind[Any], key: str, record: Any) -> Any:
         """Returns the record that is kept, so that the engine holds no second copy of it."""
@@ -25,8 +27,12 @@ class Store:
         elif record != records.get(key):
             records[key] = record
         if kind is kinds.POD and (record is None or record.node_name):
-            self.reserved.discard(key)
+            self.unreserve(key)
         return records.get(key)
+
+    def unreserve(self, uid: str) -> None:
+        self.reserved.discard(uid)
+        self.maybe_bound.discard(uid)
 
     def get(self, kind: Kind[R], key: str) -> R | None:
         return self._records[kind].get(key)

@@ -32,7 +32,7 @@ from scheduler.sim.handle import SimulatedHandle, finish
 
 Records = Iterable[tuple[Kind[Any], Any]]
 
-# Live, these would go on for ever.
+# A cluster retries a failing pod, and replaces a preempted one, without end. A run must finish.
 MOST_FAILURES = 3
 MOST_REPLACEMENTS = 20
 

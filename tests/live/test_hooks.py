@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from scheduler import Stateful, Wait, permit, pre_bind, pre_enqueue, try_reserve
-from tests.support.api_faults import after, refuse
+from tests.support.api_faults import after, refuse, throttle
 from tests.support.objects import node, pod
 from tests.support.waiting import eventually
 
@@ -152,6 +152,52 @@ async def test_a_pod_deleted_while_it_waits_is_rolled_back(api, start, rolled_ba
     await eventually(lambda: replica.metric("scheduler_cache_size", type="assumed_pods"))
     api.delete(POD)
     assert await eventually(lambda: names) == [("p", "plugins")]
+
+
+async def test_a_pod_deleted_during_pre_bind_is_rolled_back_after_that_hook(
+    api, start, rolled_back
+):
+    (seat, calls), released = rolled_back, threading.Event()
+
+    @pre_bind
+    async def slow(pod, node):
+        if pod.name == "p":
+            calls.append("started")
+            while not released.is_set():
+                await asyncio.sleep(0.005)
+            calls.append("ended")
+
+    later = pre_bind(lambda pod, node: calls.append(pod.name), name="later")
+    api.create(node("n"), POD)
+    await start(plugins=[seat, slow, later])
+    await eventually(lambda: calls)
+    api.delete(POD)
+    api.create(successor := pod("q", cpu="3"))
+    await eventually(lambda: api.node_of(successor))
+    released.set()
+    await eventually(lambda: ("p", "plugins") in calls)
+    assert calls == ["started", "q", "ended", ("p", "plugins")]
+
+
+async def test_stopping_rolls_back_a_pod_whose_binding_was_only_refused(
+    api, start, rolled_back, monkeypatch
+):
+    refusals = []
+
+    class Endless:
+        async def wait(self, error):
+            refusals.append(error)
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr("scheduler.live.binding.Backoff", Endless)
+    monkeypatch.setattr("scheduler.live.loop._DRAIN_SECONDS", 0)
+    seat, names = rolled_back
+    api.create(node("n"), POD)
+    api.intercept("create", "pods/binding", throttle())
+    replica = await start(plugins=[seat])
+    await eventually(lambda: refusals)
+    await replica.stop()
+    assert names == [("p", "plugins")]
 
 
 async def test_timers_fire_with_no_change_to_the_cluster(api, start):

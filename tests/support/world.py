@@ -51,6 +51,14 @@ class World:
         """By pod, its node."""
         return {uid: each.node.name for uid, each in self.engine.reservations.by_uid.items()}
 
+    def doubted(self):
+        """Likewise, where a former leadership's Binding may have landed."""
+        in_doubt = self.engine.reservations.roll_backs.in_doubt
+        return {uid: each.node.name for uid, each in in_doubt.items()}
+
+    def held(self):
+        return self.reserved() | self.doubted()
+
     def with_reservations(self):
         """The objects as they would be if every reserved pod were bound."""
         assumed = {("Pod", uid): on_node(self.pod(uid), n) for uid, n in self.reserved().items()}
@@ -58,12 +66,18 @@ class World:
 
     def put(self, item):
         name = item["metadata"]["name"]
-        if item["kind"] == "Pod" and self.reserved().get(name, "") == item["spec"].get("nodeName"):
-            self._on_bound(name)
         self.objects[item["kind"], name] = item
+        if item["kind"] == "Pod":
+            node = item["spec"].get("nodeName")
+            finished = item.get("status", {}).get("phase") == "Succeeded"
+            gone = finished or (not node and name not in self.pending())
+            if self.held().get(name, "") == node or (gone and name in self.doubted()):
+                self._on_bound(name)
         self.driver.put(item)
 
     def delete(self, item):
+        if item["kind"] == "Pod" and item["metadata"]["name"] in self.doubted():
+            self._on_bound(item["metadata"]["name"])  # for all that the scheduler can know
         del self.objects[item["kind"], item["metadata"]["name"]]
         self.driver.delete(item)
 
@@ -88,8 +102,6 @@ class World:
         """What is under way is dropped, but a Binding that will not be refused has been sent."""
         sent = [each for each, refused in self.unanswered if isinstance(each, Bind) and not refused]
         maybe_bound = frozenset(each.pod.uid for each in sent)
-        for uid in maybe_bound & self.reserved().keys():
-            self._on_bound(uid)
         self.unanswered, self.in_doubt = [], self.in_doubt + sent
         self._tell(LeadershipEnded(self.now, maybe_bound))
 
