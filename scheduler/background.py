@@ -11,17 +11,34 @@ from typing import Any
 
 from scheduler.framework.feeds import Feed
 
+CLEAN_UP_SECONDS = 2.0
+"""How long a cancelled hook may take to end before its pod is rolled back regardless."""
 
-def start(awaitable: Awaitable[Any]) -> Future[Any]:
-    """Cancelling the future cancels the hook."""
 
-    async def run() -> Any:
+class RunningHook:
+    def __init__(self, awaitable: Awaitable[Any]) -> None:
+        self.outcome = _running_future()
+        """Done only when the hook has ended, its `finally` blocks included."""
+        self._cancelled = False
+        _loop().call_soon_threadsafe(self._start, awaitable)
+
+    def cancel(self) -> None:
+        """The outcome is then None, whatever the hook raises."""
+        self._cancelled = True
+        # One turn later, so that the task has begun and can set the outcome.
+        _loop().call_soon_threadsafe(_loop().call_soon, lambda: self._task.cancel())
+
+    def _start(self, awaitable: Awaitable[Any]) -> None:
+        self._task = asyncio.create_task(self._run(awaitable))
+
+    async def _run(self, awaitable: Awaitable[Any]) -> None:
         try:
-            return await awaitable
-        except (SystemExit, asyncio.CancelledError) as error:
-            raise _harmless(error) from None
-
-    return asyncio.run_coroutine_threadsafe(run(), _loop())
+            self.outcome.set_result(await awaitable)
+        except BaseException as error:
+            if self._cancelled:
+                self.outcome.set_result(None)
+            else:
+                self.outcome.set_exception(_harmless(error))
 
 
 def timed_out(seconds: float) -> TimeoutError:

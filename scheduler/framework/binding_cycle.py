@@ -73,6 +73,8 @@ class BindingCycle(NamedTuple):
             latest = handle.get(kinds.POD, self.pod.uid)
             if latest is None or latest.node_name:
                 return
+            if latest.terminating:
+                raise BindError("the pod is being deleted")
             if reason := await self._run(step, handle, as_final_reason, timings):
                 raise BindError(refusal_by(step, reason))
 

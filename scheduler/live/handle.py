@@ -54,11 +54,15 @@ class LiveHandle:
         result = await self._context.worker.call(lambda: step.call(pod, node))
         if not inspect.isawaitable(result):
             return result
-        running = asyncio.wrap_future(background.start(result))
+        running = background.RunningHook(result)
+        outcome = asyncio.wrap_future(running.outcome)
         try:
-            done, _ = await asyncio.wait([running], timeout=step.hook.timeout)
+            done, _ = await asyncio.wait([outcome], timeout=step.hook.timeout)
         finally:
-            running.cancel()
+            if not outcome.done():
+                running.cancel()
+                await asyncio.wait([outcome], timeout=background.CLEAN_UP_SECONDS)
+                outcome.cancel()
         if not done:
             raise background.timed_out(step.hook.timeout)
-        return running.result()
+        return outcome.result()

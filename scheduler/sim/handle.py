@@ -42,11 +42,12 @@ class SimulatedHandle:
         result = step.call(pod, node)
         if not inspect.isawaitable(result):
             return result
-        running = background.start(result)
-        if not wait([running], step.hook.timeout).done:
+        running = background.RunningHook(result)
+        if not wait([running.outcome], step.hook.timeout).done:
             running.cancel()
+            wait([running.outcome], background.CLEAN_UP_SECONDS)
             raise background.timed_out(step.hook.timeout)
-        return running.result()
+        return running.outcome.result()
 
 
 def finish(cycle: Coroutine[Any, Any, T]) -> T:

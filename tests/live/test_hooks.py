@@ -115,20 +115,30 @@ async def test_a_pre_bind_that_raises_is_rolled_back_and_reported(
     assert replica.metric("tessera_plugin_errors_total", extension_point="PreBind")
 
 
-async def test_a_pre_bind_is_cancelled_at_its_limit(api, start):
-    cancelled = threading.Event()
+@pytest.mark.parametrize("stopping", [False, True])
+async def test_a_cancelled_pre_bind_cleans_up_before_the_roll_back(
+    api, start, rolled_back, caplog, stopping
+):
+    seat, calls = rolled_back
 
-    @pre_bind(timeout=0.02)
+    @pre_bind(timeout=600 if stopping else 0.02)
     async def stuck(pod, node):
+        calls.append("started")
         try:
             await asyncio.Event().wait()
         finally:
-            cancelled.set()
+            await asyncio.sleep(0.05)
+            calls.append("cleaned up")
 
     api.create(node("n"), POD)
-    await start(plugins=[stuck])
-    assert "no result after 0.02 s" in (await eventually(lambda: api.condition(POD)))["message"]
-    await eventually(cancelled.is_set)
+    replica = await start(plugins=[seat, stuck])
+    await eventually(lambda: calls)
+    if stopping:
+        await replica.stop()
+    else:
+        assert "no result after 0.02" in (await eventually(lambda: api.condition(POD)))["message"]
+    assert calls[:3] == ["started", "cleaned up", ("p", "plugins")]
+    assert "never retrieved" not in caplog.text
 
 
 @pytest.mark.parametrize("elect", [False, True])
@@ -154,8 +164,9 @@ async def test_a_pod_deleted_while_it_waits_is_rolled_back(api, start, rolled_ba
     assert await eventually(lambda: names) == [("p", "plugins")]
 
 
+@pytest.mark.parametrize("finalizer", [False, True])
 async def test_a_pod_deleted_during_pre_bind_is_rolled_back_after_that_hook(
-    api, start, rolled_back
+    api, start, rolled_back, finalizer
 ):
     (seat, calls), released = rolled_back, threading.Event()
 
@@ -171,8 +182,11 @@ async def test_a_pod_deleted_during_pre_bind_is_rolled_back_after_that_hook(
     api.create(node("n"), POD)
     await start(plugins=[seat, slow, later])
     await eventually(lambda: calls)
-    api.delete(POD)
-    api.create(successor := pod("q", cpu="3"))
+    if finalizer:
+        api.patch(POD, {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+    else:
+        api.delete(POD)
+    api.create(successor := pod("q"))
     await eventually(lambda: api.node_of(successor))
     released.set()
     await eventually(lambda: ("p", "plugins") in calls)
