@@ -472,13 +472,17 @@ class Mine(Stateful):
         ("class A(Stateful):\n def postfilter(self, p, n): ...", "did you mean post_filter?"),
         ("class A(Stateful):\n def premit(self, p, n): ...", "premit; did you mean permit?"),
         ("class A(Stateful):\n def choose(self, p, n): ...", "plugin A has no hook"),
-        ("class A(Stateful):\n def permit(self, p): ...", "must take (pod, node, *, parameters)"),
+        ("class A(Stateful):\n def permit(self, p): ...", "A: permit must take (pod, node, *, p"),
         ("class A(Stateful):\n async def permit(self, p, n): ...", "only pre_bind and post_bind"),
         ("@queue_sort\ndef less(a, b): ...", "takes (pod) or (pod, nodes), and returns a key"),
         ("def less(a, b): ...", "nothing calls less; did you mean @queue_sort?"),
         ("def scor(pod, nodes): ...", "did you mean @scorer?"),
         ("@scorer\ndef s(p, n): ...\ndef permit(p, n): ...", "did you mean @permit?"),
         ("from scheduler import unreserve", "use @try_reserve(roll_back=...)"),
+        ("class A(Stateful):\n @staticmethod\n def less(a, b): ...", "did you mean queue_sort?"),
+        ("class M:\n def premit(self, p, n): ...\nclass A(M, Stateful): ...", "you mean permit?"),
+        ("class A(Stateful):\n async def reserve(self, p, n): ...", "reserve: only pre_bind and"),
+        ("@post_bind\ndef tell(p, n): yield", "tell must return, not yield"),
         ("x = 1", "no function is marked"),
     ],
 )
@@ -501,15 +505,39 @@ class A(Stateful):
     assert run_plugin(plugin_file(tmp_path, text), make_pod(), [make_node("a")]).node == "a"
 
 
-def test_an_older_plugins_helper_with_a_hooks_very_name_stays_a_helper(tmp_path):
-    text = """
-class A(Stateful):
-    def permit(self, pod, node): return True
-    def score(self, pod, nodes): return self.permit(pod, None)
-"""
+@pytest.mark.parametrize(
+    "caller",
+    [
+        "    def score(self, pod, nodes): return self.permit(pod, None)",
+        "    def score(self, pod, nodes): return [self.permit(p, 0) for p in [pod]][0]",
+        "    def score(self, pod, nodes): return type(self).permit(self, pod, None)",
+        "    def score(self, pod, nodes): return A.permit(self, pod, None)",
+        "    def reserve(self, pod, node): ...\n"
+        "@scorer\ndef score(pod, nodes): return A.of(nodes).permit(pod, None)",
+    ],
+)
+def test_an_older_plugins_helper_with_a_hooks_very_name_stays_a_helper(tmp_path, caller):
+    text = f"class A(Stateful):\n    def permit(self, pod, node): return True\n{caller}"
     with pytest.warns(UserWarning, match="permit is taken for a helper of score"):
         driver = Driver(node("n"), pod("p"), plugins=[plugin_file(tmp_path, text)])
     assert driver.binds() == {"p": "n"}
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("class A(Stateful):\n def reserve(self, p, n): return 'full'", "try_reserve can"),
+        ("class A:\n def permit(self, p, n): ...\ns = scorer(lambda p, n: 0)", "extends Stateful"),
+    ],
+)
+def test_what_may_be_a_mistake_but_does_no_harm_is_a_warning(tmp_path, text, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert Driver(node("n"), pod("p"), plugins=[plugin_file(tmp_path, text)]).binds()
+
+
+def test_a_pre_filter_that_returns_one_name_is_told_to_return_a_list():
+    [report] = Driver(node("n"), pod("p"), plugins=[pre_filter(lambda pod, nodes: "n")]).run()
+    assert "return ['n']" in report.message
 
 
 def test_a_hook_stays_one_if_a_helper_calls_its_namesake_on_something_else(tmp_path):

@@ -102,6 +102,8 @@ def _ask(step: Step, nodes: Nodes, timings: Timings) -> list[str] | None:
     """A user's pre-filter sees every node, even when only some are being filtered."""
     answer = run_hook(step, nodes.pod, Nodes(nodes.cluster, nodes.pod), _reason_or_names, timings)
     timings.pop()  # the caller times it
+    if isinstance(answer, str) and answer in nodes.cluster.nodes.row_of:
+        raise PluginError(step, TypeError(f"text is a reason; to name a node, return [{answer!r}]"))
     if isinstance(answer, str):
         raise PodRejectedError(answer)
     return answer

@@ -2,7 +2,6 @@
 
 import dis
 from collections.abc import Collection, Iterator
-from itertools import pairwise
 from types import CodeType
 
 from scheduler.framework.plugin import Point
@@ -64,27 +63,14 @@ def decorator_meant(name: str, *, exactly: bool = False) -> str | None:
     return method and _DECORATORS.get(method, f"@{method}")
 
 
-def names_used(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that this code and its functions read."""
+def names_used(code: CodeType, *, nested: bool = True) -> Iterator[str]:
+    """The globals and attributes that this code reads, and with `nested` its functions."""
     for each in dis.get_instructions(code):
         if each.opcode in dis.hasname and each.opname.startswith("LOAD_"):
             yield each.argval
     for inner in code.co_consts:
-        if isinstance(inner, CodeType):
+        if nested and isinstance(inner, CodeType):
             yield from names_used(inner)
-
-
-def attributes_used(code: CodeType, variable: str) -> Iterator[str]:
-    """The attributes that this code and its functions read from a variable."""
-    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
-    for before, each in pairwise(instructions):
-        # From Python 3.13, one instruction can load two variables.
-        loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
-        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and loaded == (variable,):
-            yield each.argval
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from attributes_used(inner, variable)
 
 
 def _bare(name: str) -> str:

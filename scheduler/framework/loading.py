@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import warnings
 import zlib
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from scheduler.errors import InputError
 from scheduler.framework.failures import code_of, describe_failure, file_of
 from scheduler.framework.feeds import Feed
-from scheduler.framework.hook_names import decorator_meant, names_used
+from scheduler.framework.hook_names import METHODS, decorator_meant, names_used
 from scheduler.framework.plugin import Hook, Plugin
 from scheduler.framework.stateful import Stateful
 from scheduler.model.spelling import suggestion
@@ -181,8 +182,12 @@ def _refuse_unmarked(path: Path, module: ModuleType, used: Container[str]) -> No
     """A function that has a hook's name, and that its file neither marks nor uses."""
     has_hooks = any(map(_declared_by, vars(module).values()))
     for name, value in vars(module).items():
-        own = inspect.isfunction(value) and value.__module__ == module.__name__
+        own = callable(value) and getattr(value, "__module__", None) == module.__name__
         if not own or name in used or name.startswith("_"):
+            continue
+        if isinstance(value, type) and not _is_stateful(value) and METHODS.keys() & vars(value):
+            warnings.warn(f"{path}: {name} is no plugin unless it extends Stateful", stacklevel=1)
+        if not inspect.isfunction(value):
             continue
         # Beside a working plugin, a spare `score` or a near miss is more likely a draft.
         meant = decorator_meant(name, exactly=has_hooks)

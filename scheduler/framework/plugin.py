@@ -76,10 +76,16 @@ class Hook:
             inspect.signature(self.function).bind("pod", "nodes", **dict.fromkeys(self.parameters))
         except TypeError:
             taken = _PARAMETERS.get(self.point, "pod, node")
-            raise InputError(f"plugin {self.name} must take ({taken}, *, parameters)") from None
+            called = getattr(self.function, "__name__", self.name)
+            where = self.name if called in (self.name, "<lambda>") else f"{self.name}: {called}"
+            raise InputError(f"plugin {where} must take ({taken}, *, parameters)") from None
         awaited = self.point in ("preBind", "postBind")
         if inspect.iscoroutinefunction(inspect.unwrap(self.function)) and not awaited:
             raise InputError(f"plugin {self.name}: only pre_bind and post_bind may be async")
+        body = inspect.unwrap(self.function)
+        yields = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
+        if yields and self.point not in ("preFilter", "filter", "postFilter", "score"):
+            raise InputError(f"plugin {self.name}: {body.__name__} must return, not yield")
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise InputError(f"plugin {self.name}: timeout must be a number of seconds")
         if not (self.group_by is None or callable(self.group_by)):

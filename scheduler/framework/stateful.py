@@ -1,12 +1,10 @@
 """Plugins that keep state of their own, in step with the pods on the nodes."""
 
 import inspect
-import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import wraps
 from threading import get_ident
-from types import FunctionType
 from typing import Any, ClassVar, Self, TypedDict, Unpack, cast
 
 from scheduler.cluster.state import Cluster
@@ -19,13 +17,8 @@ from scheduler.framework.extension_points import (
     takes_nodes,
 )
 from scheduler.framework.failures import describe_failure_in
-from scheduler.framework.hook_names import (
-    ALL_METHODS,
-    METHODS,
-    attributes_used,
-    method_meant,
-    names_used,
-)
+from scheduler.framework.helper_methods import FIRST_METHODS, caller_of, is_used, methods_of
+from scheduler.framework.hook_names import ALL_METHODS, METHODS, method_meant
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
 from scheduler.framework.plugin import HOOK_TIMEOUT_SECONDS, Function, Hook, Point, RetryIf, Ties
@@ -48,7 +41,6 @@ _OPTIONS_OF: dict[Point, dict[str, Any]] = {
     "postBind": {"timeout": HOOK_TIMEOUT_SECONDS},
 }
 """With their defaults."""
-_NEVER_HELPERS = ("filter", "score", "annotate", "reserve", "release")
 
 
 class _Options(TypedDict, total=False):
@@ -121,9 +113,15 @@ def _refuse_misspellings(cls: type[Stateful], options: Iterable[str]) -> None:
     for name, value in vars(cls).items():
         if isinstance(value, Hook):
             raise InputError(f"plugin {cls._name}: {name}: a method takes no decorator")
-        if not inspect.isfunction(value) or name.startswith("_") or name in defined:
+    classes = _with_bases(cls)
+    for name, function in methods_of([c for c in classes if c.__module__ == cls.__module__]):
+        if name in ("reserve", "release") and inspect.iscoroutinefunction(function):
+            raise InputError(
+                f"plugin {cls._name}: {name}: only pre_bind and post_bind may be async"
+            )
+        if name.startswith("_") or name in defined:
             continue
-        if (meant := method_meant(name, defined)) and not _is_called(name, value):
+        if (meant := method_meant(name, defined)) and not is_used(name, classes):
             also = ", or roll_back" if meant == "release" else ""
             raise InputError(
                 f"plugin {cls._name}: nothing calls {name}; did you mean {meant}{also}? "
@@ -131,28 +129,16 @@ def _refuse_misspellings(cls: type[Stateful], options: Iterable[str]) -> None:
             )
 
 
-def _is_called(name: str, method: FunctionType) -> bool:
-    """Whether the file that is defining the class uses this name, which makes it a helper's."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(name in names_used(f.f_code) for f in frames if f.f_globals is method.__globals__)
-
-
 def _is_helper(cls: type[Stateful], method: str) -> bool:
-    """Whether the class calls this method itself, as a plugin that predates the hook may do."""
-    if method in _NEVER_HELPERS:
-        return False
-    for name, value in (each for base in cls.__mro__[:-2] for each in vars(base).items()):
-        may_call = inspect.isfunction(value) and (name in _NEVER_HELPERS or name not in METHODS)
-        if may_call and method in _used_on_self(value):
-            text = f"plugin {cls._name}: {method} is taken for a helper of {name}, not for a hook"
-            warnings.warn(text, stacklevel=1)
-            return True
-    return False
+    caller = method not in FIRST_METHODS and caller_of(method, _with_bases(cls))
+    if caller:
+        text = f"plugin {cls._name}: {method} is taken for a helper of {caller}, not for a hook"
+        warnings.warn(text, stacklevel=1)
+    return bool(caller)
 
 
-def _used_on_self(method: FunctionType) -> Iterable[str]:
-    code = method.__code__
-    return attributes_used(code, code.co_varnames[0]) if code.co_argcount else ()
+def _with_bases(cls: type[Stateful]) -> list[type]:
+    return [each for each in cls.__mro__ if each not in Stateful.__mro__]
 
 
 def _defines(cls: type[Stateful], method: str) -> bool:
@@ -226,7 +212,10 @@ class _Keeper:
         point, method = ("Reserve", "reserve") if sign > 0 else ("Unreserve", "release")
         hook = getattr(self.instance, method)
         try:
-            hook(pod, Node(Nodes(cluster, pod), cluster.nodes.row_of[pod.node_name], {}))
+            said = hook(pod, Node(Nodes(cluster, pod), cluster.nodes.row_of[pod.node_name], {}))
+            if sign > 0 and isinstance(said, str):
+                text = "reserve cannot refuse a pod, and its result is unused; try_reserve can"
+                warnings.warn(f"plugin {self.instance._name}: {text}", stacklevel=1)
         except (Exception, SystemExit) as error:
             self._reserved.pop(pod.uid, None)
             cause = f"{method} of {pod.full_name}: {describe_failure_in(hook, error)}"

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import warnings
 from datetime import UTC, datetime
 
 
@@ -33,7 +34,7 @@ def configure_logging(level: str, *, as_json: bool = False) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.captureWarnings(True)
+    warnings.showwarning = lambda text, *_, **__: logging.getLogger("py.warnings").warning(text)
     logging.getLogger("scheduler").setLevel(level.upper())
 
 
