@@ -1,54 +1,58 @@
-"""An outside watch that notes when each measured pod is bound."""
+"""Outside watches that note when each measured pod is bound, and when its Event is stored."""
 
 import asyncio
-import time
-from collections.abc import Callable, Collection
 
+from scheduler.bench.progress import Progress
 from scheduler.bench.workloads import MEASURED
-from scheduler.errors import ClusterError
 from scheduler.kube.client import Client
+from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.watch import Watch
-from scheduler.model import kinds
+from scheduler.model import kinds, wire
+from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
 
-_STALL_SECONDS = 120
-_QUIET_SECONDS = 1.0
+
+class _Reference(wire.Wire, frozen=True):
+    name: str = ""
 
 
-class BindingWatch:
+class _Event(wire.Object, frozen=True):
+    involved_object: _Reference = _Reference()
+
+    @property
+    def key(self) -> str:
+        return self.metadata.uid
+
+
+_EVENT: Kind[_Event] = Kind("Event", "v1", "events", _Event, lambda event: event)
+
+
+class BindingWatch(Progress):
     def __init__(self, client: Client, namespace_prefix: str) -> None:
-        self.bound_at: dict[str, float] = {}
-        self.on_binding: Callable[[int], None] = lambda count: None
+        super().__init__()
         self._prefix = namespace_prefix
-        self._refused: set[str] = set()
-        self._last_news = time.perf_counter()
-        self.watch = Watch(client, kinds.POD, self._note, label_selector=MEASURED)
+        self._seen: set[str] = set()
+        self.watch = Watch(client, kinds.POD, self._on_pod, label_selector=MEASURED)
+        self._events = Watch(client, _EVENT, self._on_event, field_selector="reason=Scheduled")
 
-    async def ready(self) -> None:
-        while self.watch.problem:
+    async def run(self) -> None:
+        """Follows the pods and the Events. `watch.run` follows the pods alone."""
+        await until_first_ends(self.watch.run(), self._events.run())
+
+    async def ready(self, pods: int = 0) -> None:
+        """Waits until the watch is open, and has shown this many pods."""
+        while self.watch.problem or len(self._seen) < pods:
             await asyncio.sleep(0.02)
 
-    async def settled(self, names: Collection[str], check: Callable[[], None]) -> None:
-        """Waits until each pod is bound, or is unschedulable and nothing more happens."""
-        self._last_news = time.perf_counter()
-        waiting = set(names)
-        while waiting := waiting - self.bound_at.keys():
-            silence = time.perf_counter() - self._last_news
-            if waiting <= self._refused and silence > _QUIET_SECONDS:
-                return
-            if silence > _STALL_SECONDS:
-                raise ClusterError(
-                    f"no pod was scheduled for {_STALL_SECONDS} s; is its scheduler running?"
-                )
-            check()
-            await asyncio.sleep(0.1)
-
-    def _note(self, _: str, pod: Pod | None) -> None:
-        if pod is None or not pod.namespace.startswith(self._prefix) or pod.name in self.bound_at:
+    def _on_pod(self, _: str, pod: Pod | None) -> None:
+        if pod is None or not pod.namespace.startswith(self._prefix):
             return
+        self._seen.add(pod.name)
         if pod.node_name:
-            self._last_news = self.bound_at[pod.name] = time.perf_counter()
-            self.on_binding(len(self.bound_at))
-        elif pod.condition and pod.name not in self._refused:
-            self._last_news = time.perf_counter()
-            self._refused.add(pod.name)
+            self.note_binding(pod.name, pod.node_name)
+        elif pod.condition:
+            self.note_refusal(pod.name)
+
+    def _on_event(self, _: str, event: _Event | None) -> None:
+        if event and event.metadata.namespace.startswith(self._prefix):
+            self.note_event(event.involved_object.name)

@@ -4,23 +4,18 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-import aiohttp
-
 from scheduler.bench.binding_watch import BindingWatch
 from scheduler.bench.plan import Case
-from scheduler.bench.results import CEILING, Run, Samples, Spread
+from scheduler.bench.programs import Started
+from scheduler.bench.results import CEILING, KUBE_SCHEDULER, Run, Samples, Spread
 from scheduler.bench.scrape import read_metrics
-from scheduler.bench.stages import Stage, Started
-from scheduler.bench.verify import violations
+from scheduler.bench.stages import Stage
 from scheduler.bench.workloads import BenchWorkload, Object
-from scheduler.errors import ClusterError
 from scheduler.kube.bulk import collection_of, create_all, for_each
 from scheduler.kube.client import MERGE_PATCH, Client
 from scheduler.kube.tasks import until_first_ends
-from scheduler.live.loop import BINDS_IN_FLIGHT
-from scheduler.report.machine import cpu_seconds, peak_memory
-
-_EVENT_WAIT_SECONDS = 30
+from scheduler.live.process import tune_runtime
+from scheduler.report.machine import OtherLoad, peak_memory
 
 
 class Trial:
@@ -34,64 +29,57 @@ class Trial:
         repeat: int,
     ) -> None:
         self._stage, self._client, self._workload = stage, client, workload
-        self._bindings = BindingWatch(client, stage.scope)
-        self._pending, self._arrivals = workload.pending(), workload.arrivals()
-        if scheduler == CEILING:
-            self._arrivals = []
+        self._progress = BindingWatch(client, stage.scope)
+        self._created = workload.pending()
+        most = stage.plan.kube_pending.get(case.workload) if scheduler == KUBE_SCHEDULER else None
+        # The rest waits for a scheduler that is not running, so that each has as much to list.
+        self._pending = self._created[:most]
+        self._arrivals = [] if scheduler == CEILING else workload.arrivals()
         for pod in self._pending + self._arrivals:
             pod["spec"]["schedulerName"] = stage.scheduler_name(scheduler)
-        self.run = Run(
-            mode="e2e", workload=case.workload, size=case.size, scheduler=scheduler, repeat=repeat
-        )
+        churn = workload.churn(f"{scheduler}-{repeat}")
+        self._churn = churn[: len(churn) * len(self._pending) // len(self._created)]
+        self.run = Run.of(case, scheduler, repeat)
         self.samples: Samples = []
 
     async def perform(self) -> None:
         """Leaves the cluster ready for the next trial."""
-        changes = self._workload.churn(f"{self.run.scheduler}-{self.run.repeat}")
-        await until_first_ends(self._measure(changes), self._bindings.watch.run())
+        stage, client, workload = self._stage, self._client, self._workload
+        await until_first_ends(self._measure(), self._progress.run())
         if self.run.scheduler != CEILING:
-            placed = self._bindings.bound_at
-            measured, has_room = self._pending + self._arrivals, self._stage.own_cluster
-            self.run.violations += violations(await self._stage.objects(self._client), placed)
-            self.run.violations += self._workload.left_out(measured, placed, has_room=has_room)
-        await self._stage.clear(self._client, self._workload, measured_only=True)
-        await create_all(self._client, (each for each in changes if each["kind"] == "Pod"))
+            measured, nodes = self._pending + self._arrivals, self._progress.nodes
+            self.run.violations += await stage.faults(
+                client, workload, measured, nodes, self._churn
+            )
+        await stage.clear(client, workload, measured_only=True)
+        await create_all(client, (each for each in self._churn if each["kind"] == "Pod"))
 
-    async def _measure(self, changes: Sequence[Object]) -> None:
-        await self._bindings.ready()
-        await create_all(self._client, self._pending)
-        await asyncio.sleep(1)  # for the API server to finish with those
-        began = time.perf_counter()
-        with self._stage.started(self.run.scheduler) as started:
-            cpu_at_first = await self._backlog(started, changes)
-            times = sorted(self._bindings.bound_at.values())
-            self.run.bound, self.run.unbound = len(times), len(self._pending) - len(times)
-            # A scheduler that was already running has had no backlog, only our pace of creation.
-            if len(times) > 1 and times[0] > began:
-                self.run.pods_per_second = (len(times) - 1) / (times[-1] - times[0])
-                bindings = self._bindings.bound_at.items()
-                self.samples += ((name, "start_to_binding", at - began) for name, at in bindings)
-            if self.run.scheduler == CEILING:
-                return
-            self.run.scheduled_events = await self._count_events(len(times))
+    async def _measure(self) -> None:
+        run, progress = self.run, self._progress
+        await progress.ready()
+        await self._stage.create_backlog(self._client, self._created)
+        await progress.ready(len(self._created))
+        tune_runtime()  # a collection here would show as the scheduler's latency
+        others, began = OtherLoad(), time.perf_counter()
+        with self._stage.started(run.scheduler) as started:
             if started:
-                cpu = cpu_seconds(started.process.pid)
-                read_metrics(self.run, await _scrape(started))
-                if times and cpu is not None and cpu_at_first is not None:
-                    self.run.cpu_seconds_per_pod = (cpu - cpu_at_first) / len(times)
-                self.run.seconds_to_first_binding = times[0] - began if times else None
-            await self._steady_arrivals(started)
-            self.run.peak_memory_bytes = peak_memory(started.process.pid) if started else None
+                progress.read_cpu = started.cpu_seconds
+            await self._backlog(started)
+            self.samples += progress.record(run, len(self._pending), began)
+            if run.scheduler == CEILING:
+                run.seconds_to_first_binding = None
+            elif started:
+                read_metrics(run, await started.metrics())
+            if self._arrivals:
+                await self._steady_arrivals(started)
+            if started and run.scheduler != CEILING:
+                run.peak_memory_bytes = peak_memory(started.process.pid)
+            run.other_load = others.share()
 
-    async def _backlog(self, started: Started | None, changes: Sequence[Object]) -> float | None:
-        """Returns the scheduler's CPU time at its first binding."""
-        cpu_at_first = None
-        bindings, interval = asyncio.Semaphore(0), len(self._pending) // (len(changes) + 1) + 1
+    async def _backlog(self, started: Started | None) -> None:
+        bindings, interval = asyncio.Semaphore(0), len(self._pending) // (len(self._churn) + 1) + 1
 
         def on_binding(count: int) -> None:
-            nonlocal cpu_at_first
-            if count == 1 and started:
-                cpu_at_first = cpu_seconds(started.process.pid)
             if count % interval == 0:
                 bindings.release()
 
@@ -104,27 +92,15 @@ class Trial:
                 patch = {"metadata": {"labels": item["metadata"]["labels"]}}
                 await self._client.request("PATCH", path, patch, content_type=MERGE_PATCH)
 
-        self._bindings.on_binding = on_binding
-        churn = asyncio.create_task(for_each(changes, change, 2))
+        self._progress.on_binding = on_binding
+        churn = asyncio.create_task(for_each(self._churn, change, 2))
         try:
-            if self.run.scheduler == CEILING:
-                await for_each(enumerate(self._pending), self._bind_anywhere, BINDS_IN_FLIGHT)
-            await self._settled(self._pending, started)
-            for _ in changes:
+            await self._finished(self._pending, started)
+            for _ in self._churn:
                 bindings.release()
             await churn
         finally:
             churn.cancel()
-        return cpu_at_first
-
-    async def _bind_anywhere(self, numbered: tuple[int, Object]) -> None:
-        i, pod = numbered
-        name = pod["metadata"]["name"]
-        body = {
-            "metadata": {"name": name},
-            "target": {"name": f"node-{i % self._workload.size.nodes + 1}"},
-        }
-        await self._client.request("POST", f"{collection_of(pod)}/{name}/binding", body)
 
     async def _steady_arrivals(self, started: Started | None) -> None:
         """Each pod is sent on time, whether or not the last has been answered."""
@@ -135,36 +111,17 @@ class Trial:
             sent_at[pod["metadata"]["name"]] = time.perf_counter()
             await self._client.request("POST", collection_of(pod), pod)
 
+        cpu_before = self._progress.read_cpu()
         await asyncio.gather(*(create(i, pod) for i, pod in enumerate(self._arrivals)))
-        await self._settled(self._arrivals, started)
-        bound_at = self._bindings.bound_at
+        await self._finished(self._arrivals, started)
+        if cpu_before is not None and (cpu := self._progress.read_cpu()) is not None:
+            self.run.cpu_seconds_per_arrival = (cpu - cpu_before) / len(self._arrivals)
+        bound_at = self._progress.bound_at
         latencies = {name: bound_at[name] - at for name, at in sent_at.items() if name in bound_at}
         self.samples += ((name, "creation_to_binding", each) for name, each in latencies.items())
         self.run.creation_to_binding = Spread.of(list(latencies.values()))
 
-    async def _settled(self, pods: Sequence[Object], started: Started | None) -> None:
-        def check() -> None:
-            if started and started.process.poll() is not None:
-                words = self._stage.processes.log_tail(self.run.scheduler)
-                raise ClusterError(f"{self.run.scheduler} stopped: {words}")
-
-        await self._bindings.settled([pod["metadata"]["name"] for pod in pods], check)
-
-    async def _count_events(self, expected: int) -> int:
-        deadline = time.monotonic() + _EVENT_WAIT_SECONDS
-        while True:
-            await asyncio.sleep(1)
-            events = await self._client.get("/api/v1/events", {"fieldSelector": "reason=Scheduled"})
-            count = sum(
-                e["metadata"]["namespace"].startswith(self._stage.scope) for e in events["items"]
-            )
-            if count >= expected or time.monotonic() > deadline:
-                return count
-
-
-async def _scrape(started: Started) -> str:
-    async with (
-        aiohttp.ClientSession() as session,
-        session.get(started.metrics_url, ssl=started.tls or True) as reply,
-    ):
-        return await reply.text()
+    async def _finished(self, pods: Sequence[Object], started: Started | None) -> None:
+        names = [pod["metadata"]["name"] for pod in pods]
+        await self._progress.settled(names, started.check if started else lambda: None)
+        await self._progress.events_stored()

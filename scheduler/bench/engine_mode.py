@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from scheduler.bench.hard_cases import workload_class
-from scheduler.bench.plan import TEMPLATE, Case, Plan
+from scheduler.bench.hard_cases import workload_for
+from scheduler.bench.plan import Case, Plan
 from scheduler.bench.results import TESSERA, Run, Samples, Spread
 from scheduler.bench.settling import settled_pods
 from scheduler.bench.verify import violations, volume_faults
@@ -70,7 +70,7 @@ class _Recorder(Observer):
 def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     """Call it in a fresh process, so that the peak memory is this run's."""
     tune_runtime()
-    workload = workload_class(case.workload)(case.workload, case.size, plan.seed, plan.template)
+    workload = workload_for(plan, case)
     recorder = _Recorder()
     config = load_config(plan.config, plan.plugins, workload.scope)
     simulation = Simulation(
@@ -78,7 +78,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     )
     simulation.seconds_per_step = 0.001
     settled = None
-    if case.workload == TEMPLATE:
+    if workload.template:
         settled = settled_pods(workload, [*workload.nodes(), *workload.namespaces()])
 
     def cluster() -> Iterator[Object]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from uuid import UUID
 
+from scheduler.bench.plan import Case, Plan
 from scheduler.bench.workloads import MEASURED, BenchWorkload, Object, container, new_object
 from scheduler.errors import InputError
 from scheduler.model.node_rules import HOSTNAME, ZONE
@@ -228,8 +229,11 @@ HARD_CASES: dict[str, type[HardCase]] = {
 }
 
 
-def workload_class(name: str) -> type[BenchWorkload]:
-    return HARD_CASES.get(name, BenchWorkload)
+def workload_for(plan: Plan, case: Case, scope: str = "bench") -> BenchWorkload:
+    name = case.workload
+    return HARD_CASES.get(name, BenchWorkload)(
+        name, case.size, plan.seed, plan.template_of(name), scope
+    )
 
 
 def _bound_pair(claim: Object, volume: Object) -> tuple[Object, Object]:

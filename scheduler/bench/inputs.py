@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,31 +27,20 @@ logger = logging.getLogger(__name__)
 _LEFT_OUT = ("nodeName", "priority", "priorityClassName", "preemptionPolicy", "runtimeClassName")
 
 
-def read_template(path: Path) -> Object:
-    """The pod template of the file's one Pod, PodTemplate or controller."""
-    found = [
-        template for each in read_documents(path) if (template := _template_of(without_nulls(each)))
-    ]
-    if len(found) != 1:
-        raise InputError(f"{path}: must hold one Pod or workload, not {len(found)}")
-    metadata = found[0].get("metadata", {})
-    if not isinstance(metadata, dict):
-        raise InputError(f"{path}: metadata: expected a mapping")
-    for field in filter(found[0]["spec"].__contains__, _LEFT_OUT):
-        logger.warning("%s: spec.%s is left out of the benchmark's pods", path, field)
-    template = {
-        "metadata": {key: metadata[key] for key in ("labels", "annotations") if key in metadata},
-        "spec": {key: value for key, value in found[0]["spec"].items() if key not in _LEFT_OUT},
-    }
-    try:
-        pod = ObjectSet([]).read_pod(
-            template | {"metadata": template["metadata"] | {"name": TEMPLATE}}
-        )
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    if pod.claims or pod.spec.resource_claims or pod.spec.gated:
-        raise InputError(f"{path}: the benchmark creates no claims and lifts no gates")
-    return template
+def read_templates(paths: Iterable[Path]) -> dict[str, Object]:
+    """The pod template of each Pod, PodTemplate or controller, by its name as a workload."""
+    templates: dict[str, Object] = {}
+    for path in dict.fromkeys(paths):
+        items = [item for each in read_documents(path) for item in _items(without_nulls(each))]
+        if not (found := [(item, pod) for item in items if (pod := _template_of(item))]):
+            raise InputError(f"{path}: holds no Pod or workload")
+        for item, pod in found:
+            metadata = item.get("metadata")
+            given = (isinstance(metadata, dict) and metadata.get("name")) or path.stem
+            names = (f"{TEMPLATE}:{given}{f'-{i}' if i > 1 else ''}" for i in count(1))
+            where = f"{path}: {item.get('kind', 'Pod')} {given}"
+            templates[next(n for n in names if n not in templates)] = _checked(pod, where)
+    return {TEMPLATE: templates.popitem()[1]} if len(templates) == 1 else templates
 
 
 def read_profile_config(path: Path) -> Object:
@@ -72,11 +63,37 @@ def refuse_python_plugins(config: Object, path: Path) -> None:
 
 
 def count_nodes(cluster: CredentialSource) -> int:
-    async def count() -> int:
+    async def list_and_count() -> int:
         async with Client(Login(cluster)) as client:
             return len(await list_all(client, kinds.NODE))
 
-    return asyncio.run(count())
+    return asyncio.run(list_and_count())
+
+
+def _items(document: Any) -> list[Any]:
+    items = document.get("items") if isinstance(document, dict) else document
+    return items if isinstance(items, list) else [document]
+
+
+def _checked(pod: Object, where: str) -> Object:
+    metadata = pod.get("metadata", {})
+    if not isinstance(metadata, dict):
+        raise InputError(f"{where}: metadata: expected a mapping")
+    for field in filter(pod["spec"].__contains__, _LEFT_OUT):
+        logger.warning("%s: spec.%s is left out of the benchmark's pods", where, field)
+    template = {
+        "metadata": {key: metadata[key] for key in ("labels", "annotations") if key in metadata},
+        "spec": {key: value for key, value in pod["spec"].items() if key not in _LEFT_OUT},
+    }
+    try:
+        record = ObjectSet([]).read_pod(
+            template | {"metadata": template["metadata"] | {"name": TEMPLATE}}
+        )
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    if record.claims or record.spec.resource_claims or record.spec.gated:
+        raise InputError(f"{where}: --template creates no claims and lifts no gates")
+    return template
 
 
 def _template_of(item: Any) -> Object | None:

@@ -7,76 +7,84 @@ from pathlib import Path
 
 import msgspec
 
+from scheduler.bench import wording
 from scheduler.bench.results import Results, Run, Samples
 from scheduler.bench.summary import Summary
-from scheduler.bench.tables import number, tables
+from scheduler.bench.tables import tables
 from scheduler.bench.targets import evaluate
 from scheduler.errors import InputError
 from scheduler.loader.saving import save
 from scheduler.report.page import render_page
+from scheduler.report.text import number
 
 logger = logging.getLogger(__name__)
 
 _HEADER = "mode,workload,nodes,running,scheduler,repeat,pod,measure,seconds\n"
 
 
+def make_folder(folder: Path) -> None:
+    if (folder / "results.json").exists():
+        raise InputError(f"{folder} already holds results; choose another --out")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+
+
+def save_results(folder: Path, results: object) -> None:
+    save(folder / "results.json", msgspec.json.format(msgspec.json.encode(results)))
+
+
+def can_plot() -> bool:
+    if not (found := bool(find_spec("matplotlib"))):
+        logger.warning("the report has no plots: install tessera-scheduler[plots]")
+    return found
+
+
 class Output:
     def __init__(self, folder: Path, results: Results) -> None:
         self.folder, self.results = folder, results
-        if (folder / "results.json").exists():
-            raise InputError(f"{folder} already holds results; choose another --out")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "samples.csv").write_text(_HEADER)
-        except OSError as error:
-            raise InputError(f"{folder}: {error.strerror}") from None
+        self._given_warnings: list[str] = []
+        make_folder(folder)
+        save(folder / "samples.csv", _HEADER.encode())
+
+    def warn(self, text: str) -> None:
+        self._given_warnings.append(text)
 
     def add(self, run: Run, samples: Samples) -> None:
         results = self.results
         results.runs.append(run)
+        results.runs.sort(key=lambda each: results.plan.modes.index(each.mode))
         results.targets = evaluate(results.plan, Summary(results.runs))
+        results.conclusion = wording.conclusion(results)
+        results.warnings = [*self._given_warnings, *wording.warnings(results)]
         size = run.size
         case = (run.mode, run.workload, size.nodes, size.running, run.scheduler, run.repeat)
         with (self.folder / "samples.csv").open("a", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows((*case, *sample) for sample in samples)
-        save(self.folder / "results.json", msgspec.json.format(msgspec.json.encode(results)))
+        save_results(self.folder, results)
         where = f"{run.workload} on {size.nodes} nodes and {size.running} pods"
+        speed, cpu = number(run.pods_per_second), number(run.cpu_seconds_per_pod, 1e3)
         logger.info(
-            "%s, %s, %s: %s pods/s", where, run.mode, run.scheduler, number(run.pods_per_second)
+            "%s, %s, %s: %s pods/s, %s ms of CPU a pod", where, run.mode, run.scheduler, speed, cpu
         )
 
     def write_report(self) -> None:
-        plots = []
-        if find_spec("matplotlib"):
+        results, plots = self.results, []
+        if can_plot():
             from scheduler.bench.plots import comparisons, cost_against_size
 
-            plots = comparisons(self.results)
-            if cost := cost_against_size(self.results):
+            plots = comparisons(results)
+            if cost := cost_against_size(results):
                 (self.folder / "cost.svg").write_text(cost, "utf-8")
                 plots.append(cost)
-        else:
-            logger.warning("the report has no plots: install tessera-scheduler[plots]")
-        page = render_page("Tessera benchmark", facts(self.results), plots, tables(self.results))
+        page = render_page(
+            "Tessera benchmark",
+            wording.facts(results),
+            plots,
+            tables(results),
+            conclusion=results.conclusion,
+            warnings=results.warnings,
+            terms=wording.TERMS,
+        )
         (self.folder / "report.html").write_text(page, "utf-8")
-
-
-def facts(results: Results) -> list[str]:
-    plan, size, hardware = results.plan, results.plan.size, results.hardware
-    repeats = {
-        "engine": f"{plan.engine_repeats} on the engine",
-        "e2e": f"{plan.repeats} end to end",
-    }
-    versions = ", ".join(map(" ".join, results.versions.items()))
-    faults = [
-        f"{r.scheduler} on {r.workload}: {fault}" for r in results.runs for fault in r.violations
-    ]
-    return [
-        f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
-        f"{size.pending:,} pending. Seed {results.seed}. "
-        f"Repeats: {', '.join(repeats[mode] for mode in plan.modes)}.",
-        *(f"With {each}." for each in plan.deviations()),
-        f"{hardware['cores']} cores of {hardware['cpu']}; {versions}.",
-        f"THE CHECK FOUND {len(faults)} FAULTS. The first: {faults[0]}"
-        if faults
-        else "Every placement passed the independent check.",
-    ]

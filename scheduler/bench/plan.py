@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-Mode = Literal["engine", "e2e"]
+Mode = Literal["engine", "loopback", "e2e"]
 
 TEMPLATE = "template"
 WORKLOADS = (
@@ -48,6 +48,9 @@ class Size(Struct, frozen=True):
     """The pods created afterwards at a steady rate, to measure latency."""
 
 
+KIND_SIZE = Size(nodes=60, running=0, groups=6, pending=60, arrivals=20)
+
+
 class Case(NamedTuple):
     mode: Mode
     workload: str
@@ -75,7 +78,13 @@ class Plan(Struct, frozen=True, kw_only=True):
     sweep_running: tuple[int, ...]
     growth_workloads: tuple[str, ...] = ()
     """These also run on the engine at a tenth of the size."""
+    kind_workloads: tuple[str, ...] = ()
+    """These also run end to end on a cluster of `KIND_SIZE`."""
+    kube_pending: dict[str, int] = {}
+    """By workload, the most of the backlog that kube-scheduler has to bind."""
     template: dict[str, Any] | None = None
+    templates: dict[str, dict[str, Any]] = {}
+    """By workload, if there are several."""
     config: dict[str, Any] = {}
     kube_config: dict[str, Any] = {}
     plugins: tuple[str, ...] = ()
@@ -92,6 +101,15 @@ class Plan(Struct, frozen=True, kw_only=True):
         }
         return [text for text, applies in settings.items() if applies]
 
+    def template_of(self, workload: str) -> dict[str, Any] | None:
+        return self.template if workload == TEMPLATE else self.templates.get(workload)
+
+    def repeats_of(self, case: Case) -> int:
+        if case.mode == "engine":
+            return self.engine_repeats
+        # A run on the kind-sized cluster lasts a fraction of a second, so it takes more of them.
+        return 2 * self.repeats + 1 if case.size == KIND_SIZE != self.size else self.repeats
+
     def cases(self) -> list[Case]:
         return list(dict.fromkeys(self._cases()))
 
@@ -105,6 +123,8 @@ class Plan(Struct, frozen=True, kw_only=True):
                     yield from (Case(mode, workload, size) for size in swept)
                 if mode == "engine" and workload in self.growth_workloads:
                     yield Case(mode, workload, self.size).at_a_tenth()
+                if mode == "e2e" and workload in self.kind_workloads:
+                    yield Case(mode, workload, KIND_SIZE)
 
 
 PRESETS = {
@@ -117,9 +137,13 @@ PRESETS = {
         sweep_running=(10_000,),
     ),
     "reference": Plan(
-        size=Size(nodes=5000, running=20_000, groups=200, pending=2000, arrivals=100),
+        size=Size(nodes=5000, running=20_000, groups=200, pending=8000, arrivals=300),
         workloads=WORKLOADS,
-        repeats=1,
+        modes=("engine", "loopback", "e2e"),
+        kind_workloads=("plain", "required", "preferred"),
+        # Each takes it about ten seconds.
+        kube_pending=dict.fromkeys(WORKLOADS, 400) | {"plain": 3000, "node-affinity": 1200},
+        repeats=3,
         engine_repeats=3,
         sweep_nodes=(500, 50_000),
         sweep_running=(2000, 150_000),

@@ -1,7 +1,7 @@
 """The report's plots."""
 
 from scheduler.bench.results import TESSERA, Results
-from scheduler.bench.summary import Measure, Summary, decision, throughput
+from scheduler.bench.summary import Measure, Summary, cpu, decision, throughput
 from scheduler.report.figures import Curve, bars, curves
 
 
@@ -20,6 +20,7 @@ def cost_against_size(results: Results) -> str | None:
             if (
                 mean
                 and case.workload in swept
+                and case.mode in results.plan.sweep_modes
                 and getattr(case.size, fixed) == getattr(base, fixed)
             ):
                 line = lines.setdefault((scheduler, case.mode, case.workload), {})
@@ -55,8 +56,9 @@ def comparisons(results: Results) -> list[str]:
     return [
         bars(values, f"{title} ({mode})", unit)
         for title, unit, values in (
-            ("Throughput", "pods/s", by_scheduler(throughput, 1)),
-            ("Mean decision", "ms", by_scheduler(decision, 1e3)),
+            ("Pods a second", "pods/s; longer is better", by_scheduler(throughput, 1)),
+            ("CPU a pod", "ms; shorter is better", by_scheduler(cpu, 1e3)),
+            ("Mean decision", "ms; shorter is better", by_scheduler(decision, 1e3)),
         )
         if values
     ]

@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 from msgspec import Struct, field
 
-from scheduler.bench.plan import Mode, Plan, Size
+from scheduler.bench.plan import Case, Mode, Plan, Size
 from scheduler.kube.timestamps import now_in_seconds
 from scheduler.report.machine import hardware, versions
 from scheduler.sandbox.binaries import KUBERNETES_VERSION
@@ -40,6 +40,9 @@ class Run(Struct, kw_only=True):
     bound: int = 0
     unbound: int = 0
     pods_per_second: float | None = None
+    """From the first binding until the last `Scheduled` Event is stored."""
+    bindings_per_second: float | None = None
+    """From the first binding to the last, whatever Events are still to be written."""
     decision: Spread | None = None
     failed_attempts: int | None = None
     failed_decision: Spread | None = None
@@ -52,11 +55,20 @@ class Run(Struct, kw_only=True):
     first_use_seconds: float | None = None
     """The mean time to build one of those counts."""
     cpu_seconds_per_pod: float | None = None
+    cpu_seconds_per_arrival: float | None = None
+    """For each pod that arrives at the steady rate, with the idle time between them."""
     peak_memory_bytes: int | None = None
     seconds_to_first_binding: float | None = None
     scheduled_events: int | None = None
+    other_load: float | None = None
+    """The share of the machine's CPU that other programs used meanwhile."""
     violations: list[str] = []
     """Wrong placements and failed plugins. The ceiling is not checked."""
+
+    @classmethod
+    def of(cls, case: Case, scheduler: str, repeat: int) -> "Run":
+        mode, workload, size = case
+        return cls(mode=mode, workload=workload, size=size, scheduler=scheduler, repeat=repeat)
 
 
 Samples = list[tuple[str, str, float]]
@@ -80,6 +92,8 @@ class Results(Struct, kw_only=True):
     hardware: dict[str, str | int | None]
     versions: dict[str, str]
     plan: Plan
+    conclusion: str = ""
+    warnings: list[str] = []
     runs: list[Run] = []
     targets: list[Target] = []
 

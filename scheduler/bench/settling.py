@@ -10,6 +10,13 @@ from scheduler.sim.objects import ObjectSet
 from scheduler.sim.simulation import Simulation
 
 
+def existing_objects(workload: BenchWorkload) -> list[Object]:
+    """Everything but the measured pods, with the running pods last."""
+    cluster = [*workload.namespaces(), *workload.nodes()]
+    running = settled_pods(workload, cluster) if workload.template else workload.running()
+    return [*cluster, *workload.owners(), *running]
+
+
 def settled_pods(workload: BenchWorkload, cluster: Iterable[Object]) -> list[Object]:
     """The workload's running pods, placed by the default profile."""
     pods = {pod["metadata"]["name"]: pod for pod in workload.running(placed=False)}

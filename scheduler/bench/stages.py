@@ -4,17 +4,17 @@ import asyncio
 import json
 import logging
 import secrets
-import subprocess
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from ssl import SSLContext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import groupby
 
-from scheduler.bench.plan import TEMPLATE, Plan
+from scheduler.bench import programs
+from scheduler.bench.plan import Plan
+from scheduler.bench.programs import Started
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA
-from scheduler.bench.settling import settled_pods
+from scheduler.bench.settling import existing_objects, settled_pods
+from scheduler.bench.verify import violations
 from scheduler.bench.workloads import MEASURED, BenchWorkload, Object
 from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import create_all, list_all
@@ -22,20 +22,12 @@ from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
 from scheduler.model import kinds
 from scheduler.sandbox.control_plane import ControlPlane
-from scheduler.sandbox.processes import Processes, free_ports, kill
+from scheduler.sandbox.etcd import Etcd
+from scheduler.sandbox.processes import Processes
 
 logger = logging.getLogger(__name__)
 
-_UNLIMITED = {"qps": 5000, "burst": 5000}
-
-
-@dataclass(frozen=True)
-class Started:
-    """A scheduler process that the benchmark has started."""
-
-    process: subprocess.Popen[bytes]
-    metrics_url: str
-    tls: SSLContext | None = None
+_CATCH_UP_SECONDS_PER_POD = 1e-4
 
 
 class Stage(ABC):
@@ -50,6 +42,20 @@ class Stage(ABC):
     async def fill(self, client: Client, workload: BenchWorkload) -> None:
         """Creates everything but the measured pods."""
 
+    async def create_backlog(self, client: Client, pods: Sequence[Object]) -> None:
+        await create_all(client, pods)
+
+    @abstractmethod
+    async def faults(
+        self,
+        client: Client,
+        workload: BenchWorkload,
+        measured: Sequence[Object],
+        nodes: Mapping[str, str],
+        churn: Sequence[Object],
+    ) -> list[str]:
+        """Checks a run in which the measured pods went to these nodes."""
+
     @abstractmethod
     async def clear(
         self, client: Client, workload: BenchWorkload, *, measured_only: bool
@@ -58,46 +64,14 @@ class Stage(ABC):
     @abstractmethod
     async def close(self, client: Client) -> None: ...
 
-    async def objects(self, client: Client) -> list[Object]:
-        return [
-            item
-            for kind in (kinds.NAMESPACE, kinds.NODE, kinds.POD)
-            for item in await list_all(client, kind)
-        ]
+    @abstractmethod
+    def scheduler_name(self, scheduler: str) -> str: ...
 
-    def scheduler_name(self, scheduler: str) -> str:
-        return self.scope
-
-    @contextmanager
-    def started(self, scheduler: str) -> Iterator[Started | None]:
+    def started(self, scheduler: str) -> AbstractContextManager[Started | None]:
         if scheduler != TESSERA:
-            yield None
-            return
-        config, [port] = self.processes.folder / "tessera.json", free_ports(1)
-        config.write_text(json.dumps(self._tessera_config()))
-        flags = {
-            "kubeconfig": self.source.load().write_kubeconfig(config.with_suffix(".kubeconfig")),
-            "config": config,
-            "scheduler-name": self.scope,
-            "listen": f"127.0.0.1:{port}",
-            "seed": self.plan.seed,
-        }
-        command = [sys.executable, "-m", "scheduler", "run", "--no-leader-elect"]
-        command += (f"--{name}={value}" for name, value in flags.items() if value is not None)
-        command += (f"--plugin={path}" for path in self.plan.plugins)
-        process = self.processes.start(TESSERA, command)
-        try:
-            yield Started(process, f"http://127.0.0.1:{port}/metrics")
-        finally:
-            kill(process)
-
-    def _tessera_config(self) -> Object:
-        header = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-        }
-        connection = {**self.plan.config.get("clientConnection", {}), "kubeconfig": ""}
-        return header | self.plan.config | {"clientConnection": connection}
+            return nullcontext()
+        kubeconfig = self.source.load().write_kubeconfig(self.processes.folder / "pinned")
+        return programs.tessera(self.plan, self.processes, kubeconfig, self.scope)
 
 
 class SandboxStage(Stage):
@@ -106,15 +80,41 @@ class SandboxStage(Stage):
 
     def __init__(self, plan: Plan, plane: ControlPlane) -> None:
         super().__init__(plan, CredentialSource(plane.kubeconfig), plane.processes)
-        self._plane = plane
+        self._plane, self._etcd = plane, Etcd(plane.etcd_port)
+        self._existing: list[Object] = []
+        self._nodes = 0
+        self._stored: dict[tuple[str, str], str] = {}
+        """By key in etcd and scheduler name, each pod of a backlog as it was first stored."""
 
     async def fill(self, client: Client, workload: BenchWorkload) -> None:
-        cluster = [*workload.namespaces(), *workload.nodes()]
-        await create_all(client, [*cluster, *workload.owners()])
-        running = (
-            settled_pods(workload, cluster) if workload.name == TEMPLATE else workload.running()
-        )
-        await create_all(client, running)
+        self._existing, self._nodes = existing_objects(workload), workload.size.nodes
+        self._stored.clear()
+        for _, items in groupby(self._existing, lambda item: item["kind"] == "Pod"):
+            await create_all(client, items)
+
+    async def create_backlog(self, client: Client, pods: Sequence[Object]) -> None:
+        """The API server admits each pod once. Later runs put the same bytes back into etcd."""
+        wanted = {(_key_in_etcd(pod), pod["spec"]["schedulerName"]): pod for pod in pods}
+        known = {
+            key: self._stored[key, name] for key, name in wanted if (key, name) in self._stored
+        }
+        await asyncio.to_thread(self._etcd.write_all, known)
+        if new := {each: pod for each, pod in wanted.items() if each not in self._stored}:
+            await create_all(client, new.values())
+            values: dict[str, str] = {}
+            for prefix in {key.rpartition("-")[0] for key, _ in new}:
+                values |= self._etcd.read_all(prefix)
+            self._stored |= {(key, name): values[key] for key, name in new}
+
+    async def faults(
+        self,
+        client: Client,
+        workload: BenchWorkload,
+        measured: Sequence[Object],
+        nodes: Mapping[str, str],
+        churn: Sequence[Object],
+    ) -> list[str]:
+        return workload.faults(self._existing, measured, nodes, churn)
 
     async def clear(self, client: Client, workload: BenchWorkload, *, measured_only: bool) -> None:
         if not measured_only:
@@ -126,36 +126,24 @@ class SandboxStage(Stage):
             "events", *(f"{f}/{name}-" for f in folders for name in ("pending", "arriving"))
         )
         # kube-scheduler lists from the API server's cache.
-        query = {"labelSelector": MEASURED, "resourceVersion": "0"}
-        while (await client.get(path_of(kinds.POD), query))["items"]:
-            await asyncio.sleep(0.2)
+        query: dict[str, str] = {"labelSelector": MEASURED, "resourceVersion": "0"}
+        while True:
+            await asyncio.sleep(_CATCH_UP_SECONDS_PER_POD * workload.size.pending)
+            if not (await client.get(path_of(kinds.POD), query))["items"]:
+                return
 
     async def close(self, client: Client) -> None:
         """Nothing needs deleting, because the whole sandbox is about to go."""
 
-    @contextmanager
-    def started(self, scheduler: str) -> Iterator[Started | None]:
-        if scheduler != KUBE_SCHEDULER:
-            with super().started(scheduler) as started:
-                yield started
-            return
-        config, [port] = self.plan.kube_config, free_ports(1)
-        [profile] = config.get("profiles") or [{}]
-        process = self._plane.start_kube_scheduler(
-            config
-            | {
-                "profiles": [profile | {"schedulerName": self.scope}],
-                "clientConnection": _UNLIMITED | config.get("clientConnection", {}),
-            },
-            f"--secure-port={port}",
-            f"--tls-cert-file={self._plane.serving[0]}",
-            f"--tls-private-key-file={self._plane.serving[1]}",
-            "--authorization-always-allow-paths=/metrics",
-        )
-        try:
-            yield Started(process, f"https://127.0.0.1:{port}/metrics", self._plane.tls())
-        finally:
-            self._plane.stop(KUBE_SCHEDULER)
+    def scheduler_name(self, scheduler: str) -> str:
+        return f"{self.scope}-{KUBE_SCHEDULER}" if scheduler == KUBE_SCHEDULER else self.scope
+
+    def started(self, scheduler: str) -> AbstractContextManager[Started | None]:
+        if scheduler == KUBE_SCHEDULER:
+            return programs.kube_scheduler(self.plan, self._plane, self.scheduler_name(scheduler))
+        if scheduler == CEILING:
+            return programs.ceiling(self._plane, self._nodes)
+        return super().started(scheduler)
 
 
 class ExistingStage(Stage):
@@ -178,9 +166,20 @@ class ExistingStage(Stage):
             self._namespace_created = True
             logger.info("using the namespace %s on %s", self.scope, self.source.load().description)
             await create_all(client, workload.namespaces())
-        objects = await self.objects(client)
+        objects = await _objects(client)
         _refuse_to_outrank(await self._admitted(client, workload.pending()[0]), objects)
         await create_all(client, settled_pods(workload, objects))
+
+    async def faults(
+        self,
+        client: Client,
+        workload: BenchWorkload,
+        measured: Sequence[Object],
+        nodes: Mapping[str, str],
+        churn: Sequence[Object],
+    ) -> list[str]:
+        found = violations(await _objects(client), nodes)
+        return found + workload.left_out(measured, nodes, has_room=False)
 
     async def clear(self, client: Client, workload: BenchWorkload, *, measured_only: bool) -> None:
         query = {"labelSelector": MEASURED} if measured_only else {}
@@ -209,6 +208,18 @@ class ExistingStage(Stage):
                     raise
                 await asyncio.sleep(0.2)
         raise ClusterError(f"the namespace {self.scope} got no default ServiceAccount")
+
+
+def _key_in_etcd(pod: Object) -> str:
+    return "pods/{namespace}/{name}".format(**pod["metadata"])
+
+
+async def _objects(client: Client) -> list[Object]:
+    return [
+        item
+        for kind in (kinds.NAMESPACE, kinds.NODE, kinds.POD)
+        for item in await list_all(client, kind)
+    ]
 
 
 def _refuse_to_outrank(pod: Object, objects: list[Object]) -> None:

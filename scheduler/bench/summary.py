@@ -21,6 +21,10 @@ def throughput(run: Run) -> float | None:
     return run.pods_per_second
 
 
+def cpu(run: Run) -> float | None:
+    return run.cpu_seconds_per_pod
+
+
 class Summary:
     def __init__(self, runs: Iterable[Run]) -> None:
         self._repeats: dict[tuple[Case, str], list[Run]] = {}

@@ -3,22 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from scheduler.bench.plan import Case, Mode
+from scheduler.bench.plan import KIND_SIZE, Case, Mode
 from scheduler.bench.results import TESSERA, Results, Run
-from scheduler.bench.summary import Measure, Summary, decision, failed_decision, throughput
+from scheduler.bench.summary import Measure, Summary, cpu, decision, failed_decision, throughput
 from scheduler.report.page import Table
+from scheduler.report.text import number
 
 _Columns = Mapping[str, tuple[Measure, float]]
 """By heading, what to show and the factor to its unit."""
 
 _MILLI, _MICRO, _MEGA = 1e3, 1e6, 1e-6
 _NOTABLE_SECONDS = 2e-6
-
-
-def number(value: float | None, scale: float = 1) -> str:
-    if value is None:
-        return "-"
-    return f"{value * scale:,.0f}" if value * scale >= 100 else f"{value * scale:.3g}"
 
 
 def tables(results: Results) -> list[Table]:
@@ -30,11 +25,12 @@ def tables(results: Results) -> list[Table]:
 
     speed: _Columns = {
         "PODS/S": (throughput, 1),
+        "CPU/POD": (cpu, _MILLI),
         "UNBOUND": (lambda run: run.unbound, 1),
-        "MEAN": (decision, _MILLI),
+        "DECISION": (decision, _MILLI),
     }
     process: _Columns = {
-        "CPU MS/POD": (lambda run: run.cpu_seconds_per_pod, _MILLI),
+        "CPU MS/ARRIVAL": (lambda run: run.cpu_seconds_per_arrival, _MILLI),
         "PEAK MB": (lambda run: run.peak_memory_bytes, _MEGA),
         "FIRST BINDING S": (lambda run: run.seconds_to_first_binding, 1),
         "EVENTS": (lambda run: run.scheduled_events, 1),
@@ -44,11 +40,18 @@ def tables(results: Results) -> list[Table]:
         "FIRST USES": (lambda run: run.first_uses, 1),
         "EACH": (lambda run: run.first_use_seconds, _MICRO),
     }
+    kind_sized = (run for run in results.runs if run.size == KIND_SIZE != results.plan.size)
     every = [
+        _targets(results),
         _by_run(
-            "Throughput, and decision time in ms (medians of the repeats, with their range)",
+            "Pods/s, and CPU and decision time in ms (medians of the repeats, with their range)",
             Summary(main),
             {**speed, **_quantiles("decision")},
+        ),
+        _by_run(
+            f"The same on a kind-sized cluster: {KIND_SIZE.nodes} nodes, {KIND_SIZE.pending} pods",
+            Summary(kind_sized),
+            {**speed, "CPU/ARRIVAL": process["CPU MS/ARRIVAL"]},
         ),
         _by_run(
             f"Creation to binding at {results.plan.rate:g} pods/s, in ms",
@@ -68,7 +71,6 @@ def tables(results: Results) -> list[Table]:
         _by_run("What the counts cost, in µs", where(lambda run: run.scheduler == TESSERA), counts),
         *(_by_plugin(main, mode) for mode in results.plan.modes),
         _sweeps(Summary(run for run in swept if run.decision)),
-        _targets(results),
     ]
     return [each for each in every if each.rows]
 
@@ -78,7 +80,7 @@ def _by_run(title: str, summary: Summary, columns: _Columns) -> Table:
         for measure, scale in columns.values():
             text = number(summary.median(case, scheduler, measure), scale)
             values = summary.values(case, scheduler, measure)
-            if len(values) > 1 and measure in (throughput, decision):
+            if len(values) > 1 and measure in (throughput, cpu, decision):
                 text += f" ({number(min(values), scale)}-{number(max(values), scale)})"
             yield text
 
@@ -118,13 +120,18 @@ def _sweeps(summary: Summary) -> Table:
     return Table("Mean decision in ms, by nodes/running pods", header, rows)
 
 
+def _ratio(value: float) -> str:
+    return f"1/{number(1 / value)}" if 0 < value <= 1 / 4 else number(value)
+
+
 def _targets(results: Results) -> Table:
+    show = _ratio if "e2e" in results.plan.modes else number
     rows = [
         [
             target.name,
             target.workload,
-            number(target.ratio),
-            f"{'>=' if target.at_least else '<='} {target.limit:g}",
+            show(target.ratio),
+            f"{'>=' if target.at_least else '<='} {show(target.limit)}",
             "met" if target.met else "MISSED",
         ]
         for target in results.targets

@@ -1,11 +1,12 @@
 """The objects of each workload. A seed repeats them."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from scheduler.bench.plan import TEMPLATE, WORKLOADS, Size
+from scheduler.bench.plan import WORKLOADS, Size
+from scheduler.bench.verify import violations
 from scheduler.errors import InputError
 from scheduler.model.node_rules import HOSTNAME, ZONE
 from scheduler.model.wire import PREFERRED, REQUIRED
@@ -34,7 +35,7 @@ class BenchWorkload:
     ) -> None:
         """`scope` is the pods' namespace and scheduler name."""
         self.name, self.size, self.scope = name, size, scope
-        self._seed, self._template = seed, template
+        self._seed, self.template = seed, template
         self._rules = _MIXED_RULES if name == "mixed" else (name,)
 
     @property
@@ -107,11 +108,24 @@ class BenchWorkload:
             for i in range(self.size.arrivals)
         ]
 
+    def faults(
+        self,
+        existing: Iterable[Object],
+        measured: Sequence[Object],
+        nodes: Mapping[str, str],
+        churn: Iterable[Object] = (),
+    ) -> list[str]:
+        """Checks a run on a generated cluster, in which the measured pods went to these nodes."""
+        gone = {each["metadata"]["name"] for each in churn if each["kind"] == "Pod"}
+        objects = [each for each in existing if each["metadata"]["name"] not in gone]
+        objects += (on_node(pod, nodes.get(pod["metadata"]["name"], "")) for pod in measured)
+        return violations(objects, nodes) + self.left_out(measured, nodes, has_room=True)
+
     def left_out(
         self, pods: Iterable[Object], placed: Collection[str], *, has_room: bool
     ) -> list[str]:
         """A fault for each unplaced pod that should fit. Where room is unknown, one must fit."""
-        if self.name == TEMPLATE or not has_room:
+        if self.template or not has_room:
             return [] if placed else ["no pod fitted, so nothing was measured"]
         expected = (p["metadata"] for p in pods if "hopeless" not in p["metadata"]["labels"])
         return [
@@ -167,8 +181,8 @@ class BenchWorkload:
         labels = {"app": app, "rule": rule}
         pod = new_object("v1", "Pod", name=name, namespace=self.scope, labels=labels)
         spec: Object = {"containers": [container()], **_rule_fields(rule, group, measured=measured)}
-        if rule == TEMPLATE:
-            own = json.loads(json.dumps(self._template).replace(GROUP_PLACEHOLDER, app))
+        if self.template:
+            own = json.loads(json.dumps(self.template).replace(GROUP_PLACEHOLDER, app))
             labels = pod["metadata"]["labels"] = own["metadata"].get("labels", {})
             pod["metadata"]["annotations"] = own["metadata"].get("annotations", {})
             spec = own["spec"]
@@ -219,6 +233,10 @@ def _rule_fields(rule: str, group: int, *, measured: bool) -> Object:
         }
         return {"affinity": {"nodeAffinity": rules}}
     return {}
+
+
+def on_node(pod: Object, node: str) -> Object:
+    return pod | {"spec": pod["spec"] | {"nodeName": node}}
 
 
 def container(cpu: str = "100m", memory: str = "256Mi") -> Object:

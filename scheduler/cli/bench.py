@@ -27,27 +27,34 @@ if TYPE_CHECKING:
     from scheduler.kube.credentials import CredentialSource
 
 Preset = StrEnum("Preset", ["small", "reference", "hard"])
-Modes = StrEnum("Modes", ["engine", "e2e", "both"])
+Modes = StrEnum("Modes", ["engine", "loopback", "e2e", "both", "all"])
 
 
 def bench(
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, reference 30 and hard 8.")
+        Preset, Option(help="small takes about 2 minutes, reference 75 and hard 8.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
     ] = None,
     template: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own Pod or Deployment, as a workload.")
+        list[Path] | None,
+        Option(metavar="FILE", help="Your own Pods or Deployments, as workloads. Repeatable."),
     ] = None,
     mode: Annotated[
         Modes | None,
-        Option(help="The engine alone, or end to end beside kube-scheduler.  [default: both]"),
+        Option(
+            help="The engine alone, one process on a server that answers at once, or end to end "
+            "beside kube-scheduler. both is engine and e2e.  [default: the preset's]"
+        ),
     ] = None,
     nodes: Annotated[int | None, Option(min=1)] = None,
     running: Annotated[int | None, Option(min=0, help="Pods already on the nodes.")] = None,
     groups: Annotated[int | None, Option(min=1, help="Groups that the pods form.")] = None,
     pending: Annotated[int | None, Option(min=2, help="Pods waiting at the start.")] = None,
+    kube_scheduler_pending: Annotated[
+        int | None, Option(min=2, help="The most of those that kube-scheduler has to bind.")
+    ] = None,
     arrivals: Annotated[
         int | None, Option(min=0, help="Pods created afterwards, for latency.")
     ] = None,
@@ -55,10 +62,10 @@ def bench(
     repeats: Annotated[int | None, Option(min=1)] = None,
     seed: int = 0,
     sweep_nodes: Annotated[
-        str | None, Option(metavar="N,N", help="Other numbers of nodes to try.")
+        list[str] | None, Option(metavar="N,N", help="Other numbers of nodes to try.")
     ] = None,
     sweep_running: Annotated[
-        str | None, Option(metavar="N,N", help="Other numbers of running pods.")
+        list[str] | None, Option(metavar="N,N", help="Other numbers of running pods.")
     ] = None,
     sweep_mode: Annotated[Modes | None, Option(help="[default: engine, if it runs]")] = None,
     config: ConfigFile = None,
@@ -92,18 +99,20 @@ def bench(
     from scheduler.loader.configuration import load_config
 
     configure_logging("info")
-    chosen = _workloads(workload or []) + (TEMPLATE,) * bool(template)
-    if mode is None:
-        hard = preset is Preset.hard or set(chosen) & set(HARD_WORKLOADS)
-        mode = Modes.engine if hard and not existing_cluster else Modes.both
-    modes = (Modes.e2e.value,) if existing_cluster and mode is Modes.both else _modes(mode)
+    plan, templates = PRESETS[preset], inputs.read_templates(template or ())
+    chosen = _workloads(workload or []) + tuple(templates)
+    modes: tuple[str, ...] = plan.modes
+    if existing_cluster:
+        modes = ("e2e",)
+    elif mode or set(chosen) & set(HARD_WORKLOADS):
+        modes = _modes(mode or Modes.engine)
     sweep_modes = _modes(sweep_mode) if sweep_mode else modes[:1]
     for wrong, message in (
         (
             (kubeconfig or context) and not existing_cluster,
             "--kubeconfig and --context need --existing-cluster",
         ),
-        (existing_cluster and mode is Modes.engine, "--mode engine uses no cluster"),
+        (existing_cluster and mode and "e2e" not in _modes(mode), f"--mode {mode} uses no cluster"),
         (
             existing_cluster and running is None,
             "--existing-cluster creates real pods: say how many with --running",
@@ -124,14 +133,20 @@ def bench(
     if cluster:
         nodes = inputs.count_nodes(cluster)
 
-    plan = PRESETS[preset]
-    if nodes or running is not None or groups or "engine" not in modes:  # they suit its own size
+    # A preset's other sizes suit its own cluster, and the reference's sweeps take minutes each.
+    resized = nodes or running is not None or groups
+    if resized or "engine" not in modes or (chosen and preset is Preset.reference):
         plan = structs.replace(plan, sweep_nodes=(), sweep_running=(), growth_workloads=())
+    if resized:
+        plan = structs.replace(plan, kind_workloads=(), kube_pending={})
     sizes = _given(nodes=nodes, running=running, groups=groups, pending=pending, arrivals=arrivals)
     changes = _given(
         size=structs.replace(plan.size, **sizes),
         workloads=chosen or None,
-        template=template and inputs.read_template(template),
+        template=templates.pop(TEMPLATE, None),
+        templates=templates,
+        kube_pending=kube_scheduler_pending
+        and dict.fromkeys(chosen or plan.workloads, kube_scheduler_pending),
         modes=modes,
         rate=rate,
         repeats=repeats,
@@ -163,7 +178,7 @@ def _run(
     check_plan(plan)
     saved = Output(folder, new_results(plan))
     try:
-        run_plan(saved.results, saved.add, binaries, cluster)
+        run_plan(saved, binaries, cluster)
     finally:
         if saved.results.runs:
             saved.write_report()
@@ -187,14 +202,16 @@ def _workloads(given: list[str]) -> tuple[str, ...]:
 
 
 def _print(results: "Results", output: Format) -> None:
-    from scheduler.bench.output import facts
     from scheduler.bench.tables import tables
+    from scheduler.bench.wording import facts
     from scheduler.report.text import render_text
 
+    for warning in results.warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
     if output is not Format.table:
         print_data(results, output)
         return
-    print(render_text(facts(results), tables(results)))
+    print(render_text([results.conclusion, "", *facts(results)], tables(results)))
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -202,12 +219,14 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _modes(choice: Modes) -> tuple[str, ...]:
-    return ("engine", "e2e") if choice is Modes.both else (choice.value,)
+    several = {Modes.both: ("engine", "e2e"), Modes.all: ("engine", "loopback", "e2e")}
+    return several.get(choice, (choice.value,))
 
 
-def _numbers(text: str | None, flag: str) -> tuple[int, ...] | None:
-    if text is None:
+def _numbers(given: list[str] | None, flag: str) -> tuple[int, ...] | None:
+    if given is None:
         return None
+    text = ",".join(given)
     parts = text.replace(",", " ").split()
     if not all(part.isascii() and part.isdigit() for part in parts):
         raise InputError(f"{flag}: {text!r} is not a list of numbers, such as 500,5000")

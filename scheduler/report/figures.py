@@ -3,13 +3,15 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from scheduler.report.text import number
 
 _SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -77,36 +79,32 @@ def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> s
         return _finished(figure, all_axes[0], title)
 
 
-def bars(values: Mapping[str, Mapping[str, float]], title: str, y_label: str) -> str:
-    """A grouped bar chart on a log scale. `values` is keyed by series and then by group."""
+def bars(values: Mapping[str, Mapping[str, float]], title: str, unit: str) -> str:
+    """Horizontal bars from zero. `values` is keyed by series and then by group."""
     groups = list(dict.fromkeys(group for series in values.values() for group in series))
-    width = 0.8 / len(values)
+    height = 0.8 / len(values)
     with mpl.rc_context(_SETTINGS):
-        figure = Figure((10, 4), layout="constrained")
+        figure = Figure((10, 1.3 + 0.22 * len(groups) * (len(values) + 0.6)), layout="constrained")
         axes = figure.subplots()
         for i, (label, series) in enumerate(values.items()):
-            xs = [groups.index(group) - 0.4 + (i + 0.5) * width for group in series]
-            drawn = axes.bar(xs, list(series.values()), width, label=label, log=True)
-            axes.bar_label(
-                drawn,
-                fmt=lambda value: f"{value:.3g}" if value < 100 else f"{value:.0f}",
-                fontsize=7,
-            )
-        axes.set_xticks(range(len(groups)), groups, rotation=20 if len(groups) > 6 else 0)
-        axes.set_ylim(bottom=min(min(series.values()) for series in values.values()) / 3)
-        axes.set_ylabel(y_label)
-        _tidy(axes)
+            ys = [groups.index(group) - 0.4 + (i + 0.5) * height for group in series]
+            drawn = axes.barh(ys, list(series.values()), height, label=label)
+            axes.bar_label(drawn, fmt=number, fontsize=8, padding=3)
+        axes.set_yticks(range(len(groups)), groups)
+        axes.set(xlabel=unit, ylim=(len(groups) - 0.5, -0.5))
+        axes.margins(x=0.08)
+        _tidy(axes, grid="x")
         return _finished(figure, axes, title)
 
 
-def _tidy(axes: Axes) -> None:
+def _tidy(axes: Axes, grid: Literal["x", "y"] = "y") -> None:
     if axes.get_yscale() == "log":
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(_PLAIN_NUMBERS)
         axes.yaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_axisbelow(True)
-    axes.grid(axis="y", alpha=0.3)
+    axes.grid(axis=grid, alpha=0.3)
 
 
 def _finished(figure: Figure, labelled: Axes, title: str) -> str:

@@ -1,6 +1,6 @@
 """A self-contained HTML report. All text is escaped; only plots go in as they are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -10,6 +10,11 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size
 th, td { padding: .2rem .6rem; border-bottom: 1px solid #ddd; text-align: left; }
 section { overflow-x: auto; }
 svg { max-width: 100%; height: auto; }
+.conclusion { font-size: 1.3rem; font-weight: 600; }
+.warning { background: #fff4d6; border-left: 4px solid #d99a00; padding: .3rem .8rem; }
+dl { display: grid; grid-template-columns: max-content auto; gap: .3rem 1.5rem; }
+dt { font-weight: 600; }
+dd { margin: 0; }
 """
 
 
@@ -21,13 +26,29 @@ class Table:
 
 
 def render_page(
-    title: str, facts: Iterable[str], plots: Iterable[str], tables: Iterable[Table]
+    title: str,
+    facts: Iterable[str],
+    plots: Iterable[str],
+    tables: Iterable[Table],
+    *,
+    conclusion: str = "",
+    warnings: Iterable[str] = (),
+    terms: Mapping[str, str] | None = None,
 ) -> str:
-    return (
+    parts = [
         f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
-        f"<style>{_STYLE}</style><h1>{escape(title)}</h1>\n"
-        f"{render_body(facts, plots, tables)}\n</html>\n"
-    )
+        f"<style>{_STYLE}</style><h1>{escape(title)}</h1>"
+    ]
+    if conclusion:
+        parts.append(f'<p class="conclusion">{escape(conclusion)}</p>')
+    parts += (f'<p class="warning">{escape(each)}</p>' for each in warnings)
+    parts.append(render_body(facts, plots, tables))
+    if terms:
+        entries = (
+            f"<dt>{escape(term)}</dt><dd>{escape(text)}</dd>" for term, text in terms.items()
+        )
+        parts.append(f"<h2>Terms</h2><dl>{''.join(entries)}</dl>")
+    return "\n".join([*parts, "</html>\n"])
 
 
 def render_body(facts: Iterable[str], plots: Iterable[str], tables: Iterable[Table]) -> str:

@@ -6,6 +6,14 @@ from scheduler.report.page import Table
 from scheduler.telemetry.logs import printable
 
 
+def number(value: float | None, scale: float = 1) -> str:
+    """Three significant digits, or all of a larger number's."""
+    if value is None:
+        return "-"
+    value *= scale
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]

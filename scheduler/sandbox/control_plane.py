@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from scheduler.errors import ClusterError, InputError
+from scheduler.sandbox.etcd import Etcd
 from scheduler.sandbox.processes import Processes, free_ports, kill
 
 _START_SECONDS = 90
@@ -150,14 +151,8 @@ class ControlPlane:
 
     def erase(self, *prefixes: str) -> None:
         """Deletes objects straight from etcd by key prefix, far faster than the API server does."""
-        with closing(http.client.HTTPConnection("127.0.0.1", self.etcd_port, timeout=60)) as etcd:
-            for prefix in prefixes:
-                first = f"/registry/{prefix}".encode()
-                span = {"key": _base64(first), "range_end": _base64(first + b"\xff")}
-                etcd.request("POST", "/v3/kv/deleterange", json.dumps(span))
-                reply = etcd.getresponse()
-                if b"revision" not in reply.read():
-                    raise ClusterError(f"etcd refused to erase {prefix}: HTTP {reply.status}")
+        for prefix in prefixes:
+            Etcd(self.etcd_port).erase(prefix)
 
     def check(self) -> None:
         """Raises if a program has ended by itself."""
@@ -205,8 +200,4 @@ class ControlPlane:
 
 
 def _data(path: Path) -> str:
-    return _base64(path.read_bytes())
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+    return base64.b64encode(path.read_bytes()).decode()
