@@ -9,7 +9,7 @@ from typing import Any
 
 from scheduler.errors import ClusterError
 
-_WRITES_PER_TRANSACTION = 128  # etcd's limit
+_KEYS_PER_CALL = 128  # the most in a transaction, and few enough for the 4 MiB of a reply
 
 
 class Etcd:
@@ -22,13 +22,17 @@ class Etcd:
         self._call("deleterange", _span(prefix))
 
     def read_all(self, prefix: str) -> dict[str, str]:
-        found = self._call("range", _span(prefix)).get("kvs", ())
-        return {_decoded(each["key"]): each["value"] for each in found}
+        values: dict[str, str] = {}
+        span = _span(prefix) | {"limit": _KEYS_PER_CALL}
+        while page := self._call("range", span).get("kvs"):
+            values |= {_decoded(each["key"]): each["value"] for each in page}
+            span["key"] = _encoded(_decoded(page[-1]["key"]) + "\0")
+        return values
 
     def write_all(self, values: Mapping[str, str]) -> None:
         puts = [{"requestPut": {"key": _encoded(k), "value": v}} for k, v in values.items()]
-        for i in range(0, len(puts), _WRITES_PER_TRANSACTION):
-            self._call("txn", {"success": puts[i : i + _WRITES_PER_TRANSACTION]})
+        for i in range(0, len(puts), _KEYS_PER_CALL):
+            self._call("txn", {"success": puts[i : i + _KEYS_PER_CALL]})
 
     def _call(self, verb: str, body: object) -> Any:
         with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)) as etcd:
@@ -39,7 +43,7 @@ class Etcd:
             return json.load(reply)
 
 
-def _span(prefix: str) -> dict[str, str]:
+def _span(prefix: str) -> dict[str, object]:
     return {"key": _encoded(prefix), "range_end": _encoded(prefix + "\x7f")}
 
 
