@@ -69,7 +69,7 @@ kind-delete:
 	rm -f $(KIND_KUBECONFIG)
 
 bench: $(VENV)/.user
-	$(BIN)/tessera bench --preset reference
+	$(BIN)/tessera bench --preset targets
 
 soak: $(VENV)/.developer
 	$(BIN)/python -m e2e.soak engine

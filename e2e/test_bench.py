@@ -33,6 +33,7 @@ def test_both_modes_and_every_output(binaries, tmp_path, pytestconfig):
         EXAMPLES / "tight_pack.py",
         "--nodes=12",
         "--sweep-nodes=24",
+        "--kube-scheduler-pending=20",
         "--out",
         tmp_path,
     )
@@ -42,14 +43,16 @@ def test_both_modes_and_every_output(binaries, tmp_path, pytestconfig):
     assert results["versions"]["kubernetes"].startswith(pytestconfig.getoption("kubernetes"))
     assert len(results["runs"]) == 2 * (2 + 3)
     for run in results["runs"]:
+        theirs = run["scheduler"] == "kube-scheduler"
         assert run["pods_per_second"]
+        assert run["bound"] + run["unbound"] == (20 if theirs else 50)
+        assert run["mode"] == "engine" or run["scheduled_events"] == run["bound"]
         if run["scheduler"] != "ceiling":
             assert (run["violations"], run["unbound"]) == ([], run["workload"] == "mixed")
             assert run["decision"]["mean"] and run["peak_memory_bytes"]
             assert ("tight_pack" in run["plugin_seconds_per_pod"]) == (
                 run["scheduler"] == "tessera"
             )
-            assert run["mode"] == "engine" or run["scheduled_events"] == run["bound"]
     with (tmp_path / "samples.csv").open() as samples:
         assert {row["measure"] for row in csv.DictReader(samples)} == {
             "decision",
@@ -57,7 +60,7 @@ def test_both_modes_and_every_output(binaries, tmp_path, pytestconfig):
             "creation_to_binding",
         }
     report = (tmp_path / "report.html").read_text()
-    assert report.count("<svg") == 3 and " src=" not in report
+    assert report.count("<svg") == 4 and " src=" not in report
 
 
 def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):

@@ -36,6 +36,9 @@ HARD_WORKLOADS = (
 )
 _USUAL_RATE = 20.0
 _COMMON = ("plain", "required", "preferred", "spread")
+_WITH_CPU_TARGETS = ("plain", "required", "preferred", "unique", "mixed")
+_OTHERS = tuple(each for each in WORKLOADS if each not in _WITH_CPU_TARGETS)
+_BRIEF_PENDING = 100
 
 
 class Size(Struct, frozen=True):
@@ -80,6 +83,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """These also run on the engine at a tenth of the size."""
     kind_workloads: tuple[str, ...] = ()
     """These also run end to end on a cluster of `KIND_SIZE`."""
+    brief_workloads: tuple[str, ...] = ()
+    """These run only end to end, on a short backlog: for latency, start and memory."""
     kube_pending: dict[str, int] = {}
     """By workload, the most of the backlog that kube-scheduler has to bind."""
     template: dict[str, Any] | None = None
@@ -104,6 +109,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     def template_of(self, workload: str) -> dict[str, Any] | None:
         return self.template if workload == TEMPLATE else self.templates.get(workload)
 
+    def size_of(self, workload: str) -> Size:
+        if workload not in self.brief_workloads or "e2e" not in self.modes:
+            return self.size
+        return structs.replace(self.size, pending=min(self.size.pending, _BRIEF_PENDING))
+
     def repeats_of(self, case: Case) -> int:
         if case.mode == "engine":
             return self.engine_repeats
@@ -118,15 +128,28 @@ class Plan(Struct, frozen=True, kw_only=True):
         swept += [structs.replace(self.size, running=each) for each in self.sweep_running]
         for mode in self.modes:
             for workload in self.workloads:
-                yield Case(mode, workload, self.size)
+                if (size := self.size_of(workload)) == self.size or mode == "e2e":
+                    yield Case(mode, workload, size)
                 if mode in self.sweep_modes and workload in self.sweep_workloads:
-                    yield from (Case(mode, workload, size) for size in swept)
+                    yield from (Case(mode, workload, each) for each in swept)
                 if mode == "engine" and workload in self.growth_workloads:
                     yield Case(mode, workload, self.size).at_a_tenth()
                 if mode == "e2e" and workload in self.kind_workloads:
                     yield Case(mode, workload, KIND_SIZE)
 
 
+_REFERENCE = Plan(
+    size=Size(nodes=5000, running=20_000, groups=200, pending=8000, arrivals=100),
+    workloads=WORKLOADS,
+    modes=("engine", "loopback", "e2e"),
+    kind_workloads=("plain", "required"),
+    # Each takes it five to ten seconds.
+    kube_pending=dict.fromkeys(WORKLOADS, 250) | {"plain": 2000, "node-affinity": 1000},
+    repeats=3,
+    engine_repeats=3,
+    sweep_nodes=(500, 50_000),
+    sweep_running=(2000, 150_000),
+)
 PRESETS = {
     "small": Plan(
         size=Size(nodes=500, running=2000, groups=50, pending=300, arrivals=40),
@@ -136,18 +159,15 @@ PRESETS = {
         sweep_nodes=(2000, 5000),
         sweep_running=(10_000,),
     ),
-    "reference": Plan(
-        size=Size(nodes=5000, running=20_000, groups=200, pending=8000, arrivals=300),
-        workloads=WORKLOADS,
-        modes=("engine", "loopback", "e2e"),
-        kind_workloads=("plain", "required", "preferred"),
-        # Each takes it about ten seconds.
-        kube_pending=dict.fromkeys(WORKLOADS, 400) | {"plain": 3000, "node-affinity": 1200},
-        repeats=3,
-        engine_repeats=3,
-        sweep_nodes=(500, 50_000),
-        sweep_running=(2000, 150_000),
+    "targets": structs.replace(
+        _REFERENCE,
+        workloads=_WITH_CPU_TARGETS + _OTHERS,
+        brief_workloads=_OTHERS,
+        modes=("loopback", "e2e"),
+        sweep_nodes=(),
+        sweep_running=(),
     ),
+    "reference": _REFERENCE,
     "hard": Plan(
         size=Size(nodes=5000, running=150_000, groups=30, pending=1000, arrivals=0),
         workloads=HARD_WORKLOADS,

@@ -14,7 +14,7 @@ from scheduler.bench.fallback import sandbox_if_possible
 from scheduler.bench.hard_cases import workload_for
 from scheduler.bench.output import Output
 from scheduler.bench.plan import Case, Plan
-from scheduler.bench.results import Run, Samples
+from scheduler.bench.results import CEILING, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
 from scheduler.errors import InputError
 from scheduler.kube.client import Client
@@ -48,9 +48,7 @@ def run_plan(output: Output, binaries: Path | None, cluster: CredentialSource | 
         with closing(Processes()) as processes:
             asyncio.run(_run_end_to_end(ExistingStage(plan, cluster, processes), output))
     elif "e2e" in plan.modes:
-        with sandbox_if_possible(
-            binaries, output.warn if "engine" in plan.modes else None
-        ) as plane:
+        with sandbox_if_possible(binaries, output.warn if len(plan.modes) > 1 else None) as plane:
             if plane:
                 asyncio.run(_run_end_to_end(SandboxStage(plan, plane), output))
             else:
@@ -63,6 +61,12 @@ def run_plan(output: Output, binaries: Path | None, cluster: CredentialSource | 
         for case in cases:
             if repeat < plan.repeats_of(case):
                 output.add(*_run_alone(plan, case, repeat))
+
+
+def schedulers_of(stage: type[Stage], plan: Plan, case: Case) -> list[str]:
+    """A shortened backlog does not load the API server, so it has no ceiling."""
+    sustained = case.size.pending == plan.size.pending
+    return [each for each in stage.schedulers if sustained or each != CEILING]
 
 
 def _run_alone(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
@@ -90,7 +94,7 @@ async def _run_end_to_end(stage: Stage, output: Output) -> None:
                 logger.info("%s: creating %d running pods", case.workload, case.size.running)
                 await stage.fill(client, workload)
                 for repeat in range(plan.repeats_of(case)):
-                    for scheduler in stage.schedulers:
+                    for scheduler in schedulers_of(type(stage), plan, case):
                         trial = Trial(stage, client, workload, case, scheduler, repeat)
                         await trial.perform()
                         output.add(trial.run, trial.samples)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from scheduler.bench.plan import KIND_SIZE, Case, Mode
+from scheduler.bench.plan import KIND_SIZE, PRESETS, Case, Mode
 from scheduler.bench.results import TESSERA, Results, Run
 from scheduler.bench.summary import Measure, Summary, cpu, decision, failed_decision, throughput
 from scheduler.report.page import Table
@@ -17,7 +17,7 @@ _NOTABLE_SECONDS = 2e-6
 
 
 def tables(results: Results) -> list[Table]:
-    main = [run for run in results.runs if run.size == results.plan.size]
+    main = [run for run in results.runs if run.size == results.plan.size_of(run.workload)]
     swept = [run for run in results.runs if run.size.pending == results.plan.size.pending]
 
     def where(wanted: Callable[[Run], object]) -> Summary:
@@ -45,7 +45,7 @@ def tables(results: Results) -> list[Table]:
         _targets(results),
         _by_run(
             "Pods/s, and CPU and decision time in ms (medians of the repeats, with their range)",
-            Summary(main),
+            where(lambda run: run.size == results.plan.size),
             {**speed, **_quantiles("decision")},
         ),
         _by_run(
@@ -125,7 +125,7 @@ def _ratio(value: float) -> str:
 
 
 def _targets(results: Results) -> Table:
-    show = _ratio if "e2e" in results.plan.modes else number
+    show = number if results.plan.size == PRESETS["hard"].size else _ratio
     rows = [
         [
             target.name,

@@ -1,4 +1,4 @@
-"""The project's speed targets, as ratios within one benchmark. They are set for two presets."""
+"""The project's speed targets, as ratios within one benchmark. They hold at the presets' sizes."""
 
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
@@ -20,6 +20,10 @@ _DECISION = {
     "mixed": 1 / 47,
 }
 _LOOPBACK_PODS_PER_SECOND = dict.fromkeys(("plain", "required", "preferred"), 3000)
+_SCALING = (
+    ("decision at 150,000 running pods against 20,000", {"running": 150_000}, 1.25),
+    ("decision at 50,000 nodes against 5,000", {"nodes": 50_000}, 10),
+)
 _GROWTH = 15
 _peak_memory = attrgetter("peak_memory_bytes")
 _first_binding = attrgetter("seconds_to_first_binding")
@@ -52,12 +56,12 @@ def _of_reference(plan: Plan, summary: Summary) -> Iterator[Target]:
         limits: Mapping[str, float] | float,
         *,
         other: str = KUBE_SCHEDULER,
-        size: Size = plan.size,
+        size: Size | None = None,
         at_least: bool = False,
     ) -> Iterator[Target]:
         name += f" against {'the ceiling' if other == CEILING else other}"
         for workload in plan.workloads:
-            case = Case("e2e", workload, size)
+            case = Case("e2e", workload, size or plan.size_of(workload))
             limit = limits.get(workload) if isinstance(limits, Mapping) else limits
             ours, theirs = (summary.median(case, each, measure) for each in (TESSERA, other))
             if limit and ours is not None and theirs:
@@ -68,7 +72,7 @@ def _of_reference(plan: Plan, summary: Summary) -> Iterator[Target]:
     yield from ratios("CPU a pod", cpu, _CPU)
     yield from ratios("decision", decision, _DECISION)
     yield from ratios("pods/s", throughput, 0.9, other=CEILING, at_least=True)
-    if plan.size.arrivals >= _REFERENCE.arrivals:  # of fewer, a p99 is little more than the worst
+    if plan.size.arrivals >= _REFERENCE.arrivals:  # fewer have no 99th percentile
         yield from ratios("p99 from creation to binding", _p99, 1)
     yield from ratios("kind-sized cluster, pods/s", throughput, 1, size=KIND_SIZE, at_least=True)
     yield from ratios("kind-sized cluster, CPU a pod", cpu, 1, size=KIND_SIZE)
@@ -79,6 +83,14 @@ def _of_reference(plan: Plan, summary: Summary) -> Iterator[Target]:
             yield Target(
                 "pods/s on the loopback server", workload, speed, least, True, speed >= least
             )
+    for name, larger, limit in _SCALING:
+        for workload in plan.workloads:
+            scaled, base = (
+                summary.median(Case("engine", workload, size), TESSERA, decision)
+                for size in (structs.replace(plan.size, **larger), plan.size)
+            )
+            if scaled and base:
+                yield Target(name, workload, scaled / base, limit, False, scaled / base <= limit)
 
 
 def _of_hard_case(workload: str, plan: Plan, summary: Summary) -> Iterator[Target]:

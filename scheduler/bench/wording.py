@@ -77,13 +77,18 @@ def facts(results: Results) -> list[str]:
     fewer = [
         f"{most:,} on {name}"
         for name, most in plan.kube_pending.items()
-        if name in plan.workloads and most < size.pending and "e2e" in plan.modes
+        if name in plan.workloads and most < plan.size_of(name).pending and "e2e" in plan.modes
     ]
+    brief = [name for name in plan.workloads if plan.size_of(name) != size]
     return [
         f"{size.nodes:,} nodes, {size.running:,} running pods in {size.groups} groups, "
         f"{size.pending:,} pending. Seed {results.seed}. "
         f"Repeats: {', '.join(repeats[mode] for mode in plan.modes)}.",
         *[f"Of the pending pods, kube-scheduler binds {', '.join(fewer)}."] * bool(fewer),
+        *(
+            f"{', '.join(brief)} have {plan.size_of(name).pending} pending pods, and no pods/s."
+            for name in brief[:1]
+        ),
         *(f"With {each}." for each in plan.deviations()),
         machine(results.hardware, results.versions),
         verdict(_faults(results)),

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from scheduler.bench.results import Results
     from scheduler.kube.credentials import CredentialSource
 
-Preset = StrEnum("Preset", ["small", "reference", "hard"])
+Preset = StrEnum("Preset", ["small", "targets", "reference", "hard"])
 Modes = StrEnum("Modes", ["engine", "loopback", "e2e", "both", "all"])
 
 
 def bench(
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, reference 75 and hard 8.")
+        Preset, Option(help="small takes about 2 minutes, targets 35, reference 70 and hard 8.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
