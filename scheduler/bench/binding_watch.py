@@ -1,9 +1,11 @@
 """Outside watches that note when each measured pod is bound, and when its Event is stored."""
 
 import asyncio
+import time
 
-from scheduler.bench.progress import Progress
+from scheduler.bench.progress import STALL_SECONDS, Progress
 from scheduler.bench.workloads import MEASURED
+from scheduler.errors import ClusterError
 from scheduler.kube.client import Client
 from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.watch import Watch
@@ -31,23 +33,23 @@ class BindingWatch(Progress):
     def __init__(self, client: Client, namespace_prefix: str) -> None:
         super().__init__()
         self._prefix = namespace_prefix
-        self._seen: set[str] = set()
-        self.watch = Watch(client, kinds.POD, self._on_pod, label_selector=MEASURED)
+        self._pods = Watch(client, kinds.POD, self._on_pod, label_selector=MEASURED)
         self._events = Watch(client, _EVENT, self._on_event, field_selector="reason=Scheduled")
 
     async def run(self) -> None:
-        """Follows the pods and the Events. `watch.run` follows the pods alone."""
-        await until_first_ends(self.watch.run(), self._events.run())
+        await until_first_ends(self._pods.run(), self._events.run())
 
-    async def ready(self, pods: int = 0) -> None:
-        """Waits until the watch is open, and has shown this many pods."""
-        while self.watch.problem or len(self._seen) < pods:
+    async def ready(self) -> None:
+        """Waits until both watches are open."""
+        deadline = time.monotonic() + STALL_SECONDS
+        while problem := self._pods.problem or self._events.problem:
+            if time.monotonic() > deadline:
+                raise ClusterError(f"the benchmark's watch did not open: {problem}")
             await asyncio.sleep(0.02)
 
     def _on_pod(self, _: str, pod: Pod | None) -> None:
         if pod is None or not pod.namespace.startswith(self._prefix):
             return
-        self._seen.add(pod.name)
         if pod.node_name:
             self.note_binding(pod.name, pod.node_name)
         elif pod.condition:

@@ -45,6 +45,7 @@ class Trial:
     async def perform(self) -> None:
         """Leaves the cluster ready for the next trial."""
         stage, client, workload = self._stage, self._client, self._workload
+        await stage.create_backlog(client, self._created)
         await until_first_ends(self._measure(), self._progress.run())
         if self.run.scheduler != CEILING:
             measured, nodes = self._pending + self._arrivals, self._progress.nodes
@@ -57,8 +58,6 @@ class Trial:
     async def _measure(self) -> None:
         run, progress = self.run, self._progress
         await progress.ready()
-        await self._stage.create_backlog(self._client, self._created)
-        await progress.ready(len(self._created))
         tune_runtime()  # a collection here would show as the scheduler's latency
         others, began = OtherLoad(), time.perf_counter()
         with self._stage.started(run.scheduler) as started:

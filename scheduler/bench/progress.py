@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from scheduler.bench.results import Run, Samples
 from scheduler.errors import ClusterError
 
-_STALL_SECONDS = 120
+STALL_SECONDS = 120
 _QUIET_SECONDS = 1.0
 _EVENT_WAIT_SECONDS = 15
 
@@ -56,9 +56,9 @@ class Progress:
             silence = time.perf_counter() - self._last_news
             if waiting <= self._refused and silence > _QUIET_SECONDS:
                 return
-            if silence > _STALL_SECONDS:
+            if silence > STALL_SECONDS:
                 raise ClusterError(
-                    f"no pod was scheduled for {_STALL_SECONDS} s; is its scheduler running?"
+                    f"no pod was scheduled for {STALL_SECONDS} s; is its scheduler running?"
                 )
             check()
             await asyncio.sleep(0.1)

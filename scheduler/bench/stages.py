@@ -12,6 +12,7 @@ from itertools import groupby
 from scheduler.bench import programs
 from scheduler.bench.plan import Plan
 from scheduler.bench.programs import Started
+from scheduler.bench.progress import STALL_SECONDS
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA
 from scheduler.bench.settling import existing_objects, settled_pods
 from scheduler.bench.verify import violations
@@ -20,6 +21,7 @@ from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import create_all, list_all
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.errors import ApiError
 from scheduler.model import kinds
 from scheduler.sandbox.control_plane import ControlPlane
 from scheduler.sandbox.etcd import Etcd
@@ -98,7 +100,10 @@ class SandboxStage(Stage):
         known = {
             key: self._stored[key, name] for key, name in wanted if (key, name) in self._stored
         }
-        await asyncio.to_thread(self._etcd.write_all, known)
+        if known:
+            await asyncio.to_thread(self._etcd.write_all, known)
+            # Many pods share a revision, and a watch that began within one would miss the rest.
+            await _until_cached(client, next(reversed(known)))
         if new := {each: pod for each, pod in wanted.items() if each not in self._stored}:
             await create_all(client, new.values())
             values: dict[str, str] = {}
@@ -212,6 +217,21 @@ class ExistingStage(Stage):
 
 def _key_in_etcd(pod: Object) -> str:
     return "pods/{namespace}/{name}".format(**pod["metadata"])
+
+
+async def _until_cached(client: Client, key: str) -> None:
+    """Waits until the API server's cache has the pod with this key in etcd."""
+    path = path_of(kinds.POD, *key.split("/")[1:])
+    for _ in range(STALL_SECONDS * 10):
+        try:
+            await client.get(path, {"resourceVersion": "0"})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            await asyncio.sleep(0.1)
+        else:
+            return
+    raise ClusterError(f"the API server has not seen {key} in etcd")
 
 
 async def _objects(client: Client) -> list[Object]:
