@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from e2e.support.api import eventually
+from tests.support.asking import workload
+from tests.support.files import invoke, write
 from tests.support.generate import make
-from tests.support.objects import node, pod
+from tests.support.objects import apart_from, beside, node, pod
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TINY = ["--running=40", "--groups=10", "--pending=50", "--arrivals=3", "--repeats=1"]
@@ -92,3 +94,16 @@ def test_an_existing_cluster_is_refused_if_its_pods_could_be_preempted(plane, ap
     with pytest.raises(subprocess.CalledProcessError, match="exit status 2"):
         bench("--existing-cluster", "--kubeconfig", plane.kubeconfig, "--out", tmp_path)
     assert len(api.items("/api/v1/pods")) == 1
+
+
+def test_rules_are_measured_on_both_schedulers(binaries, tmp_path):
+    source = write(tmp_path, workload("web", 3, affinity=apart_from("web") | beside("db")))
+    flags = ["--nodes=6", "--running=6", "--sweep-nodes=", "--pending=12", "-o", "json"]
+    results = json.loads(invoke("bench", "-f", source, *flags, "--out", tmp_path).stdout)
+    assert (results["mode"], results["violations"], results["not_measured"]) == ("e2e", [], {})
+    [web] = results["workloads"]
+    assert [each["scheduler"] for each in web["measurements"]] == ["kube-scheduler", "tessera"]
+    for each in web["measurements"]:
+        assert each["replicas"] == 3
+        assert each["decision"]["with_rules"] and each["decision"]["without_rules"]
+    assert (tmp_path / "report.html").read_text().count("<svg") == 1

@@ -31,7 +31,7 @@ from scheduler.sim.objects import ObjectSet
 from scheduler.sim.simulation import Simulation
 
 
-class _Recorder(Observer):
+class Recorder(Observer):
     now = staticmethod(time.perf_counter)
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
     """Call it in a fresh process, so that the peak memory is this run's."""
     tune_runtime()
     workload = workload_for(plan, case)
-    recorder = _Recorder()
+    recorder = Recorder()
     config = load_config(plan.config, plan.plugins, workload.scope)
     simulation = Simulation(
         config, seed=plan.seed + repeat, observer=recorder, every_pod=False, controllers=False

@@ -1,9 +1,11 @@
 """Reads a run's decision and plugin times from a scheduler's /metrics."""
 
 import math
+import re
 from collections import defaultdict
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from scheduler.bench.results import Run, Spread
 
@@ -22,10 +24,9 @@ def read_metrics(run: Run, text: str) -> None:
             totals[name] += value
             if name == f"{_DECISION}_bucket":
                 buckets[float(labels["le"])] = value
-            elif name == "tessera_plugin_errors_total" and value:
-                run.violations.append(f"plugin {labels['plugin']} failed {value:.0f} times")
             elif name == f"{_PLUGIN}_sum" and labels["extension_point"] != "Bind":
                 by_plugin[labels["plugin"]] += value
+    run.violations += plugin_failures(text)
     if decisions := totals[f"{_DECISION}_count"]:
         quantiles = (_quantile(buckets, share * decisions) for share in (0.5, 0.9, 0.99))
         run.decision = Spread(totals[f"{_DECISION}_sum"] / decisions, *quantiles)
@@ -37,6 +38,29 @@ def read_metrics(run: Run, text: str) -> None:
         run.upkeep_seconds_per_pod = totals[f"{_UPKEEP}_sum"] / upkeeps
         run.first_uses = int(totals[f"{_BUILD}_count"])
         run.first_use_seconds = totals[f"{_BUILD}_sum"] / run.first_uses if run.first_uses else None
+
+
+def decision_totals(text: str) -> tuple[float, float]:
+    """How many decisions there were, and their seconds."""
+    count, seconds = (
+        sum(sample.value for sample in _samples(text, f"{_DECISION}_{each}"))
+        for each in ("count", "sum")
+    )
+    return count, seconds
+
+
+def plugin_failures(text: str) -> list[str]:
+    return [
+        f"plugin {each.labels['plugin']} failed {each.value:.0f} times"
+        for each in _samples(text, "tessera_plugin_errors_total")
+        if each.value
+    ]
+
+
+def _samples(text: str, name: str) -> list[Sample]:
+    """Parses only this metric's lines: kube-scheduler has thousands of others."""
+    lines = "".join(re.findall(rf"^{name}[ {{].*\n", text, re.MULTILINE))
+    return [each for family in text_string_to_metric_families(lines) for each in family.samples]
 
 
 def _quantile(buckets: dict[float, float], rank: float) -> float:

@@ -86,7 +86,7 @@ def facts(results: Results) -> list[str]:
         f"Repeats: {', '.join(repeats[mode] for mode in plan.modes)}.",
         *[f"Of the pending pods, kube-scheduler binds {', '.join(fewer)}."] * bool(fewer),
         *(
-            f"{', '.join(brief)} have {plan.size_of(name).pending} pending pods, and no pods/s."
+            f"Only {plan.size_of(name).pending} pending pods, and so no pods/s: {', '.join(brief)}."
             for name in brief[:1]
         ),
         *(f"With {each}." for each in plan.deviations()),

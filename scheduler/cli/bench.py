@@ -17,6 +17,7 @@ from scheduler.cli.options import (
     OutputFormat,
     PluginFiles,
 )
+from scheduler.cli.sources import Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging, printable
@@ -31,6 +32,19 @@ Modes = StrEnum("Modes", ["engine", "loopback", "e2e", "both", "all"])
 
 
 def bench(
+    filename: Annotated[
+        list[str] | None,
+        Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="Rank the workloads of a file, folder or - by their rules' cost. Repeatable.",
+        ),
+    ] = None,
+    namespace: Namespace = None,
+    limit: Annotated[
+        int | None, Option(min=1, help="With -f, the most workloads to measure.  [default: 20]")
+    ] = None,
     preset: Annotated[
         Preset, Option(help="small takes about 2 minutes, targets 35, reference 70 and hard 8.")
     ] = Preset.small,
@@ -122,6 +136,12 @@ def bench(
             "an existing cluster's nodes and kube-scheduler cannot be set from here",
         ),
         (not set(sweep_modes) <= set(modes), "--sweep-mode must be within --mode"),
+        ((namespace or limit) and not filename, "--namespace and --limit need -f"),
+        (
+            filename and (chosen or existing_cluster or preset in ("hard", "targets")),
+            "-f cannot go with -w, --template, --existing-cluster, or --preset hard or targets",
+        ),
+        (filename and modes == ("loopback",), "-f runs with --mode engine or e2e"),
     ):
         if wrong:
             raise InputError(message)
@@ -162,7 +182,29 @@ def bench(
         existing_cluster=existing_cluster,
     )
     folder = out or Path(time.strftime("bench-%Y%m%d-%H%M%S"))
-    results = _run(structs.replace(plan, **changes), folder, binaries, cluster)
+    plan = structs.replace(plan, **changes)
+    if filename:
+        from scheduler.analysis.sources import Source
+        from scheduler.bench.rules.run import Request
+        from scheduler.cli.bench_rules import rank_rules
+
+        unused = _given(
+            groups=groups,
+            arrivals=arrivals,
+            rate=rate,
+            sweep_running=sweep_running,
+            sweep_mode=sweep_mode,
+            kube_scheduler_pending=kube_scheduler_pending,
+        )
+        for name in unused:
+            print(f"warning: --{name.replace('_', '-')} has no effect with -f", file=sys.stderr)
+        source, larger = Source(filename, namespace=namespace), changes.get("sweep_nodes")
+        request = Request(
+            source, limit, PRESETS[preset].size, nodes, running, larger, pending, repeats
+        )
+        rank_rules(request, plan, binaries, folder, output)
+        return
+    results = _run(plan, folder, binaries, cluster)
     _print(results, output)
     if any(run.violations for run in results.runs):
         raise typer.Exit(1)

@@ -79,8 +79,13 @@ def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> s
         return _finished(figure, all_axes[0], title)
 
 
-def bars(values: Mapping[str, Mapping[str, float]], title: str, unit: str) -> str:
-    """Horizontal bars from zero. `values` is keyed by series and then by group."""
+def bars(
+    values: Mapping[str, Mapping[str, float]], title: str, unit: str, *, paired: bool = False
+) -> str:
+    """Horizontal bars from zero. `values` is keyed by series and then by group.
+
+    With `paired`, every second series is a paler shade of the one before it.
+    """
     groups = list(dict.fromkeys(group for series in values.values() for group in series))
     height = 0.8 / len(values)
     with mpl.rc_context(_SETTINGS):
@@ -88,13 +93,14 @@ def bars(values: Mapping[str, Mapping[str, float]], title: str, unit: str) -> st
         axes = figure.subplots()
         for i, (label, series) in enumerate(values.items()):
             ys = [groups.index(group) - 0.4 + (i + 0.5) * height for group in series]
-            drawn = axes.barh(ys, list(series.values()), height, label=label)
+            colour = mpl.colormaps["tab20"](i) if paired else f"C{i}"
+            drawn = axes.barh(ys, list(series.values()), height, label=label, color=colour)
             axes.bar_label(drawn, fmt=number, fontsize=8, padding=3)
         axes.set_yticks(range(len(groups)), groups)
         axes.set(xlabel=unit, ylim=(len(groups) - 0.5, -0.5))
         axes.margins(x=0.08)
         _tidy(axes, grid="x")
-        return _finished(figure, axes, title)
+        return _finished(figure, axes, title, columns=2 if paired else 3)
 
 
 def _tidy(axes: Axes, grid: Literal["x", "y"] = "y") -> None:
@@ -107,10 +113,13 @@ def _tidy(axes: Axes, grid: Literal["x", "y"] = "y") -> None:
     axes.grid(axis=grid, alpha=0.3)
 
 
-def _finished(figure: Figure, labelled: Axes, title: str) -> str:
+def _finished(figure: Figure, labelled: Axes, title: str, columns: int = 3) -> str:
     figure.suptitle(title)
     figure.legend(
-        *labelled.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+        *labelled.get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
     )
     text = io.StringIO()
     figure.savefig(

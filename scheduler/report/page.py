@@ -33,8 +33,11 @@ def render_page(
     *,
     conclusion: str = "",
     warnings: Iterable[str] = (),
+    answer: Iterable[Table] = (),
+    assumptions: Sequence[str] = (),
     terms: Mapping[str, str] | None = None,
 ) -> str:
+    """The tables of `answer` come before the facts and plots, and the others after them."""
     parts = [
         f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
         f"<style>{_STYLE}</style><h1>{escape(title)}</h1>"
@@ -42,7 +45,10 @@ def render_page(
     if conclusion:
         parts.append(f'<p class="conclusion">{escape(conclusion)}</p>')
     parts += (f'<p class="warning">{escape(each)}</p>' for each in warnings)
-    parts.append(render_body(facts, plots, tables))
+    parts += (*map(_table, answer), render_body(facts, plots, tables))
+    if assumptions:
+        items = "".join(f"<li>{escape(each)}</li>" for each in assumptions)
+        parts.append(f"<h2>What this assumes or leaves out</h2><ul>{items}</ul>")
     if terms:
         entries = (
             f"<dt>{escape(term)}</dt><dd>{escape(text)}</dd>" for term, text in terms.items()
