@@ -1,7 +1,7 @@
 """Checks a benchmark's placements against the pods' required rules.
 
-It works on the API's own JSON and, on purpose, shares no code with the engine. It judges the final
-state, so it assumes that no pod that a rule counted was removed meanwhile.
+It works on the API's own JSON and, on purpose, shares no code with the engine. `violations` judges
+the final state, so it assumes that no pod that a rule counted was removed meanwhile.
 """
 
 import json
@@ -32,7 +32,7 @@ _SCALES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)}
 
 def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
     """What is wrong with where the pods of these names are."""
-    cluster = _Cluster(objects)
+    cluster = Placements(objects)
     subjects = [pod for pod in cluster.pods if pod["metadata"]["name"] in placed]
     faults = [
         f"{pod['metadata']['name']}: {why}" for pod in subjects for why in cluster.faults(pod)
@@ -40,7 +40,7 @@ def violations(objects: Iterable[Object], placed: Collection[str]) -> list[str]:
     on_nodes = {pod["metadata"]["name"] for pod in subjects}
     faults += (f"{name}: is on no node that exists" for name in placed if name not in on_nodes)
     for name in sorted({pod["spec"]["nodeName"] for pod in subjects}):
-        faults += (f"{name}: {why}" for why in cluster.node_faults(name))
+        faults += (f"{name}: {why}" for why in cluster.node_faults(name, cluster.pods_on(name)))
     return faults
 
 
@@ -56,7 +56,9 @@ def volume_faults(chosen: Iterable[tuple[Object, str]]) -> Iterator[str]:
         taken.add(name)
 
 
-class _Cluster:
+class Placements:
+    """Pods on nodes at one moment. A subclass that knows their history says which ones met."""
+
     def __init__(self, objects: Iterable[Object]) -> None:
         by_kind: dict[str, list[Object]] = defaultdict(list)
         for item in objects:
@@ -79,8 +81,20 @@ class _Cluster:
         self._domains: dict[str, dict[str | None, list[Object]]] = {}
         self._skews: dict[str, dict[str | None, int]] = {}
 
-    def node_faults(self, name: str) -> Iterator[str]:
-        pods = self._by_domain("")[name]
+    def coexist(self, pod: Object, other: Object) -> bool:
+        return True
+
+    def may_have_seen(self, pod: Object, other: Object) -> bool:
+        """Whether `other` can have been placed when `pod` was decided on."""
+        return True
+
+    def must_have_seen(self, pod: Object, other: Object) -> bool:
+        return True
+
+    def pods_on(self, name: str) -> list[Object]:
+        return self._by_domain("")[name]
+
+    def node_faults(self, name: str, pods: Collection[Object]) -> Iterator[str]:
         used = sum(map(_requests, pods), Counter({"pods": len(pods)}))
         room = _amounts(self.nodes[name]["status"]["allocatable"])
         yield from (f"{resource} is overcommitted" for resource in used - room)
@@ -103,16 +117,19 @@ class _Cluster:
             yield "a taint is not tolerated"
         for key in self.anti_keys:
             for other in self._neighbours(pod, key):
-                if self._forbids(pod, other, key) or self._forbids(other, pod, key):
+                forbidden = self._forbids(pod, other, key) or self._forbids(other, pod, key)
+                if forbidden and self.coexist(pod, other):
                     yield f"anti-affinity with {other['metadata']['name']} is broken"
         terms = _terms(pod, "podAffinity")
         for term in terms:
             key = term["topologyKey"]
-            if not self._any_matches(terms, pod, self._neighbours(pod, key)):
+            near = (each for each in self._neighbours(pod, key) if self.may_have_seen(pod, each))
+            if not self._any_matches(terms, pod, near):
+                others = (p for p in self.pods if p is not pod and self.must_have_seen(pod, p))
                 # The first pod of a group with affinity to itself may go anywhere.
                 if key not in _labels(node) or not self._any_matches(terms, pod, [pod]):
                     yield "pod affinity is broken"
-                elif self._any_matches(terms, pod, (each for each in self.pods if each is not pod)):
+                elif self._any_matches(terms, pod, others):
                     yield "pod affinity is broken: it is apart from its group"
         for constraint in pod["spec"].get("topologySpreadConstraints", ()):
             if constraint["whenUnsatisfiable"] == "DoNotSchedule":
@@ -150,21 +167,30 @@ class _Cluster:
         )
 
     def _skew(self, pod: Object, constraint: Object) -> dict[str | None, int]:
-        """How many more matching pods each domain has than the emptiest one."""
         spec, namespace = pod["spec"], pod["metadata"]["namespace"]
         inputs = [spec.get(each) for each in ("nodeSelector", "affinity", "tolerations")]
         selector = _selector(constraint, pod)
         question = json.dumps([namespace, constraint, selector, inputs])
         if question not in self._skews:
             eligible = self._eligible(pod, constraint, json.dumps(inputs))
-            counts = Counter(dict.fromkeys(set(eligible.values()), 0))
-            for (its_namespace, labels), alike in self._alike.items():
-                if its_namespace == namespace and _selects(selector or None, dict(labels)):
-                    names = (other["spec"]["nodeName"] for other in alike)
-                    counts.update(eligible[name] for name in names if name in eligible)
-            lowest = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
-            self._skews[question] = {domain: count - lowest for domain, count in counts.items()}
+            counted = (
+                other
+                for (its_namespace, labels), alike in self._alike.items()
+                if its_namespace == namespace and _selects(selector or None, dict(labels))
+                for other in alike
+                if other["spec"]["nodeName"] in eligible
+            )
+            self._skews[question] = self.skews(constraint, eligible, counted)
         return self._skews[question]
+
+    def skews(
+        self, constraint: Object, domains: Mapping[str, str | None], counted: Iterable[Object]
+    ) -> dict[str | None, int]:
+        """How many more counted pods each domain has than the emptiest. `domains` is by node."""
+        counts = Counter(dict.fromkeys(set(domains.values()), 0))
+        counts.update(domains[pod["spec"]["nodeName"]] for pod in counted)
+        lowest = min(counts.values()) if len(counts) >= constraint.get("minDomains", 1) else 0
+        return {domain: count - lowest for domain, count in counts.items()}
 
     def _eligible(self, pod: Object, constraint: Object, inputs: str) -> dict[str, str | None]:
         """The nodes that count for spreading, with their domains."""
