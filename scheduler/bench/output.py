@@ -15,7 +15,7 @@ from scheduler.bench.targets import evaluate
 from scheduler.errors import InputError
 from scheduler.loader.saving import save
 from scheduler.report.page import render_page
-from scheduler.report.text import number
+from scheduler.report.text import csv_cell, number
 
 logger = logging.getLogger(__name__)
 
@@ -56,10 +56,11 @@ class Output:
         results.runs.append(run)
         results.runs.sort(key=lambda each: results.plan.modes.index(each.mode))
         results.targets = evaluate(results.plan, Summary(results.runs))
-        results.conclusion = wording.conclusion(results)
+        results.conclusion = self.conclusion()
         results.warnings = [*self._given_warnings, *wording.warnings(results)]
         size = run.size
-        case = (run.mode, run.workload, size.nodes, size.running, run.scheduler, run.repeat)
+        workload = csv_cell(run.workload)
+        case = (run.mode, workload, size.nodes, size.running, run.scheduler, run.repeat)
         with (self.folder / "samples.csv").open("a", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows((*case, *sample) for sample in samples)
         save_results(self.folder, results)
@@ -68,6 +69,9 @@ class Output:
         logger.info(
             "%s, %s, %s: %s pods/s, %s ms of CPU a pod", where, run.mode, run.scheduler, speed, cpu
         )
+
+    def conclusion(self) -> str:
+        return wording.conclusion(self.results)
 
     def write_report(self) -> None:
         results, plots = self.results, []

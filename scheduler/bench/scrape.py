@@ -15,15 +15,18 @@ _UPKEEP = "tessera_count_upkeep_duration_seconds"
 _BUILD = "tessera_count_build_duration_seconds"
 
 
-def read_metrics(run: Run, text: str) -> None:
+def read_metrics(run: Run, text: str, since: str = "") -> None:
+    """The times leave out what an earlier scrape, `since`, had already counted."""
     totals: dict[str, float] = defaultdict(float)
-    buckets: dict[float, float] = {}
+    buckets: dict[float, float] = defaultdict(float)
     by_plugin: dict[str, float] = defaultdict(float)
-    for family in text_string_to_metric_families(text):
-        for name, labels, value, *_ in family.samples:
+    for sign, scrape in ((1, text), (-1, since)):
+        families = text_string_to_metric_families(scrape)
+        for name, labels, value, *_ in (each for family in families for each in family.samples):
+            value *= sign
             totals[name] += value
             if name == f"{_DECISION}_bucket":
-                buckets[float(labels["le"])] = value
+                buckets[float(labels["le"])] += value
             elif name == f"{_PLUGIN}_sum" and labels["extension_point"] != "Bind":
                 by_plugin[labels["plugin"]] += value
     run.violations += plugin_failures(text)

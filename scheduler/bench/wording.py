@@ -30,8 +30,8 @@ TERMS = {
 
 
 def conclusion(results: Results) -> str:
-    if faults := _faults(results):
-        return f"These results do not count: the check found {len(faults)} faults."
+    if found := faults(results):
+        return f"These results do not count: the check found {len(found)} faults."
     plan, summary = results.plan, Summary(results.runs)
 
     def medians(mode: str, scheduler: str, measure: Measure) -> dict[Case, float]:
@@ -91,7 +91,7 @@ def facts(results: Results) -> list[str]:
         ),
         *(f"With {each}." for each in plan.deviations()),
         machine(results.hardware, results.versions),
-        verdict(_faults(results)),
+        verdict(faults(results)),
     ]
 
 
@@ -106,7 +106,7 @@ def verdict(faults: list[str]) -> str:
     return "Every placement passed the independent check."
 
 
-def _faults(results: Results) -> list[str]:
+def faults(results: Results) -> list[str]:
     return [f"{r.scheduler} on {r.workload}: {each}" for r in results.runs for each in r.violations]
 
 

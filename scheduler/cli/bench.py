@@ -32,6 +32,7 @@ Modes = StrEnum("Modes", ["engine", "loopback", "e2e", "both", "all"])
 
 
 def bench(
+    invocation: typer.Context,
     filename: Annotated[
         list[str] | None,
         Option(
@@ -54,6 +55,16 @@ def bench(
     template: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Your own Pods or Deployments, as workloads. Repeatable."),
+    ] = None,
+    scheduler_perf: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A file of upstream's benchmark. -w takes Case/workload."),
+    ] = None,
+    labels: Annotated[
+        str, Option(metavar="L,-L", help="The labels that its workloads must have, and must not.")
+    ] = "",
+    policy: Annotated[
+        str | None, Option(metavar="P", help="With --scheduler-perf: as for `tessera run`.")
     ] = None,
     mode: Annotated[
         Modes | None,
@@ -113,6 +124,14 @@ def bench(
     from scheduler.loader.configuration import load_config
 
     configure_logging("info")
+    folder = out or Path(time.strftime("bench-%Y%m%d-%H%M%S"))
+    if scheduler_perf:
+        from scheduler.cli.scheduler_perf import Schedulers, run_file
+
+        schedulers = Schedulers(policy, config, plugin, kube_scheduler_config, score_all, seed)
+        selection = scheduler_perf, labels, workload or []
+        run_file(invocation, *selection, schedulers, repeats or 1, binaries, folder, output)
+        return
     plan, templates = PRESETS[preset], inputs.read_templates(template or ())
     chosen = _workloads(workload or []) + tuple(templates)
     modes: tuple[str, ...] = plan.modes
@@ -122,6 +141,7 @@ def bench(
         modes = _modes(mode or Modes.engine)
     sweep_modes = _modes(sweep_mode) if sweep_mode else modes[:1]
     for wrong, message in (
+        (labels or policy, "--labels and --policy need --scheduler-perf"),
         (
             (kubeconfig or context) and not existing_cluster,
             "--kubeconfig and --context need --existing-cluster",
@@ -181,7 +201,6 @@ def bench(
         plugins=tuple(str(each.resolve() if each.is_file() else each) for each in plugin or ()),
         existing_cluster=existing_cluster,
     )
-    folder = out or Path(time.strftime("bench-%Y%m%d-%H%M%S"))
     plan = structs.replace(plan, **changes)
     if filename:
         from scheduler.analysis.sources import Source

@@ -12,6 +12,7 @@ from scheduler.errors import InputError
 from scheduler.lab.comparison import Comparison
 from scheduler.lab.runs import Run
 from scheduler.loader.saving import save
+from scheduler.report.text import csv_cell
 
 _RUNS = "runs-v1"
 
@@ -82,10 +83,5 @@ def _json(data: object) -> bytes:
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_as_text(cell) for cell in row] for part in ([header], rows) for row in part)
+    writer.writerows(map(csv_cell, row) for part in ([header], rows) for row in part)
     return text.getvalue().encode()
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would take these for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

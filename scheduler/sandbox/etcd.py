@@ -3,7 +3,7 @@
 import http.client
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -21,6 +21,15 @@ class Etcd:
     def erase(self, prefix: str) -> None:
         self._call("deleterange", _span(prefix))
 
+    def revision(self) -> int:
+        """It goes up by one with each write."""
+        return int(self._call("range", {"key": _encoded("")})["header"]["revision"])
+
+    def erase_created_after(self, revision: int) -> None:
+        query = _span("") | {"min_create_revision": revision + 1, "keys_only": True}
+        found = self._call("range", query).get("kvs", ())
+        self._apply([{"requestDeleteRange": {"key": each["key"]}} for each in found])
+
     def read_all(self, prefix: str) -> dict[str, str]:
         values: dict[str, str] = {}
         span = _span(prefix) | {"limit": _KEYS_PER_CALL}
@@ -30,9 +39,11 @@ class Etcd:
         return values
 
     def write_all(self, values: Mapping[str, str]) -> None:
-        puts = [{"requestPut": {"key": _encoded(k), "value": v}} for k, v in values.items()]
-        for i in range(0, len(puts), _KEYS_PER_CALL):
-            self._call("txn", {"success": puts[i : i + _KEYS_PER_CALL]})
+        self._apply([{"requestPut": {"key": _encoded(k), "value": v}} for k, v in values.items()])
+
+    def _apply(self, writes: Sequence[object]) -> None:
+        for i in range(0, len(writes), _KEYS_PER_CALL):
+            self._call("txn", {"success": writes[i : i + _KEYS_PER_CALL]})
 
     def _call(self, verb: str, body: object) -> Any:
         with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)) as etcd:

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Service
+metadata:
+  generateName: web-
+spec:
+  selector: {app: web}
+  ports: [{port: 80}]

@@ -1,0 +1,1 @@
+"""Runs the files of kubernetes' scheduler_perf benchmark on both schedulers."""
