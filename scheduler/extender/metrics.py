@@ -51,4 +51,4 @@ class ExtenderMetrics(LiveObserver, Collector):
             self.log_failure(timings[-1][0].hook.name, f"{pod.full_name}: {fault}")
             raise
         finally:
-            self.plugins_ran(timings)
+            self.plugins.add(timings)

@@ -1,11 +1,12 @@
-"""Histograms that one thread writes.
+"""Histograms whose series are written by one thread at a time.
 
 prometheus_client's own take two locks and scan the buckets. At some thirty observations a pod, that
-cost half as much as the decision.
+would cost as much as the decision.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 
 from prometheus_client.core import HistogramMetricFamily, Metric
@@ -25,6 +26,16 @@ class Series:
         self.counts[bisect_left(self._edges, value)] += 1
         self.total += value
 
+    def observe_all(self, values: Iterable[float]) -> None:
+        ordered, done = sorted(values), 0
+        while done < len(ordered):
+            bucket = bisect_left(self._edges, ordered[done])
+            in_last = bucket == len(self._edges)
+            end = len(ordered) if in_last else bisect_right(ordered, self._edges[bucket], done)
+            self.counts[bucket] += end - done
+            done = end
+        self.total += sum(ordered)
+
 
 class Histogram(Collector):
     def __init__(
@@ -33,12 +44,10 @@ class Histogram(Collector):
         self._name, self._description, self._label_names = name, description, label_names
         self._edges = edges
         self._series: dict[tuple[str, ...], Series] = {}
+        self.labels = cache(self._add_series)
 
-    def __call__(self, *label_values: str) -> Series:
-        series = self._series.get(label_values)
-        if series is None:
-            series = self._series[label_values] = Series(self._edges)
-        return series
+    def _add_series(self, *values: str) -> Series:
+        return self._series.setdefault(values, Series(self._edges))
 
     def collect(self) -> Iterator[Metric]:
         family = HistogramMetricFamily(self._name, self._description, labels=self._label_names)

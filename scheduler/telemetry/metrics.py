@@ -3,7 +3,8 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import cache
+from itertools import islice
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -16,12 +17,12 @@ from scheduler.engine.queue import State
 from scheduler.framework.cycle import SCHEDULER_ERROR, Decision
 from scheduler.framework.profile import Profile
 from scheduler.framework.running import Timings
-from scheduler.telemetry.histograms import Histogram
+from scheduler.telemetry.histograms import Histogram, Series
+from scheduler.telemetry.plugin_metrics import PluginMetrics
 from scheduler.telemetry.policy_metrics import PolicyMetrics
 
 _FINE_EDGES = (1e-5, 2.5e-5, 5e-5, 1e-4, 1.5e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3)
 _MAX_ATTEMPTS_LABEL = 15
-_MOST_STEPS = 1024
 
 
 def _edges(first: float, factor: float, count: int) -> list[float]:
@@ -56,16 +57,27 @@ class Metrics(Observer):
             "From a pod's first attempt to its binding.",
             _edges(0.01, 2, 20),
         )
-        self._point = histogram(
-            "scheduler_framework_extension_point_duration_seconds{extension_point,status,profile}",
+        by_point = Histogram(
+            "scheduler_framework_extension_point_duration_seconds",
             "All the plugins of one extension point, for one pod.",
+            ["extension_point", "status", "profile"],
             _PHASE_EDGES,
         )
-        self._plugin = histogram(
-            "scheduler_plugin_execution_duration_seconds{plugin,extension_point,status}",
+        by_plugin = Histogram(
+            "scheduler_plugin_execution_duration_seconds",
             "One plugin, for one pod and every node. Measured in every cycle.",
+            ["plugin", "extension_point", "status"],
             _edges(0.00001, 1.5, 20),
         )
+        self._plugin_errors = Counter(
+            "tessera_plugin_errors_total",
+            "Calls of a plugin that failed.",
+            ["plugin", "extension_point"],
+            registry=None,
+        )
+        self._point, self._plugin = by_point.labels, by_plugin.labels
+        self.plugins = PluginMetrics(by_plugin, by_point, self._plugin_errors)
+        self.registry.register(self.plugins)
         self._permit_wait = histogram(
             "scheduler_permit_wait_duration_seconds{result}",
             "A reserved pod's wait for its permit.",
@@ -104,9 +116,6 @@ class Metrics(Observer):
             "scheduler_queue_incoming_pods_total{queue,event}", "Pods that entered a queue."
         )
         self._preemptions = counter("scheduler_preemption_attempts_total", "Tries at preemption.")()
-        self._plugin_errors = counter(
-            "tessera_plugin_errors_total{plugin,extension_point}", "Calls of a plugin that failed."
-        )
         self.conflicts = counter(
             "tessera_conflicts_total{rule}", "Pods that others placed in conflict with ours."
         )
@@ -125,10 +134,6 @@ class Metrics(Observer):
         )
         self.policies = PolicyMetrics()
         self.registry.register(self.policies)
-        # Bounded, because each generation of a policy brings new steps.
-        self._step_timer = lru_cache(_MOST_STEPS)(
-            lambda step, status: self._plugin(step.hook.name, step.hook.measured_as, status)
-        )
 
     def watch(self, engine: Engine) -> None:
         """Exports the engine's sizes, and its profiles' series from zero."""
@@ -148,7 +153,7 @@ class Metrics(Observer):
         self._build.observe(seconds)
 
     def plugin_failed(self, plugin: str, point: str, cause: str) -> None:
-        self._plugin_errors(plugin, point).inc()
+        self._plugin_errors.labels(plugin, point).inc()
 
     def queued(self, queue: str, event: str) -> None:
         self._incoming(queue, event).inc()
@@ -157,9 +162,12 @@ class Metrics(Observer):
         profile = decision.profile.name
         self._algorithm.observe(decision.seconds)
         self._by_rule_class(rule_class(decision), profile).observe(decision.seconds)
-        for point, seconds in self.plugins_ran(decision.timings).items():
-            self._point(point, _status(decision, point), profile).observe(seconds)
-        if decision.node is None:
+        if decision.node is not None:
+            self.plugins.add(decision.timings, profile)
+        else:
+            points = dict.fromkeys(step.hook.measured_as for step, _, _ in decision.timings)
+            statuses = tuple((point, _status(decision, point)) for point in points)
+            self.plugins.add(decision.timings, profile, statuses)
             self.refused(decision.profile, decision.reason, decision.seconds)
             if any(step.hook.name == "DefaultPreemption" for step, _, _ in decision.timings):
                 self._preemptions.inc()
@@ -167,9 +175,8 @@ class Metrics(Observer):
                 self._victims.observe(len(decision.post_filter.victims))
 
     def ran(self, profile: Profile, timings: Timings) -> None:
-        statuses = (status for _, status, _ in timings if status != "Success")
-        for point, seconds in self.plugins_ran(timings).items():
-            self._point(point, next(statuses, "Success"), profile.name).observe(seconds)
+        failures = ((s.hook.measured_as, status) for s, status, _ in timings if status != "Success")
+        self.plugins.add(timings, profile.name, tuple(islice(failures, 1)))
 
     def waited(self, seconds: float, *, allowed: bool) -> None:
         self._permit_wait("Success" if allowed else "Unschedulable").observe(seconds)
@@ -177,17 +184,6 @@ class Metrics(Observer):
     def refused(self, profile: Profile, reason: str, seconds: float) -> None:
         result = "error" if reason == SCHEDULER_ERROR else "unschedulable"
         self._attempted(result, profile.name, seconds)
-
-    def plugins_ran(self, timings: Timings) -> dict[str, float]:
-        """Observes each hook's time and error. Returns the total seconds by extension point."""
-        by_point: dict[str, float] = {}
-        for step, status, seconds in timings:
-            self._step_timer(step, status).observe(seconds)
-            point = step.hook.measured_as
-            by_point[point] = by_point.get(point, 0) + seconds
-            if status == "Error":
-                self._plugin_errors(step.hook.name, point).inc()
-        return by_point
 
     def bind_finished(self, bind: Bind, sent_at: float, now: float, *, bound: bool) -> None:
         """Observes the end of a binding cycle. The times are on the engine's clock."""
@@ -206,11 +202,14 @@ class Metrics(Observer):
         self._attempts(result, profile).inc()
         self._attempt(result, profile).observe(seconds)
 
-    def _histogram(self, series: str, description: str, edges: list[float]) -> Histogram:
+    def _histogram(
+        self, series: str, description: str, edges: list[float]
+    ) -> Callable[..., Series]:
+        """A function from label values to the series."""
         name, label_names = _parse(series)
         histogram = Histogram(name, description, label_names, edges)
         self.registry.register(histogram)
-        return histogram
+        return histogram.labels
 
     def _counter(self, series: str, description: str) -> Callable[..., Counter]:
         """A function from label values to the child. Finding one costs more than counting."""
@@ -263,7 +262,8 @@ class _Sizes(Collector):
 
 
 def _status(decision: Decision, point: str) -> str:
-    if decision.node is not None or (point == "PostFilter" and decision.post_filter.victims):
+    """How an extension point ended, in a decision that found no node."""
+    if point == "PostFilter" and decision.post_filter.victims:
         return "Success"
     if decision.reason == SCHEDULER_ERROR:
         return "Error" if point == decision.timings[-1][0].hook.measured_as else "Success"
