@@ -1,3 +1,4 @@
+import gc
 import logging
 from enum import StrEnum
 from pathlib import Path
@@ -42,12 +43,15 @@ def run(
     debug: Debug = False,
 ) -> None:
     """Run the scheduler."""
+    gc.disable()  # imports leave next to no garbage, and looking for it is a tenth of their time
     from scheduler.live.election import lease_settings
     from scheduler.live.observer import LiveObserver
-    from scheduler.live.process import run_process
+    from scheduler.live.process import run_process, tune_runtime
     from scheduler.live.service import Service
     from scheduler.telemetry.server import parse_address
 
+    tune_runtime()
+    gc.enable()
     configure_logging(log_level, as_json=log_format is LogFormat.json)
     address = parse_address(listen)
     loaded = policy.load(scheduler_name)

@@ -13,11 +13,11 @@ from scheduler.kube.pacing import Backoff
 
 T = TypeVar("T")
 
-PAGE_SIZE = 2000
+PAGE_SIZE = 1000
 _PAGE_SECONDS = 65
 _PAGE_RETRIES = 10  # as in client-go
 _RESTARTS = 2
-_OBJECTS_PER_SLICE = 250
+_OBJECTS_PER_SLICE = 100
 
 
 class Listing(NamedTuple, Generic[T]):
@@ -46,24 +46,33 @@ async def list_collection(
 ) -> Listing[T]:
     """Applies `read` to each object's JSON. Keeping that JSON would keep its page in memory.
 
-    If the continue token expires the list starts again, so `read` may meet an object twice.
+    The server prepares the next page while one is read. If the continue token expires the list
+    starts again, so `read` may meet an object twice.
     """
     first_page = {**(selectors or {}), "limit": page_size}
-    query, restarts = first_page, 0
+
+    def fetch(query: Query) -> asyncio.Task[_Page]:
+        return asyncio.create_task(_get_page(client, path, query, on_retry))
+
+    coming, restarts = fetch(first_page), 0
     items: list[T] = []
-    while True:
-        try:
-            page = await _get_page(client, path, query, on_retry)
-        except ApiError as error:
-            if error.status != 410 or restarts == _RESTARTS:
-                raise
-            query, items, restarts = first_page, [], restarts + 1
-            continue
-        items += await _read_page(page, read)
-        if not page.metadata.next_page:
-            return Listing(items, page.metadata.resource_version)
-        query = first_page | {"continue": page.metadata.next_page}
-        del page  # before the next one arrives
+    try:
+        while True:
+            try:
+                page = await coming
+            except ApiError as error:
+                if error.status != 410 or restarts == _RESTARTS:
+                    raise
+                coming, items, restarts = fetch(first_page), [], restarts + 1
+                continue
+            if token := page.metadata.next_page:
+                coming = fetch(first_page | {"continue": token})
+            items += await _read_page(page, read)
+            if not token:
+                return Listing(items, page.metadata.resource_version)
+    finally:
+        coming.cancel()
+        await asyncio.gather(coming, return_exceptions=True)
 
 
 async def _get_page(
@@ -96,8 +105,8 @@ def _worth_retrying(error: RequestError, under_way: bool) -> bool:
 
 async def _read_page(page: _Page, read: Callable[[msgspec.Raw], T]) -> list[T]:
     items = []
-    for count, item in enumerate(page.items or (), 1):
-        items.append(read(item))
+    for count, item in enumerate(page.items or ()):
         if count % _OBJECTS_PER_SLICE == 0:
             await asyncio.sleep(0)
+        items.append(read(item))
     return items

@@ -38,6 +38,7 @@ class Informers:
             )
             for kind in kinds.KINDS
         ]
+        self._pods = next(watch for watch in self._watches if watch.kind is kinds.POD)
         self.received = 0
         """How many changes the watches have shown."""
         self._has_roll_backs = any(p.roll_backs for p in context.engine.config.profiles.values())
@@ -99,9 +100,9 @@ class Informers:
 
     def _was_placed_by_another(self, uid: str, pod: Any) -> bool:
         context = self._context
-        if not (pod and pod.node_name) or context.store.placed(uid):
+        if self._pods.problem or not (pod and pod.node_name) or context.store.placed(uid):
             return False
-        return context.is_leader() and not any(watch.problem for watch in self._watches)
+        return context.is_leader() and not self.problems()
 
     async def _apply_backlog(self) -> None:
         changes, self._backlog = self._backlog, {}

@@ -76,7 +76,14 @@ class ReadOnly(dict[str, str]):
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
-@shared
+_EMPTY = ReadOnly()
+
+
 def read_only(mapping: dict[str, str]) -> Mapping[str, str]:
     """An immutable, shared copy of labels or annotations, with their strings interned."""
+    return _interned(mapping) if mapping else _EMPTY
+
+
+@shared
+def _interned(mapping: dict[str, str]) -> Mapping[str, str]:
     return ReadOnly(zip(map(sys.intern, mapping), map(sys.intern, mapping.values())))
