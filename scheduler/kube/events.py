@@ -12,15 +12,16 @@ from typing import Any
 from scheduler.kube.client import MERGE_PATCH, Client
 from scheduler.kube.errors import ApiError, RequestError
 from scheduler.kube.pacing import Backoff
-from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.timestamps import now_in_microseconds
 from scheduler.model.pod import Pod
 
 logger = logging.getLogger(__name__)
 
-CONNECTIONS = 8
 MAX_WAITING = 50_000
+_MOST_WRITERS = 64  # as many as binds, or a long backlog's Events would pile up and be dropped
+_POLL_SECONDS = 0.05
 _MAX_YIELDING = 5000
+_WAITING_PER_WRITER = 500
 _MAX_SERIES = 20_000
 _SERIES_SECONDS = 300.0
 _MAX_TRIES = 10
@@ -56,7 +57,9 @@ class EventWriter:
         self._client, self._on_dropped = client, on_dropped
         self._waiting: OrderedDict[_Key, _Event] = OrderedDict()
         self._series: OrderedDict[_Key, _Event] = OrderedDict()
-        self._ready: asyncio.Queue[None] = asyncio.Queue()
+        self._changed, self._flushed = asyncio.Event(), asyncio.Event()
+        self._under_way = 0
+        self._yielding = False
         self.must_yield: Callable[[], bool] = lambda: False
         """While this returns True, `Scheduled` Events are held back, unless too many are."""
         self._host = socket.gethostname()
@@ -76,11 +79,12 @@ class EventWriter:
                 if len(self._series) > _MAX_SERIES:
                     self._series.popitem(last=False)
         event.queued_at = now
-        if key not in self._waiting:
-            if len(self._waiting) >= MAX_WAITING:
-                self._on_dropped()
-                return
-            self._ready.put_nowait(None)
+        if len(self._waiting) >= MAX_WAITING and key not in self._waiting:
+            self._on_dropped()
+            return
+        if not (self._yielding and self._waiting and reason == "Scheduled" and self.must_yield()):
+            self._changed.set()
+        self._flushed.clear()
         self._waiting[key] = event
         # Nobody waits to hear of a success, so failures go first.
         self._waiting.move_to_end(key, last=reason == "Scheduled")
@@ -91,24 +95,55 @@ class EventWriter:
             self._series.pop((uid, reason), None)
 
     async def run(self) -> None:
-        await until_first_ends(*(self._write_forever() for _ in range(CONNECTIONS)))
+        """Starts a writer for each Event that may go. One ends when no other Event may."""
+        loop, writers = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+        try:
+            while True:
+                self._changed.clear()
+                for ended in [each for each in writers if each.done()]:
+                    writers.remove(ended)
+                    ended.result()
+                self._yielding = self.must_yield()
+                while event := self._take():
+                    writers.add(loop.create_task(self._write_from(event)))
+                if not (self._waiting or writers):
+                    self._flushed.set()
+                # Nothing says when `must_yield` changes.
+                timer = loop.call_later(_POLL_SECONDS, self._changed.set) if self._waiting else None
+                await self._changed.wait()
+                if timer:
+                    timer.cancel()
+        finally:
+            for writer in writers:
+                writer.cancel()
+            await asyncio.gather(*writers, return_exceptions=True)
 
     async def flush(self) -> None:
-        await self._ready.join()
+        await self._flushed.wait()
 
-    async def _write_forever(self) -> None:
-        while True:
-            await self._ready.get()
-            while self._yielding():
-                await asyncio.sleep(0.05)
-            await self._write_with_retries(self._waiting.popitem(last=False)[1])
-            self._ready.task_done()
+    def _take(self) -> _Event | None:
+        """The next Event, if one more may be under way.
 
-    def _yielding(self) -> bool:
-        first = next(iter(self._waiting.values()))
-        return (
-            first.reason == "Scheduled" and len(self._waiting) < _MAX_YIELDING and self.must_yield()
-        )
+        The more Events are held back beyond `_MAX_YIELDING`, the more are written beside the binds.
+        Each of those needs a connection of its own, while later they can use the binds'.
+        """
+        waiting = self._waiting
+        if not waiting or self._under_way >= _MOST_WRITERS:
+            return None
+        overdue = len(waiting) - _MAX_YIELDING >= self._under_way * _WAITING_PER_WRITER
+        if self._yielding and not overdue and next(iter(waiting))[1] == "Scheduled":
+            return None
+        self._under_way += 1
+        return waiting.popitem(last=False)[1]
+
+    async def _write_from(self, event: _Event | None) -> None:
+        try:
+            while event:
+                await self._write_with_retries(event)
+                self._under_way -= 1
+                event = self._take()
+        finally:
+            self._changed.set()
 
     async def _write_with_retries(self, event: _Event) -> None:
         backoff = Backoff()

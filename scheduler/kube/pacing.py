@@ -3,14 +3,14 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections import deque
 
 from scheduler.kube.errors import RequestError
 
 _MOST_REQUESTS = 96
-_WAITS_PER_CONNECTION = 4
+_WAITS_PER_CONNECTION = 16
 _PATIENCE_SECONDS = 0.25
+_BURST_SECONDS = 60.0  # by then, the connections that a burst opened may be closing
 
 
 class Backoff:
@@ -43,38 +43,60 @@ class RateLimit:
 class SlowStart:
     """Lets more requests run at once as a burst goes on.
 
-    Each needs a connection. A TLS handshake costs as much as several binds, so a short burst is
+    Each needs a connection. A TLS handshake costs as much as dozens of writes, so a short burst is
     better off sharing a few, while a long one gains from the server batching its writes.
     """
 
     def __init__(self, first: int) -> None:
-        self._first = first
-        self._allowed = asyncio.Semaphore(first)
-        self._ceiling = asyncio.Semaphore(_MOST_REQUESTS)
-        self._users = self._waits = 0
+        self._first = self._allowed = first
+        self._running = self._waits = 0
+        self._raised_at = 0.0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._patience: asyncio.TimerHandle | None = None
 
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        allowed, acquired = self._allowed, False
-        self._users += 1
+    async def enter(self) -> None:
+        """Waits for a request's turn, which `leave` must end."""
+        if not self._running and time.monotonic() - self._raised_at > _BURST_SECONDS:
+            self._allowed = self._first
+        if self._running < self._allowed:
+            self._running += 1
+            return
+        self._waiting.append(turn := asyncio.get_running_loop().create_future())
+        self._admit()
         try:
-            acquired = await (self._wait() if allowed.locked() else allowed.acquire())
-            async with self._ceiling:
-                yield
-        finally:
-            self._users -= 1
-            if acquired:
-                allowed.release()
-            if not self._users and self._waits:
-                self._allowed, self._waits = asyncio.Semaphore(self._first), 0
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
 
-    async def _wait(self) -> bool:
-        """Waits briefly for a slot. False if none came: slow requests must not block the rest."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                await self._allowed.acquire()
+    def leave(self) -> None:
+        self._running -= 1
+        if self._waiting:
             self._waits += 1
             if self._waits % _WAITS_PER_CONNECTION == 0:
-                self._allowed.release()
-            return True
-        return False
+                self._allow(self._allowed + 1)
+            self._admit()
+
+    def _allow(self, requests: int) -> None:
+        self._allowed, self._raised_at = min(requests, _MOST_REQUESTS), time.monotonic()
+
+    def _admit(self) -> None:
+        while self._waiting and self._running < self._allowed:
+            if not (turn := self._waiting.popleft()).cancelled():
+                self._running += 1
+                turn.set_result(None)
+        if self._waiting and not self._patience:
+            self._patience = asyncio.get_running_loop().call_later(
+                _PATIENCE_SECONDS, self._double_if_slow, self._waits
+            )
+        elif self._patience and not self._waiting:
+            self._patience.cancel()
+            self._patience = None
+
+    def _double_if_slow(self, earlier_waits: int) -> None:
+        """Slow requests must not block the rest."""
+        self._patience = None
+        if self._waits - earlier_waits < self._allowed:
+            self._allow(2 * self._allowed)
+        self._admit()

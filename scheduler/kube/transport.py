@@ -8,7 +8,9 @@ import aiohttp
 import aiohttp_socks
 from yarl import URL
 
-_IDLE_SECONDS = 75.0  # the API server allows 90
+CONNECT_SECONDS = 5.0
+IDLE_SECONDS = 75.0  # the API server allows 90
+USER_AGENT = ("User-Agent", "tessera")
 _SOCKS_PORT = 1080
 _SOCKS_ERRORS = (
     aiohttp_socks.ProxyError,
@@ -20,13 +22,23 @@ _PROXY_ERRORS = (aiohttp.ClientHttpProxyError, aiohttp.ClientProxyConnectionErro
 NETWORK_ERRORS = (aiohttp.ClientError, OSError, *_SOCKS_ERRORS)
 
 
+class ConnectError(OSError):
+    """No connection could be made without aiohttp, which has an error of its own for that."""
+
+    def __init__(self, os_error: OSError) -> None:
+        self.os_error = os_error
+
+
+_CONNECT_ERRORS = (aiohttp.ClientConnectorError, ConnectError)
+
+
 def open_session(
     proxy: str | None,
     headers: Iterable[tuple[str, str]] = (),
     tls: ssl.SSLContext | None = None,
     middlewares: Sequence[aiohttp.ClientMiddlewareType] = (),
 ) -> aiohttp.ClientSession:
-    options: dict[str, Any] = {"limit": 0, "keepalive_timeout": _IDLE_SECONDS, "ssl": tls or True}
+    options: dict[str, Any] = {"limit": 0, "keepalive_timeout": IDLE_SECONDS, "ssl": tls or True}
     connector: aiohttp.TCPConnector
     if proxy and (url := URL(proxy)).scheme.startswith("socks5"):
         proxy = None
@@ -44,13 +56,13 @@ def open_session(
         connector=connector,
         proxy=proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers=[("User-Agent", "tessera"), *headers],
+        headers=[USER_AGENT, *headers],
         middlewares=middlewares,
     )
 
 
 def never_connected(error: BaseException) -> bool:
-    return isinstance(error, (aiohttp.ClientConnectorError, *_PROXY_ERRORS))
+    return isinstance(error, (*_CONNECT_ERRORS, *_PROXY_ERRORS))
 
 
 def cause_of(error: BaseException) -> str:
@@ -58,7 +70,7 @@ def cause_of(error: BaseException) -> str:
     who = "the proxy: " if isinstance(error, _PROXY_ERRORS) else ""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"{who}HTTP {error.status} {error.message}"
-    if isinstance(error, aiohttp.ClientConnectorError):
+    if isinstance(error, _CONNECT_ERRORS):
         error = error.os_error
     if isinstance(error, ConnectionRefusedError):
         return f"{who}connection refused"

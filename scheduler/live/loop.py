@@ -53,7 +53,9 @@ class SchedulingLoop:
         self._post_binding = 0
         self._decided: deque[Effect] = deque()
         """Filled by the worker and emptied by the loop."""
-        self._saturated = False
+        self._has_room = asyncio.Event()
+        """Clear from when the window is full until it is due for a refill."""
+        self._has_room.set()
         self._crash: asyncio.Future[None] = asyncio.Future()
 
     async def run(self, *endings: asyncio.Event) -> None:
@@ -80,6 +82,7 @@ class SchedulingLoop:
 
     async def _decide_until(self, endings: Iterable[asyncio.Event]) -> None:
         while True:
+            await self._has_room.wait()
             await self._informers.sync()
             if any(each.is_set() for each in endings):
                 return
@@ -94,16 +97,15 @@ class SchedulingLoop:
     def _is_working_off_a_backlog(self) -> bool:
         if self._context.worker.busy:
             return False
-        if self._context.engine.next_due() == -math.inf:
-            return self._is_informed()
-        return len(self._window) > _REFILL_AT // 4
+        if len(self._window) > _REFILL_AT // 4:
+            return True
+        return self._context.engine.next_due() == -math.inf and self._is_informed()
 
     async def _decide_for_a_slice(self) -> float:
         """Decides for a few milliseconds. Returns the time at which there is next work to do."""
         engine, worker = self._context.engine, self._context.worker
-        self._saturated &= len(self._window) > _REFILL_AT
         room = BINDS_IN_FLIGHT - len(self._window)
-        if self._saturated or not self._is_informed() or not self._context.is_leader():
+        if not self._is_informed() or not self._context.is_leader():
             return math.inf
         now, received = time.monotonic(), self._informers.received
         if (due := engine.next_due()) > now:
@@ -117,8 +119,9 @@ class SchedulingLoop:
             await self._carry_out_what_holds(self._take_decided())
             return -math.inf
         self._carry_out(self._take_decided())
-        self._saturated = len(self._window) >= BINDS_IN_FLIGHT
-        return math.inf if self._saturated else due
+        if len(self._window) >= BINDS_IN_FLIGHT:
+            self._has_room.clear()
+        return due
 
     def _decide(self, now: float, room: int) -> float:
         """Steps the engine, on the worker, until the slice ends or `room` binds are waiting."""
@@ -212,8 +215,7 @@ class SchedulingLoop:
         def on_doubt(error: RequestError) -> None:
             if uid in self._window:
                 logger.warning("binding %s is in doubt, and will be sent again: %s", name, error)
-                self._window.remove(uid)
-                context.changed.set()
+                self._leave_window(uid)
 
         self._window.add(uid)
         self.unsettled.add(uid)
@@ -231,9 +233,14 @@ class SchedulingLoop:
             if bound and bind.hooks and bind.hooks.post_binds:
                 self._post_binding += 1
                 self._start(self._post_bind(bind.hooks))
-        self._window.discard(uid)
         self.unsettled.remove(uid)
-        context.changed.set()
+        self._leave_window(uid)
+
+    def _leave_window(self, uid: str) -> None:
+        self._window.discard(uid)
+        if len(self._window) <= _REFILL_AT:
+            self._has_room.set()
+        self._context.changed.set()
 
     def _release(self, bind: Bind, started: float, message: str) -> None:
         context = self._context
@@ -273,4 +280,5 @@ class SchedulingLoop:
         if error and not isinstance(error, NotLeaderError):
             with suppress(asyncio.InvalidStateError):
                 self._crash.set_exception(error)
+            self._has_room.set()
             self._context.changed.set()

@@ -32,7 +32,7 @@ WEDGED_SECONDS = 10.0
 _FLUSH_SECONDS = 10.0
 _ROLL_BACK_SECONDS = 2.0
 _DEFAULT_BURST = 100
-_FIRST_CONNECTIONS = 12
+_BIND_CONNECTIONS, _EVENT_CONNECTIONS = 8, 8  # kept open; a long burst opens more
 
 
 class Service:
@@ -73,13 +73,13 @@ class Service:
         login = Login(self._source, self._stop)
         if not await login.start():
             return
-        # Separate connections, so that neither Events nor the Lease queue behind binds.
+        # Separate clients, so that neither Events nor the Lease queue behind binds.
         async with (
-            Client(login, self._rate_limit(), _FIRST_CONNECTIONS) as client,
-            Client(login, self._rate_limit()) as event_client,
+            Client(login, self._rate_limit(), _BIND_CONNECTIONS) as client,
             Client(login) as control_client,
             Client(login) as policy_client,
         ):
+            event_client = client.paced_apart(self._rate_limit(), _EVENT_CONNECTIONS)
             permissions = Permissions(control_client, self.engine.config, self._lease_settings)
             version = ServerVersion(control_client, self.engine)
             for step in (permissions.first_contact, version.read):
@@ -114,6 +114,7 @@ class Service:
                 permissions.run(),
                 version.follow(),
                 login.keep_fresh(),
+                client.keep_warm(_BIND_CONNECTIONS + _EVENT_CONNECTIONS),
                 self._beat(),
             )
 

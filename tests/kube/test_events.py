@@ -124,3 +124,18 @@ async def test_successes_yield_to_binds_and_failures_do_not(api, writer):
     writer.must_yield = lambda: False
     await result_of(writer.flush())
     assert api.events(pod("bound"), "Scheduled")
+
+
+async def test_the_more_successes_are_held_back_the_more_are_written(api, writer, monkeypatch):
+    monkeypatch.setattr(events, "_MAX_YIELDING", 4)
+    monkeypatch.setattr(events, "_WAITING_PER_WRITER", 2)
+    api.intercept(*CREATE, slow := Hold(), times=ALWAYS)
+    writer.must_yield = lambda: True
+    for i in range(10):
+        writer.record(subject(f"p{i}"), "Scheduled", "assigned")
+    await eventually(lambda: len(slow.requests) == 3)
+    slow.release()
+    await eventually(lambda: len(api.items("events")) == 7)
+    writer.must_yield = lambda: False
+    await result_of(writer.flush())
+    assert len(api.log) == len(api.items("events")) == 10

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.live.loop import BINDS_IN_FLIGHT
 from tests.support.api_faults import Hold, after, applied_then, hang_up, refuse, throttle
 from tests.support.api_server import ALWAYS
 from tests.support.objects import node, pod
@@ -135,3 +136,15 @@ async def test_a_bind_is_not_sent_again_to_a_node_that_is_gone(api, start):
     outage.end()
     api.create(node("new"))
     assert await eventually(lambda: api.node_of(FIRST) or api.node_of(SECOND)) == "new"
+
+
+async def test_a_full_window_is_refilled_as_binds_end(api, start, monkeypatch):
+    monkeypatch.setattr("scheduler.kube.pacing._PATIENCE_SECONDS", 0.001)
+    many = [pod(f"p{i}", cpu="1m", memory="1") for i in range(70)]
+    api.create(*many)
+    api.intercept(*BINDING, hold := Hold(), times=ALWAYS)
+    await start()
+    await eventually(lambda: len(hold.requests) == BINDS_IN_FLIGHT)
+    hold.release()
+    await eventually(lambda: all(api.events(each, "Scheduled") for each in many))
+    assert len(api.requests(*BINDING)) == len(many) + 1
