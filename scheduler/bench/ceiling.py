@@ -27,8 +27,8 @@ from scheduler.model.pod import Pod
 async def bind_anywhere(kubeconfig: Path, nodes: int) -> None:
     """Deals the pods to the nodes in turn, and then waits to be killed."""
     login = Login(CredentialSource(kubeconfig))
-    async with Client(login) as client, Client(login) as event_client:
-        events = EventWriter(event_client, on_dropped=lambda: None)
+    async with Client(login) as client:
+        events = EventWriter(client.paced_apart(None, BINDS_IN_FLIGHT), on_dropped=lambda: None)
 
         async def bind(numbered: tuple[int, Pod]) -> None:
             i, pod = numbered

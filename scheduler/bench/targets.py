@@ -26,6 +26,7 @@ _SCALING = (
 )
 _GROWTH = 15
 _peak_memory = attrgetter("peak_memory_bytes")
+_cpu_per_arrival = attrgetter("cpu_seconds_per_arrival")
 _first_binding = attrgetter("seconds_to_first_binding")
 _FAILED_ATTEMPT_MS: dict[str, float] = {"hopeless": 5, "preemption": 50, "protected": 50}
 _BUDGETS: tuple[tuple[str, Measure, float, dict[str, float]], ...] = (
@@ -76,6 +77,8 @@ def _of_reference(plan: Plan, summary: Summary) -> Iterator[Target]:
         yield from ratios("p99 from creation to binding", _p99, 1)
     yield from ratios("kind-sized cluster, pods/s", throughput, 1, size=KIND_SIZE, at_least=True)
     yield from ratios("kind-sized cluster, CPU a pod", cpu, 1, size=KIND_SIZE)
+    # So short a backlog is partly decided before its clock starts. Arrivals count all the work.
+    yield from ratios("kind-sized cluster, CPU an arrival", _cpu_per_arrival, 1, size=KIND_SIZE)
     yield from ratios("start to first binding", _first_binding, 1.3)
     yield from ratios("peak memory", _peak_memory, 0.4)
     for workload, least in _LOOPBACK_PODS_PER_SECOND.items():
