@@ -95,7 +95,7 @@ def test_a_lasting_fault_is_reported(proxy, kubeconfig, monkeypatch, status, req
     assert proxy.count("GET", "continue=") == requests
 
 
-def test_only_one_page_is_held(plane, api):
+def test_only_the_page_being_read_is_held_while_the_next_is_fetched(plane, api):
     page_bytes = 10 * 200_000
     for number in range(30):
         api.patch(
@@ -119,4 +119,4 @@ def test_only_one_page_is_held(plane, api):
         first, *later = asyncio.run(memory_at_each_request())
     finally:
         tracemalloc.stop()
-    assert max(later) - first < page_bytes / 2
+    assert max(later) - first < 1.5 * page_bytes

@@ -187,18 +187,23 @@ class SchedulingLoop:
     async def _pre_bind(self, bind: Bind, hooks: BindingCycle) -> None:
         """Runs the pre-bind hooks and then binds. The wait takes no place in the window."""
         context, started, timings, failure = self._context, time.monotonic(), Timings(), None
-        engine, uid = context.engine, bind.pod.uid
-        await context.worker.call(lambda: engine.handle(PreBindStarted(time.monotonic(), uid)))
+        # Built-in hooks alone must not wait for the worker, which a slow decision may hold.
+        if has_users_hooks := not all(step.builtin for step in hooks.pre_binds):
+            await self._tell(PreBindStarted(started, bind.pod.uid))
         try:
             await hooks.pre_bind(LiveHandle(context), timings)
         except (BindError, PluginError) as error:
             failure = error
-        await context.worker.call(lambda: engine.handle(PreBindEnded(time.monotonic(), uid)))
-        context.metrics.ran(engine.profile_for(bind.pod), timings)
+        if has_users_hooks:
+            self._start(self._tell(PreBindEnded(time.monotonic(), bind.pod.uid)))
+        context.metrics.ran(context.engine.profile_for(bind.pod), timings)
         if failure:
             self._release(bind, started, str(failure))
         else:
             await self._bind(bind)
+
+    async def _tell(self, event: PreBindStarted | PreBindEnded) -> None:
+        await self._context.worker.call(partial(self._context.engine.handle, event))
 
     async def _post_bind(self, hooks: BindingCycle) -> None:
         context, timings = self._context, Timings()
