@@ -9,8 +9,8 @@ functions here, each of which overwrites a vector instead of making a new one.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from itertools import islice
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import islice, repeat
 from operator import itemgetter, methodcaller
 from typing import Any, Protocol, TypeVarTuple
 
@@ -57,12 +57,13 @@ def at_most(values: Numbers, limits: Numbers) -> Numbers:
 
 
 class _Result:
-    __slots__ = ("changes", "formula", "read_only", "vectors")
+    __slots__ = ("changes", "floors", "formula", "read_only", "vectors")
 
     def __init__(self, formula: Formula, changes: int) -> None:
         self.formula, self.changes = formula, changes
         self.vectors = formula(every_row)
         self.read_only = [frozen(each.view()) for each in self.vectors]
+        self.floors = [float(each.min(initial=np.inf)) for each in self.vectors]
 
 
 class RowCache:
@@ -97,12 +98,21 @@ class RowCache:
         if result is None or self._changes - result.changes > _MAX_CHANGES:
             result = self._results[key] = _Result(prepare(*arguments), self._changes)
         behind, result.changes = self._changes - result.changes, self._changes
+        vectors, floors = result.vectors, result.floors
         if behind > _MAX_ONE_BY_ONE:
             rows = np.fromiter(self._latest_rows, np.intp, behind)
-            for vector, values in zip(result.vectors, result.formula(itemgetter(rows))):
-                vector[rows] = values
+            for i, values in enumerate(result.formula(itemgetter(rows))):
+                vectors[i][rows] = values
+                floors[i] = min(floors[i], values.item(values.argmin()))
         else:
             for row in islice(self._latest_rows, behind):
-                for vector, value in zip(result.vectors, result.formula(methodcaller("item", row))):
-                    vector[row] = value
+                for i, value in enumerate(result.formula(methodcaller("item", row))):
+                    vectors[i][row] = value
+                    if value < floors[i]:
+                        floors[i] = float(value)
         return result.read_only
+
+    def floors(self, key: Hashable) -> Iterable[float]:
+        """For each vector that `get` has just given, a number that no entry is below."""
+        result = self._results.get(key)
+        return repeat(-np.inf) if result is None else result.floors

@@ -185,6 +185,8 @@ class RowCacheView(Protocol):
         self, key: Hashable, prepare: Callable[[*Arguments], Formula], *arguments: *Arguments
     ) -> Sequence[NDArray[Any]]: ...
 
+    def floors(self, key: Hashable) -> Iterable[float]: ...
+
 
 class ClusterView(Protocol):
     @property

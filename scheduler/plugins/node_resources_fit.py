@@ -1,6 +1,7 @@
 """NodeResourcesFit: whether a pod's requests fit, and how full they would leave the node."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -82,12 +83,14 @@ def full_nodes(
     resources = ("pods", *requests)
     if nodes.rows is None and not nodes.what_ifs:
         places, *rooms = nodes.cluster.row_cache.get(resources, _free, nodes, resources)
+        floors = iter(nodes.cluster.row_cache.floors(resources))
     else:
         places, *rooms = _free(nodes, resources)(every_row)
-    if _any_below(places, 1):
+        floors = repeat(-np.inf)
+    if next(floors) < 1 and _any_below(places, 1):
         yield TOO_MANY_PODS, places < 1
-    for (resource, amount), room in zip(requests.items(), rooms):
-        if _any_below(room, float(amount)):
+    for (resource, amount), room, least in zip(requests.items(), rooms, floors):
+        if least < float(amount) and _any_below(room, float(amount)):
             reason = INSUFFICIENT.format(resource)
             yield reason, room < float(amount)
             yield Unresolvable(reason), nodes.allocatable[resource] < float(amount)
