@@ -1,6 +1,5 @@
 """The cluster and user that a command has chosen. They never change while it runs."""
 
-import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +17,6 @@ from scheduler.kube.proxies import proxy_for
 
 ORIGIN = "tessera.dev/origin"
 """The extension by which a child process's kubeconfig points back to the real one."""
-_NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class Origin(msgspec.Struct, frozen=True, rename="camel"):
@@ -131,6 +129,3 @@ def _check_user(user: schema.User) -> None:
         raise InputError(f'auth-provider "{name}" is not supported: use its exec plugin')
     if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
         raise InputError("as-uid, as-groups and as-user-extra need as")
-    extra = (value for values in user.as_user_extra.values() for value in values)
-    if any(map(_NOT_IN_A_HEADER.search, (user.as_user, user.as_uid, *user.as_groups, *extra))):
-        raise InputError("as, as-uid, as-groups or as-user-extra has a control character")
