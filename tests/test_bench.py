@@ -25,7 +25,7 @@ from scheduler.bench.targets import evaluate
 from scheduler.bench.verify import violations, volume_faults
 from scheduler.bench.workloads import BenchWorkload
 from scheduler.errors import ClusterError
-from scheduler.kube.events import _MAX_YIELDING
+from scheduler.kube.events import _MAX_YIELDING, _MOST_WRITERS, _WAITING_PER_WRITER
 from scheduler.report.figures import bars
 from scheduler.report.machine import busy_warnings
 from scheduler.report.page import Table, render_page
@@ -161,7 +161,8 @@ def test_the_clock_and_the_cpu_run_to_the_last_event(monkeypatch):
 
 
 def test_the_backlog_outlasts_the_events_that_are_held_back():
-    assert PRESETS["targets"].size.pending == PRESETS["reference"].size.pending > _MAX_YIELDING
+    held_back = _MAX_YIELDING + _MOST_WRITERS * _WAITING_PER_WRITER
+    assert PRESETS["targets"].size.pending == PRESETS["reference"].size.pending > held_back
 
 
 def test_targets_are_ratios_of_medians():
@@ -264,6 +265,18 @@ def test_the_engine_runs_alone_where_the_sandbox_cannot(tmp_path, monkeypatch):
         invoke(*flags, "--mode=e2e", "--out", tmp_path / "asked")
     with pytest.raises(InputError, match="must hold the programs"):
         invoke(*flags, "--binaries", tmp_path, "--out", tmp_path / "named")
+
+
+def test_no_flag_is_dropped_in_silence(tmp_path):
+    flags = ["-w", "plain", "--nodes=6", "--running=4", "--pending=2", "--repeats=1"]
+    result = invoke("bench", *flags, "--mode=engine", "--score-all", "--out", tmp_path)
+    assert "--score-all has no effect" in result.stderr
+    assert "kube-scheduler's configuration" not in result.stdout
+    tiny = ["bench", "--scheduler-perf", "e2e/scheduler_perf/tiny.yaml"]
+    with pytest.raises(InputError, match="one file at a time"):
+        invoke(*tiny, *tiny[1:])
+    with pytest.raises(InputError, match="-tiny,tiny"):
+        invoke(*tiny, "--labels=-tiny", "--labels=tiny")
 
 
 def test_every_workload_of_every_template_is_measured(tmp_path):

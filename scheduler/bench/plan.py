@@ -143,8 +143,8 @@ _REFERENCE = Plan(
     workloads=WORKLOADS,
     modes=("engine", "loopback", "e2e"),
     kind_workloads=("plain", "required"),
-    # Each takes it five to ten seconds.
-    kube_pending=dict.fromkeys(WORKLOADS, 250) | {"plain": 2000, "node-affinity": 1000},
+    # Each takes it ten to twenty seconds.
+    kube_pending=dict.fromkeys(WORKLOADS, 500) | {"plain": 2000, "node-affinity": 1000},
     repeats=3,
     engine_repeats=3,
     sweep_nodes=(500, 50_000),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from scheduler.bench.plan import Case
 from scheduler.bench.results import KUBE_SCHEDULER, TESSERA, Results
 from scheduler.bench.summary import Measure, Summary, cpu, decision, throughput
+from scheduler.live.loop import BINDS_IN_FLIGHT
 from scheduler.report.machine import busy_warnings
 from scheduler.report.text import number
 
@@ -27,6 +28,10 @@ TERMS = {
     "Upkeep, first use": "Tessera keeps counts of the pods that rules select. Upkeep updates them "
     "as a pod comes or goes, and a first use builds one for a new selector.",
 }
+_SHORT_BACKLOG = (
+    f"So short a backlog flatters Tessera's pods/s and CPU a pod: it decides up to "
+    f"{BINDS_IN_FLIGHT} pods before its first binding starts the clock."
+)
 
 
 def conclusion(results: Results) -> str:
@@ -89,6 +94,7 @@ def facts(results: Results) -> list[str]:
             f"Only {plan.size_of(name).pending} pending pods, and so no pods/s: {', '.join(brief)}."
             for name in brief[:1]
         ),
+        *[_SHORT_BACKLOG] * ("e2e" in plan.modes and size.pending < 20 * BINDS_IN_FLIGHT),
         *(f"With {each}." for each in plan.deviations()),
         machine(results.hardware, results.versions),
         verdict(faults(results)),

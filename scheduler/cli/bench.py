@@ -57,12 +57,13 @@ def bench(
         Option(metavar="FILE", help="Your own Pods or Deployments, as workloads. Repeatable."),
     ] = None,
     scheduler_perf: Annotated[
-        Path | None,
+        list[Path] | None,
         Option(metavar="FILE", help="A file of upstream's benchmark. -w takes Case/workload."),
     ] = None,
     labels: Annotated[
-        str, Option(metavar="L,-L", help="The labels that its workloads must have, and must not.")
-    ] = "",
+        list[str] | None,
+        Option(metavar="L,-L", help="The labels that its workloads must have, and must not."),
+    ] = None,
     policy: Annotated[
         str | None, Option(metavar="P", help="With --scheduler-perf: as for `tessera run`.")
     ] = None,
@@ -129,7 +130,9 @@ def bench(
         from scheduler.cli.scheduler_perf import Schedulers, run_file
 
         schedulers = Schedulers(policy, config, plugin, kube_scheduler_config, score_all, seed)
-        selection = scheduler_perf, labels, workload or []
+        if len(scheduler_perf) > 1:
+            raise InputError("--scheduler-perf takes one file at a time")
+        selection = scheduler_perf[0], ",".join(labels or ()), workload or []
         run_file(invocation, *selection, schedulers, repeats or 1, binaries, folder, output)
         return
     plan, templates = PRESETS[preset], inputs.read_templates(template or ())
@@ -139,7 +142,9 @@ def bench(
         modes = ("e2e",)
     elif mode or set(chosen) & set(HARD_WORKLOADS):
         modes = _modes(mode or Modes.engine)
-    sweep_modes = _modes(sweep_mode) if sweep_mode else modes[:1]
+    sweep_modes = (
+        _modes(sweep_mode) if sweep_mode else ("engine" if "engine" in modes else modes[-1],)
+    )
     for wrong, message in (
         (labels or policy, "--labels and --policy need --scheduler-perf"),
         (
@@ -161,10 +166,20 @@ def bench(
             filename and (chosen or existing_cluster or preset in ("hard", "targets")),
             "-f cannot go with -w, --template, --existing-cluster, or --preset hard or targets",
         ),
-        (filename and modes == ("loopback",), "-f runs with --mode engine or e2e"),
+        (filename and mode in ("loopback", "all"), "-f runs with --mode engine or e2e"),
     ):
         if wrong:
             raise InputError(message)
+    if "e2e" not in modes:
+        _warn_of_unused(
+            "without --mode e2e",
+            kube_scheduler_config=kube_scheduler_config,
+            score_all=score_all or None,
+            kube_scheduler_pending=kube_scheduler_pending,
+            arrivals=arrivals,
+            rate=rate,
+        )
+        score_all, kube_scheduler_pending, rate = False, None, None
     load_config(config, plugin or ())
     kube_config = {}
     if (path := kube_scheduler_config or config) and "e2e" in modes and not existing_cluster:
@@ -207,7 +222,8 @@ def bench(
         from scheduler.bench.rules.run import Request
         from scheduler.cli.bench_rules import rank_rules
 
-        unused = _given(
+        _warn_of_unused(
+            "with -f",
             groups=groups,
             arrivals=arrivals,
             rate=rate,
@@ -215,8 +231,6 @@ def bench(
             sweep_mode=sweep_mode,
             kube_scheduler_pending=kube_scheduler_pending,
         )
-        for name in unused:
-            print(f"warning: --{name.replace('_', '-')} has no effect with -f", file=sys.stderr)
         source, larger = Source(filename, namespace=namespace), changes.get("sweep_nodes")
         request = Request(
             source, limit, PRESETS[preset].size, nodes, running, larger, pending, repeats
@@ -277,6 +291,11 @@ def _print(results: "Results", output: Format) -> None:
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _warn_of_unused(when: str, **options: Any) -> None:
+    for name in _given(**options):
+        print(f"warning: --{name.replace('_', '-')} has no effect {when}", file=sys.stderr)
 
 
 def _modes(choice: Modes) -> tuple[str, ...]:

@@ -19,7 +19,8 @@ from scheduler.report.text import number
 TERMS = {
     "Rules": "A workload's pod affinity, pod anti-affinity and topology spread constraints.",
     "Cost": "A pod's decision with the rules, less its decision without them. What the rules add "
-    "to the decisions of other workloads' pods is not counted.",
+    "to the decisions of other workloads' pods is not counted, nor is the one-time building of "
+    "Tessera's count for a new selector. Keeping that count current shows under CPU.",
     "Decision": "The time to choose one pod's node, on the wall clock. Every other pending pod "
     "waits meanwhile.",
     "A negative cost": "The rules save time. A required rule can leave few nodes to score, and a "
