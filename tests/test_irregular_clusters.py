@@ -14,6 +14,7 @@ from scheduler.cluster import group_counts
 from scheduler.cluster.postings import Postings
 from scheduler.cluster.vectors import stable_order
 from scheduler.model import sharing
+from scheduler.model.selectors import PodGroup, PodSelector, Selector
 from tests.support.driver import Driver, record_of
 from tests.support.generate import HOST, REQUIRED, make
 from tests.support.objects import apart_from, configuration, node, pod
@@ -153,6 +154,21 @@ def test_the_victim_is_the_pod_that_started_last(first, second, victim):
     ]
     subject = pod("p", cpu="2", priority=9)
     assert explain([node("n"), *running], subject).victims == [f"default/{victim}"]
+
+
+def test_counts_that_are_read_once_make_way_and_those_in_use_stay(monkeypatch):
+    monkeypatch.setattr(group_counts, "MAX_READ_ONCE", 3)
+    groups = Driver(node("n")).simulation.cluster.groups
+
+    def read(*apps):
+        for app in apps:
+            pods = PodSelector(Selector.of_labels({"app": app}), frozenset(["default"]))
+            groups.tally(PodGroup((pods,)))
+        return len(groups)
+
+    assert read("busy", "busy", *"abcdef") == 1 + 3
+    # More selectors in turn than may be kept on trial: the second round keeps them all.
+    assert read(*"abcdef") == 1 + 6
 
 
 def test_tenants_cost_the_same_however_many_pods_have_labels_of_their_own(monkeypatch):

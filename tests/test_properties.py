@@ -38,6 +38,7 @@ PLUGINS = list(Hooks().plugins)
 UPDATES = ("relabel", "relabel", "annotate", "move", "resize", "terminate", "finish", "delete")
 SMALL_LIMITS = [
     (group_counts, "MAX_GROUPS", 3),
+    (group_counts, "MAX_READ_ONCE", 2),
     (node_table, "MAX_LABEL_COLUMNS", 2),
     (wakeups, "_MAX_OPENED_NODES", 1),
     (wakeups, "_MAX_POD_CHANGES", 2),

@@ -2,7 +2,8 @@
 
 A count is built from the pod table on first use, and then kept current. Every rollout brings new
 selectors, so counts are dropped: when their last pod goes, when updating them has cost more than a
-rebuild would, and, if there are too many, the least recently used first.
+rebuild would, and, if there are too many, the least recently used first. Those that have been read
+only once have a smaller limit of their own, because a pod's selector may never be seen again.
 """
 
 from collections import OrderedDict
@@ -18,6 +19,7 @@ from scheduler.model.selectors import Labels, PodGroup
 MAX_GROUPS = 8192
 MAX_ENTRIES = 500_000
 """Bounds the sum, over the groups, of the nodes that each had when it was built."""
+MAX_READ_ONCE = 512
 _MAX_UNREAD = 1000
 """A count is dropped after this many pod changes without a read."""
 
@@ -37,6 +39,9 @@ class GroupCounts:
         self._counted: OrderedDict[PodGroup, _Counted] = OrderedDict()
         self._index: SelectorIndex[_Counted] = SelectorIndex()
         self._entries = 0
+        self._read_once: OrderedDict[_Counted, None] = OrderedDict()
+        self._dropped_early: OrderedDict[int, None] = OrderedDict()
+        """The hashes of groups that were dropped for having been read only once."""
 
     def __iter__(self) -> Iterator[PodGroup]:
         return iter(list(self._counted))
@@ -57,6 +62,7 @@ class GroupCounts:
             self._meter.built(self._meter.now() - started)
         else:
             self._counted.move_to_end(group)
+            self._read_once.pop(counted, None)
             counted.unread = 0
         return counted.tally
 
@@ -83,9 +89,20 @@ class GroupCounts:
             self._stop_counting(next(iter(self._counted)))
         self._counted[group] = counted
         self._index.add(counted, group.selectors[0])
+        if hash(group) not in self._dropped_early:
+            self._read_once[counted] = None
+            if len(self._read_once) > MAX_READ_ONCE:
+                self._drop_early(next(iter(self._read_once)).group)
         return counted
+
+    def _drop_early(self, group: PodGroup) -> None:
+        self._stop_counting(group)
+        self._dropped_early[hash(group)] = None
+        if len(self._dropped_early) > MAX_GROUPS:
+            self._dropped_early.popitem(last=False)
 
     def _stop_counting(self, group: PodGroup) -> None:
         counted = self._counted.pop(group)
         self._entries -= counted.entries
         self._index.remove(counted)
+        self._read_once.pop(counted, None)
