@@ -31,8 +31,8 @@ test-lowest:
 	rm -rf build/lowest && $(PYTHON) -m venv build/lowest
 	build/lowest/bin/pip install --quiet uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
-		--compile-bytecode --editable ".[sandbox,plots,dask]"
-	build/lowest/bin/pip install --quiet --constraint constraints.txt hypothesis pytest pytest-asyncio pytest-xdist
+		--compile-bytecode --editable ".[sandbox,plots,dask,parquet,rl]"
+	build/lowest/bin/pip install --quiet --constraint constraints.txt hypothesis optuna pandas pytest pytest-asyncio pytest-xdist
 	build/lowest/bin/pytest $(TESTS)
 
 test-versions: $(VENV)/.developer
@@ -78,7 +78,7 @@ soak: $(VENV)/.developer
 # Pins the newest versions that pyproject.toml allows. Use the oldest Python that it supports.
 constraints:
 	rm -rf build/pins && $(PYTHON) -m venv build/pins
-	build/pins/bin/pip install --quiet ".[sandbox,plots,dask,dev]"
+	build/pins/bin/pip install --quiet ".[sandbox,plots,dask,parquet,rl,dev]"
 	build/pins/bin/pip freeze --exclude tessera-scheduler > constraints.txt
 
 clean:
@@ -93,5 +93,5 @@ $(VENV)/.user: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.developer: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots,dask,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots,dask,parquet,rl,dev]"
 	touch $@ $(VENV)/.user

@@ -156,7 +156,7 @@ def compare(
             f"the lab fetches no feed, so that its results repeat; pass --feed {missing[0]}=FILE"
         )
     used = describe_feeds(series)
-    start = min((arrival for arrival, _ in sample.times or ()), default=0) / speedup
+    start = min((each.arrival for each in sample.times or ()), default=0) / speedup
     warnings = dict.fromkeys(
         warnings_for_a_replay(series, start) if replay else warnings_for_one_moment(series)
     )

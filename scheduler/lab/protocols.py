@@ -65,7 +65,7 @@ class Protocol(Struct, frozen=True):
         scenario = simulation.scenario
         if self.arrive is None:
             assert scenario.times is not None
-            for pod, (arrival, lifetime) in zip(scenario.pods, scenario.times):
+            for pod, (arrival, lifetime, _) in zip(scenario.pods, scenario.times):
                 yield pod, arrival / self.speedup, lifetime
             return
         # Each pod comes and goes by itself, so a service never has more than its replicas. The

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import structs
 
@@ -20,13 +20,22 @@ MAX_ARRIVALS = 2_000_000
 _GPU_RESOURCES = (GPU, "nvidia.com/gpu", "amd.com/gpu")
 
 
+class Timing(NamedTuple):
+    """In seconds. A pod that never ends has an infinite lifetime."""
+
+    arrival: float
+    lifetime: float
+    from_start: bool = False
+    """It was running when the trace began, which is then its `arrival`."""
+
+
 @dataclass(frozen=True)
 class Scenario:
     cluster: Sequence[Pair]
     """The objects, with the pods that are there from the start."""
     pods: Sequence[Pod]
-    times: Sequence[tuple[float, float]] | None = None
-    """Each pod's arrival and lifetime in seconds, if the workload has them."""
+    times: Sequence[Timing] | None = None
+    """One for each pod, if the workload has times."""
 
     @cached_property
     def capacity(self) -> Counter[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import structs
 
-from scheduler.lab.scenario import Scenario
+from scheduler.lab.scenario import Scenario, Timing
 from scheduler.loader.formats.sheets import Row, read_sheet
 from scheduler.model import kinds, wire
 from scheduler.model.node import Node
@@ -83,7 +83,7 @@ class Trace:
                 structs.replace(template(p.cpu, p.memory, p.gpu, p.models), name=p.name, uid=str(i))
                 for i, p in enumerate(self.pods)
             ],
-            [(pod.arrival, pod.lifetime) for pod in self.pods],
+            [Timing(pod.arrival, pod.lifetime) for pod in self.pods],
         )
 
 
