@@ -13,7 +13,7 @@ from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
 from scheduler.telemetry.logs import configure_logging, printable
 
-lab = Typer(no_args_is_help=True, help="Compare scoring policies in simulation.")
+lab = Typer(no_args_is_help=True, help="Compare policies in simulation.")
 
 Protocols = StrEnum("Protocols", ["fill", "replay"])
 
@@ -25,9 +25,16 @@ def compare(
         list[str] | None,
         Option(metavar="P...", help="Names, plugin files or KubeSchedulerConfiguration files."),
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", help="Run each policy on seeds 0 to N-1.")] = 5,
-    nodes: Annotated[Path | None, Option(metavar="CSV", help="A trace's nodes.")] = None,
-    pods: Annotated[Path | None, Option(metavar="CSV", help="A trace's pods.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Run each policy on this many seeds.")] = 5,
+    first_seed: Annotated[int, Option(metavar="N", help="Seeds are N, N+1 and so on.")] = 0,
+    nodes: Annotated[
+        Path | None, Option(metavar="FILE", help="A trace's nodes, as CSV or Parquet.")
+    ] = None,
+    pods: Annotated[Path | None, Option(metavar="FILE", help="A trace's pods.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="HEADING=MEANING", help="What a column of the trace is. Repeatable."),
+    ] = None,
     filename: Annotated[
         list[str] | None,
         Option("--filename", "-f", metavar="FILE", help="Manifests or a snapshot. Repeatable."),
@@ -54,7 +61,10 @@ def compare(
     ] = 3600,
     grid: Annotated[
         list[str] | None,
-        Option(metavar="AXIS=V,V", help="Sweep PLUGIN.PARAMETER or PLUGIN.weight. Repeatable."),
+        Option(
+            metavar="AXIS=V,V",
+            help="Sweep PLUGIN.PARAMETER, PLUGIN.weight, arrive or speedup. Repeatable.",
+        ),
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="P", help="What differences are from.  [default: the first]")
@@ -65,6 +75,15 @@ def compare(
     plugin: PluginFiles = None,
     feed: FeedFiles = None,
     kubernetes_version: KubernetesVersion = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Break down by a label, namespace or priority. Repeatable."),
+    ] = None,
+    measure: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.py", help="Add this file's functions as measures. Repeatable."),
+    ] = None,
+    bound: Annotated[bool, Option(help="Work out the most that a fill could allocate.")] = True,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Processes.  [default: one a core]")
     ] = None,
@@ -76,6 +95,10 @@ def compare(
     ] = Path("lab-results"),
     fresh: Annotated[bool, Option("--fresh", help="Reuse no finished run.")] = False,
     placements: Annotated[bool, Option("--placements", help="Write placements.csv too.")] = False,
+    records: Annotated[bool, Option(help="Keep a record of each pod, and write pods.csv.")] = True,
+    scores: Annotated[
+        int, Option(metavar="N", help="Write scores.csv, with each decision's N best nodes.")
+    ] = 0,
     output: OutputFormat = Format.table,
     debug: Debug = False,
 ) -> None:
@@ -90,8 +113,10 @@ def compare(
         comparison = compare(
             [p for each in given for p in ([each] if Path(each).exists() else each.split(","))],
             seeds=seeds,
+            first_seed=first_seed,
             nodes=nodes,
             pods=pods,
+            columns=_read_columns(column or []),
             manifests=filename or (),
             namespace=namespace or "default",
             from_empty=from_empty,
@@ -108,17 +133,35 @@ def compare(
             plugins=plugin or (),
             feeds=feed_files(feed),
             kubernetes_version=kubernetes_version,
+            by=by or (),
+            measures=measure or (),
+            bound=bound,
             jobs=jobs,
             dask=dask,
             out=out,
             fresh=fresh,
             placements=placements,
+            records=records,
+            scores=scores,
         )
-    print(f"Saved results.json, CSV and report.html in {printable(str(out))}\n", file=sys.stderr)
+    print(
+        f"Saved results.json, CSV, figures and report.html in {printable(str(out))}\n",
+        file=sys.stderr,
+    )
     if output is Format.table:
         print(comparison)
     else:
         print_data(comparison.to_dict(), output)
+
+
+def _read_columns(given: list[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for text in given:
+        heading, _, meaning = text.rpartition("=")
+        if not (heading and meaning):
+            raise InputError(f"--column {text}: expected HEADING=MEANING, such as team=label")
+        columns[heading] = f"{columns[heading]},{meaning}" if heading in columns else meaning
+    return columns
 
 
 def _read_grid(axes: list[str]) -> dict[str, list[Any]]:

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 import zlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -120,7 +120,7 @@ def _contents_of(source: PluginSource) -> Sequence[Hook | Feed]:
         return _declared_by(source)
     found: object
     if isinstance(source, PluginFile):
-        where, found = str(source.path), _execute(source)
+        where, found = str(source.path), execute(source, _refuse_unmarked)
     elif is_installed(source):
         where, found = f"plugin {source}", _import(installed_plugins()[str(source)])
     else:
@@ -158,7 +158,10 @@ def _import(entry_point: "EntryPoint") -> object:
         raise InputError(f"plugin {entry_point.name}: {describe_failure(error, file)}") from error
 
 
-def _execute(file: PluginFile) -> ModuleType:
+def execute(
+    file: PluginFile, check: Callable[[Path, ModuleType, Container[str]], None] | None = None
+) -> ModuleType:
+    """Runs a user's file as a module. `check` also gets the names that its code uses."""
     # Registered under a name of its own, because dataclasses and pickle look modules up.
     module = ModuleType(f"tessera_plugin_{zlib.crc32(bytes(file.path.resolve())):08x}")
     module.__file__ = str(file.path)
@@ -174,7 +177,8 @@ def _execute(file: PluginFile) -> ModuleType:
         if imported and (meant := decorator_meant(imported[1])):
             raise InputError(f"{file.path}: scheduler has no {imported[1]}; use {meant}") from None
         raise InputError(describe_failure(error, str(file.path))) from error
-    _refuse_unmarked(file.path, module, set(names_used(code)))
+    if check:
+        check(file.path, module, set(names_used(code)))
     return module
 
 

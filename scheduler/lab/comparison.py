@@ -1,115 +1,172 @@
 """The finished runs of several policies on the same seeds, and what they add up to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from scheduler.lab.definitions import Definition
 from scheduler.lab.feeds import FeedUsed
-from scheduler.lab.intervals import estimate
-from scheduler.lab.protocols import Protocol
+from scheduler.lab.figures import figures_of
+from scheduler.lab.findings import findings_of
+from scheduler.lab.grid import Point
+from scheduler.lab.intervals import estimates
+from scheduler.lab.measure_names import in_order, name_of
+from scheduler.lab.records import PodRecord, Row, ScoreRecord
 from scheduler.lab.runs import Run
+from scheduler.lab.setup import Setup
+from scheduler.lab.summaries import classes_of, difference, summary
 from scheduler.lab.views import html_of, text_of
-from scheduler.model.release import Release
 from scheduler.report.machine import hardware, versions
 
+if TYPE_CHECKING:
+    from scheduler.report.figures import Plot
 
-@dataclass(frozen=True, repr=False)
+
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Comparison:
-    """Public: `to_dict()`, `rows()`, `placements()`, `to_html()` and `str()`."""
+    """Public: `to_dict()`, `rows()`, `pods()`, `scores()`, `placements()`, `to_html()`, `str()`."""
 
-    workload: str
-    protocol: Protocol
+    setup: Setup
+    scarce: str
+    """The resource that `arrive` and the sizes refer to, as the measures name it."""
+    repetitions: bool
+    """Whether each seed has a workload of its own."""
+    seeds: range
+    points: Mapping[str, Point]
     definitions: Mapping[str, Definition]
-    baseline: str
+    baselines: Mapping[str, str]
+    """By policy."""
     runs: Mapping[str, Sequence[Run]]
     """By policy and then by seed."""
-    release: Release
     feeds: Mapping[str, FeedUsed]
+    assumptions: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of `results.json`."""
         result: dict[str, Any] = msgspec.to_builtins(self._results)
         return result
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[Row]:
         """One for each run, as in `runs.csv`. `pandas.DataFrame` takes them."""
-        return [
-            {"policy": name, "seed": seed, **self._measures(run)}
-            for name, runs in self.runs.items()
-            for seed, run in enumerate(runs)
-        ]
+        rows = []
+        for name, seed, run in self.each_run():
+            measures, window = self._with_evictions(run).measures, run.window
+            row: Row = {"policy": name, "seed": seed} | {k: measures[k] for k in in_order(measures)}
+            rows.append(row | dict(zip(("window_start", "window_end"), window or ())))
+        return rows
 
-    def placements(self, policy: str, seed: int = 0) -> dict[str, str]:
+    def pods(self, policy: str | None = None, seed: int | None = None) -> list[Row]:
+        """One row for each pod of each run, or of the chosen runs, as in `pods.csv`."""
+        return self._rows(Run.pod_records, policy, seed, "compare(records=False) keeps no pods")
+
+    def scores(self, policy: str | None = None, seed: int | None = None) -> list[Row]:
+        """One row for each of the best nodes of each decision, as in `scores.csv`."""
+        missing = "scores are kept only by compare(scores=N), for the N best nodes of each decision"
+        return self._rows(Run.score_records, policy, seed, missing)
+
+    def placements(self, policy: str, seed: int | None = None) -> dict[str, str]:
         """Each pod's node, in the order of the decisions. Needs `compare(placements=True)`."""
-        placements = self.runs[policy][seed].placements
-        if placements is None:
+        _, _, run = next(self.each_run(policy, seed))
+        if run.placements is None:
             raise ValueError("placements are kept only by compare(placements=True)")
-        return dict(placements)
+        return dict(run.placements)
 
     def to_html(self) -> str:
-        return html_of(self._results)
+        return html_of(self._results, self.figures.values())
 
     def __repr__(self) -> str:
         return text_of(self._results)
 
     def _repr_html_(self) -> str:
-        return html_of(self._results, embedded=True)
+        return html_of(self._results, self.figures.values(), embedded=True)
+
+    def each_run(
+        self, policy: str | None = None, seed: int | None = None
+    ) -> Iterator[tuple[str, int, Run]]:
+        if seed is not None and seed not in self.seeds:
+            raise IndexError(f"the seeds are {self.seeds[0]} to {self.seeds[-1]}, not {seed}")
+        for name in self.runs if policy is None else [policy]:
+            yield from (
+                (name, s, r) for s, r in zip(self.seeds, self.runs[name]) if seed in (None, s)
+            )
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """The warnings that the runs gave rise to."""
+        return list(findings_of(self.runs, self.baselines, self.scarce))
+
+    @cached_property
+    def figures(self) -> "dict[str, Plot]":
+        waits = {
+            name: [
+                record.wait
+                for run in runs
+                for record in (run.window and run.pod_records()) or ()
+                if record.origin == "arrival"
+            ]
+            for name, runs in self.runs.items()
+        }
+        return figures_of(self._results, {name: each for name, each in waits.items() if each})
+
+    def _rows(
+        self,
+        records_of: Callable[[Run], Sequence[PodRecord | ScoreRecord] | None],
+        policy: str | None,
+        seed: int | None,
+        missing: str,
+    ) -> list[Row]:
+        rows = []
+        for name, its_seed, run in self.each_run(policy, seed):
+            if (records := records_of(run)) is None:
+                raise ValueError(missing)
+            rows += [{"policy": name, "seed": its_seed} | each.row() for each in records]
+        return rows
 
     @cached_property
     def _results(self) -> dict[str, Any]:
-        baseline = self.runs[self.baseline]
+        runs = {name: list(map(self._with_evictions, each)) for name, each in self.runs.items()}
+        baseline, protocol = next(iter(self.baselines.values())), self.setup.protocol
+        loads = [point.load for point in self.points.values() if point.load]
+        bound = estimates([run.bound for run in runs[baseline]], of_every=True)
+        keys = in_order(key for each in runs.values() for run in each for key in run.measures)
         return {
             "format": "tessera-lab",
             "version": 1,
-            "workload": self.workload,
-            "protocol": {**msgspec.to_builtins(self.protocol), "text": self.protocol.describe()},
-            "kubernetes_version": str(self.release),
+            "workload": self.setup.workload.describe(),
+            "protocol": {**msgspec.to_builtins(protocol), "text": protocol.describe(loads)},
+            "kubernetes_version": str(self.setup.release),
             "feeds": msgspec.to_builtins(self.feeds),
-            "seeds": list(range(len(baseline))),
-            "baseline": self.baseline,
+            "seeds": list(self.seeds),
+            "seeds_vary": "workload" if self.repetitions else "ties",
+            "baseline": baseline,
             "hardware": hardware(),
             "versions": versions(),
-            "policies": {name: self._summary(runs) for name, runs in self.runs.items()},
+            "warnings": [*self.assumptions, *self.findings],
+            "measures": {key: name_of(key).label for key in keys},
+            "policies": {name: summary(each) for name, each in runs.items()},
             "differences": {
-                name: self._summary(list(map(self._difference, runs, baseline)))
-                for name, runs in self.runs.items()
-                if name != self.baseline
+                name: summary(list(map(difference, runs[name], runs[base])), self.repetitions)
+                for name, base in self.baselines.items()
+                if name != base
+            },
+            "classes": classes_of(runs),
+            "bound": {**bound, "resource": self.scarce} if bound else None,
+            "sweep": {
+                name: {"policy": p.base, "point": p.values, "baseline": self.baselines[name]}
+                for name, p in self.points.items()
+                if p.values
             },
             "definitions": msgspec.to_builtins(self.definitions),
         }
 
     @cached_property
     def _any_evicted(self) -> bool:
-        return any("evicted" in run.measures for runs in self.runs.values() for run in runs)
+        return any("evicted" in run.measures for _, _, run in self.each_run())
 
-    def _measures(self, run: Run) -> dict[str, float]:
-        return ({"evicted": 0.0} if self._any_evicted else {}) | run.measures
-
-    def _summary(self, runs: Sequence[Run]) -> dict[str, Any]:
-        measures = list(map(self._measures, runs))
-        summary: dict[str, Any] = {
-            name: {
-                str(percent): estimate(values)
-                for percent, values in enumerate(zip(*(run.curves[name] for run in runs)))
-            }
-            for name in runs[0].curves
-        }
-        summary.setdefault("gpu_allocation", {})
-        for name in dict.fromkeys(name for each in measures for name in each):
-            summary[name] = estimate([each[name] for each in measures if name in each])
-        return summary
-
-    def _difference(self, run: Run, baseline: Run) -> Run:
-        ours, theirs = self._measures(run), self._measures(baseline)
-        return Run(
-            "",
-            {name: ours[name] - theirs[name] for name in ours if name in theirs},
-            {
-                name: [a - b for a, b in zip(values, baseline.curves[name])]
-                for name, values in run.curves.items()
-            },
-        )
+    def _with_evictions(self, run: Run) -> Run:
+        """If any run has evicted pods, the others have evicted 0."""
+        zero = {"evicted": 0.0} if self._any_evicted else {}
+        return msgspec.structs.replace(run, measures=zero | run.measures)

@@ -3,9 +3,11 @@
 import re
 import shlex
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from pickle import PicklingError
+from secrets import token_bytes
 from typing import Any
 
 import cloudpickle
@@ -16,7 +18,10 @@ from scheduler.framework.failures import file_of
 from scheduler.framework.loading import PluginFile, load_plugins
 from scheduler.framework.plugin import Hook, Ties
 from scheduler.framework.profile import Profile
+from scheduler.lab.own_measures import MeasureSource
 from scheduler.loader.policy import Policy, flags_of, name_of
+
+_UNPICKLABLE = (TypeError, ValueError, RuntimeError, PicklingError)
 
 
 class Definition(msgspec.Struct, frozen=True):
@@ -51,14 +56,36 @@ def define(policy: Policy, profile: Profile, out: Path | None) -> Definition:
     )
 
 
-def sources_of(policy: Policy) -> list[bytes]:
-    """The source of its plugins, without the modules that they import."""
+def sources_of(policy: Policy, measures: Sequence[MeasureSource], *, portable: bool) -> list[bytes]:
+    """The code and variables of its plugins and of the measures, without what they import.
+
+    Unless they must be `portable`, objects that cannot be pickled give a value that is never reused.
+    """
+    plugins = load_plugins(policy.plugins)
     try:
-        code = [cloudpickle.dumps(each) for each in policy.plugins if isinstance(each, Hook | type)]
-    except (TypeError, PicklingError) as error:
-        raise InputError(f"policy {policy.name}: {error}; put the plugin in a file") from None
-    code += [each.text for each in policy.plugins if isinstance(each, PluginFile)]
-    for plugin in load_plugins(policy.plugins):
+        code = [_pickled(policy, measures)]
+    except _UNPICKLABLE as error:
+        if portable:
+            cure = "put the plugin in a file, or pass jobs=1"
+            raise InputError(f"policy {policy.name}: {error}; {cure}") from None
+        code = [token_bytes()]
+    code += [each.text for each in (*policy.plugins, *measures) if isinstance(each, PluginFile)]
+    functions = [hook.function for plugin in plugins for hook in plugin.hooks]
+    for function in functions + [each[1] for each in measures if isinstance(each, tuple)]:
         with suppress(OSError):  # a notebook's cell
-            code += [Path(file_of(hook.function)).read_bytes() for hook in plugin.hooks]
+            code.append(Path(file_of(function)).read_bytes())
     return code
+
+
+def state_of(policy: Policy, measures: Sequence[MeasureSource]) -> bytes | None:
+    """Changes with the variables that the caller's functions use. None if that cannot be told."""
+    try:
+        return _pickled(policy, measures)
+    except _UNPICKLABLE:
+        return None
+
+
+def _pickled(policy: Policy, measures: Sequence[MeasureSource]) -> bytes:
+    given = (*policy.plugins, *measures)
+    pickled: bytes = cloudpickle.dumps([e for e in given if isinstance(e, Hook | type | tuple)])
+    return pickled

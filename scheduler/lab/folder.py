@@ -2,19 +2,29 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from scheduler.errors import InputError
 from scheduler.lab.comparison import Comparison
-from scheduler.lab.runs import Run
+from scheduler.lab.records import LABEL_PREFIX, Row
+from scheduler.lab.runs import Run, Wanted
 from scheduler.loader.saving import save
 from scheduler.report.text import csv_cell
 
-_RUNS = "runs-v1"
+logger = logging.getLogger(__name__)
+
+_RUNS, _FIGURES = "runs-v1", "figures"
+_FIGURE_LIST = ".written"
+_MOST_LABEL_COLUMNS = 200
+
+Rows = Iterable[Sequence[object]]
 
 
 class Folder:
@@ -34,39 +44,54 @@ class Folder:
     def keep(self, run: Run) -> None:
         save(self._path / _RUNS / f"{run.key}.json", msgspec.json.encode(run))
 
-    def report(self, comparison: Comparison) -> None:
-        rows = comparison.rows()
-        header = list(dict.fromkeys(name for row in rows for name in row))
-        runs = [
-            (name, *each)
-            for name, by_seed in comparison.runs.items()
-            for each in enumerate(by_seed)
-        ]
+    def report(self, comparison: Comparison, wanted: Wanted) -> None:
+        runs = list(comparison.each_run())
         points = (
             (name, seed, curve, *point)
             for name, seed, run in runs
             for curve, values in run.curves.items()
             for point in enumerate(values)
         )
-        placed = [
+        placed = (
             (n, seed, *pair) for n, seed, run in runs for pair in (run.placements or {}).items()
+        )
+        classes = [
+            {"policy": name, "seed": seed, "by": axis, "class": each} | measures
+            for name, seed, run in runs
+            for axis, of_axis in run.classes.items()
+            for each, measures in of_axis.items()
         ]
+
+        def by_run(rows: Callable[[str, int], list[Row]]) -> Iterator[bytes]:
+            return _dict_csv(lambda: (rows(name, seed) for name, seed, _ in runs))
+
         files = {
             "results.json": _json(comparison.to_dict()),
-            "runs.csv": _csv(header, ([row.get(name) for name in header] for row in rows)),
-            "curves.csv": _csv(("policy", "seed", "curve", "percent", "value"), points),
+            "runs.csv": _dict_csv(lambda: [comparison.rows()]),
+            "curves.csv": _csv([("policy", "seed", "curve", "percent", "value")], points),
+            "classes.csv": _dict_csv(lambda: [classes]),
             "report.html": comparison.to_html().encode(),
+            "pods.csv": wanted.records and by_run(comparison.pods),
+            "scores.csv": wanted.scores and by_run(comparison.scores),
+            "placements.csv": wanted.placements
+            and _csv([("policy", "seed", "pod", "node")], placed),
         }
-        if placed:
-            files["placements.csv"] = _csv(("policy", "seed", "pod", "node"), placed)
         with self._naming_the_file():
-            (self._path / "placements.csv").unlink(missing_ok=True)
             for each in comparison.definitions.values():
                 if each.config_file:
                     Path(each.config_file).parent.mkdir(exist_ok=True)
                     save(Path(each.config_file), _json(each.config))
-        for name, contents in files.items():
-            save(self._path / name, contents)
+            for name, contents in files.items():
+                if contents:
+                    save(self._path / name, contents)
+            self._save_figures(comparison)
+
+    def _save_figures(self, comparison: Comparison) -> None:
+        folder = self._path / _FIGURES
+        for stem, plot in comparison.figures.items():
+            folder.mkdir(exist_ok=True)
+            save(folder / f"{stem}.svg", plot.file("svg"))
+            save(folder / f"{stem}.pdf", plot.file("pdf"))
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -80,8 +105,19 @@ def _json(data: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(data))
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+def _csv(*parts: Rows) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(csv_cell, row) for part in ([header], rows) for row in part)
+    writer.writerows(map(csv_cell, row) for row in chain(*parts))
     return text.getvalue().encode()
+
+
+def _dict_csv(batches: Callable[[], Iterable[Sequence[Row]]]) -> Iterator[bytes]:
+    """Goes through the batches twice, for the header and for the rows, and holds one at a time."""
+    counts = Counter(key for batch in batches() for row in batch for key in row)
+    labels = [key for key, _ in counts.most_common() if key.startswith(LABEL_PREFIX)]
+    if rare := set(labels[_MOST_LABEL_COLUMNS:]):
+        logger.warning("pods.csv has columns for only the %d commonest labels", _MOST_LABEL_COLUMNS)
+    header = [key for key in counts if key not in rare]
+    yield _csv([header])
+    yield from (_csv([row.get(key) for key in header] for row in batch) for batch in batches())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.errors import InputError
 from scheduler.framework.arguments import spellings_of
@@ -12,13 +12,28 @@ from scheduler.loader.policy import Policy
 from scheduler.model.spelling import closest, suggestion
 
 Grid = Mapping[str, Sequence[Any]]
-"""Values by axis: `PLUGIN.PARAMETER`, `PLUGIN.weight`, or a bare one of a user's plugin."""
+"""Values by axis: `PLUGIN.PARAMETER`, `PLUGIN.weight`, a bare one of a user's plugin, or a load."""
 
 _WEIGHT = "weight"
+_LOADS = ("arrive", "speedup")
 _MAX_POINTS = 10_000
 
 
-def swept(policies: Sequence[Policy], grid: Grid) -> list[Policy]:
+class Point(NamedTuple):
+    policy: Policy
+    base: str
+    """The policy's name before the grid added its values."""
+    values: dict[str, Any]
+    load: tuple[str, float] | None = None
+    """Its `arrive` or `speedup`, if the grid has one. It is among the `values` too."""
+
+    @property
+    def at_any_load(self) -> str:
+        """The name that it would have if the load were not swept."""
+        return _named(self.base, {a: v for a, v in self.values.items() if (a, v) != self.load})
+
+
+def swept(policies: Sequence[Policy], grid: Grid) -> list[Point]:
     """A policy for each combination of values on the axes of the plugins that it uses."""
     for axis, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Sized) or not len(values):
@@ -26,12 +41,31 @@ def swept(policies: Sequence[Policy], grid: Grid) -> list[Policy]:
     if prod(map(len, grid.values())) > _MAX_POINTS:
         raise InputError(f"the grid has over {_MAX_POINTS:,} points")
     offered = [_axes_of(policy) for policy in policies]
-    for axis in grid:
-        if not any(_find(axis, axes) for axes in offered):
-            known = [name for axes in offered for name in axes]
+    others = [axis for axis in grid if not any(_find(axis, axes) for axes in offered)]
+    for axis in others:
+        if axis not in _LOADS:
+            known = [*(name for axes in offered for name in axes), *_LOADS]
             hint = suggestion(axis, known) if "." in axis else _bare_hint(axis, known)
             raise InputError(f"grid {axis}: no policy has this parameter{hint}")
-    return [each for pair in zip(policies, offered) for each in _variations(*pair, grid)]
+    if others[1:]:
+        raise InputError("grid: choose one of arrive and speedup")
+    # NumPy's numbers, as from linspace, become Python's.
+    grid = {a: [v.item() if hasattr(v, "item") else v for v in each] for a, each in grid.items()}
+    points = [each for pair in zip(policies, offered) for each in _variations(*pair, grid)]
+    loads = [(axis, value) for axis in others for value in grid[axis]]
+    if not all(isinstance(value, int | float) for _, value in loads):
+        raise InputError(f"grid {others[0]}: must be numbers")
+    return [_at_load(point, load) for point in points for load in loads] or points
+
+
+def _at_load(point: Point, load: tuple[str, float]) -> Point:
+    values = point.values | dict([load])
+    return Point(replace(point.policy, name=_named(point.base, values)), point.base, values, load)
+
+
+def _named(base: str, values: Mapping[str, Any]) -> str:
+    listed = ",".join(f"{axis}={value}" for axis, value in values.items())
+    return f"{base}[{listed}]" if values else base
 
 
 def _bare_hint(axis: str, known: Sequence[str]) -> str:
@@ -39,14 +73,12 @@ def _bare_hint(axis: str, known: Sequence[str]) -> str:
     return f"; did you mean {close}?" if close else "; a parameter comes after a * in the def"
 
 
-def _variations(policy: Policy, axes: Mapping[str, list[str]], grid: Grid) -> Iterator[Policy]:
+def _variations(policy: Policy, axes: Mapping[str, list[str]], grid: Grid) -> Iterator[Point]:
     own = {axis: found for axis in grid if (found := _find(axis, axes))}
     targets = [(plugin, *path) for plugins, path in own.values() for plugin in plugins]
     if len(set(targets)) < len(targets):
         raise InputError(f"grid: two of {', '.join(own)} set the same parameter")
-    # NumPy's numbers, as from linspace, become Python's.
-    plain = ([v.item() if hasattr(v, "item") else v for v in grid[axis]] for axis in own)
-    for values in product(*plain):
+    for values in product(*(grid[axis] for axis in own)):
         varied = policy
         for (plugins, path), value in zip(own.values(), values):
             for plugin in plugins:
@@ -58,8 +90,8 @@ def _variations(policy: Policy, axes: Mapping[str, list[str]], grid: Grid) -> It
                     raise InputError(
                         f"grid {plugin}.weight: {value!r} is not a whole number above 0"
                     )
-        point = ",".join(f"{axis}={value}" for axis, value in zip(own, values))
-        yield replace(varied, name=f"{policy.name}[{point}]") if own else varied
+        point = dict(zip(own, values))
+        yield Point(replace(varied, name=_named(policy.name, point)), policy.name, point)
 
 
 def _axes_of(policy: Policy) -> dict[str, list[str]]:
@@ -68,7 +100,8 @@ def _axes_of(policy: Policy) -> dict[str, list[str]]:
     (profile,) = config.profiles.values()
     scoring = {step.hook.name for step in profile.scorers}
     axes: dict[str, list[str]] = {}
-    for name in dict.fromkeys(s.hook.name for s in (*profile.filters, *profile.scorers)):
+    steps = (*profile.filters, *profile.scorers, *profile.users_steps())
+    for name in dict.fromkeys(step.hook.name for step in steps):
         plugin = config.registry[name]
         parameters = list(spellings_of(plugin))
         if _WEIGHT in parameters:

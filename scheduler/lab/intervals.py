@@ -1,21 +1,39 @@
 """Means with 95% confidence intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from statistics import fmean
 from typing import TypedDict
+
+_ROUNDING = 1e-9
 
 
 class Estimate(TypedDict):
     mean: float
     ci95: float | None
-    """Half the interval's width. None from a single value."""
+    """Half the interval's width. None from a single observation."""
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimates(
+    samples: Sequence[Mapping[str, float]], interval: bool = True, *, of_every: bool = False
+) -> dict[str, Estimate]:
+    """For each key, from the samples that have it. With `of_every`, only the keys that all have."""
+    names = dict.fromkeys(name for each in samples for name in each)
+    values = {name: [each[name] for each in samples if name in each] for name in names}
+    least = len(samples) if of_every else 1
+    return {name: estimate(each, interval) for name, each in values.items() if len(each) >= least}
+
+
+def excludes_zero(value: Estimate) -> bool:
+    """Seeds that all agree have repeated one observation, which shows nothing of its spread."""
+    width = value["ci95"]
+    return width is not None and _ROUNDING * abs(value["mean"]) < width < abs(value["mean"])
+
+
+def estimate(values: Sequence[float], interval: bool = True) -> Estimate:
     mean, freedom = fmean(values), len(values) - 1
-    if not freedom:
+    if not (freedom and interval):
         return {"mean": mean, "ci95": None}
     variance = math.fsum((value - mean) ** 2 for value in values) / freedom
     return {"mean": mean, "ci95": student_t(freedom) * math.sqrt(variance / len(values))}

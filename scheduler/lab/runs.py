@@ -1,27 +1,28 @@
-"""Runs one policy on one seed, in this process or in a pool of workers."""
+"""One policy on one seed: the job, and the run that results."""
 
-import logging
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 
-import cloudpickle
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
-from scheduler.errors import ClusterError, InputError
+from scheduler.errors import InputError
+from scheduler.framework.cycle import Decision
 from scheduler.framework.feeds import Series
-from scheduler.lab.protocols import Curves, Measures, Protocol
-from scheduler.lab.scenario import ScenarioSource
+from scheduler.lab import outcomes
+from scheduler.lab.bound import upper_bounds
+from scheduler.lab.gauges import Curves, Gauges, Measures, Observed
+from scheduler.lab.outcomes import Classes
+from scheduler.lab.own_measures import MeasureSource, OwnMeasures
+from scheduler.lab.records import PodRecord, ScoreRecord
 from scheduler.lab.scenario_run import ScenarioRun
+from scheduler.lab.setup import Setup
 from scheduler.loader.policy import Policy
-from scheduler.model.release import Release
-from scheduler.workers import worker_pool
 
-logger = logging.getLogger(__name__)
-
-_CONNECT_SECONDS = 10
-_DIED = "a worker died: memory is short, or a plugin ended it"
+_NOTHING = Raw(b"null")
+_REMEMBERED_BOUNDS = 1000
+_bounds: dict[tuple[str, int], Measures] = {}
+"""By setup and seed. Every policy has the same, so a process works each out once."""
 
 
 class Run(Struct, frozen=True):
@@ -32,65 +33,100 @@ class Run(Struct, frozen=True):
     placements: dict[str, str] | None = None
     idle_scorers: list[str] = []
     warnings: list[str] = []
+    classes: Classes = {}
+    window: tuple[float, float] | None = None
+    bound: Measures = {}
+    pods: Raw = _NOTHING
+    """Left as JSON until they are asked for, which takes a fraction of the memory."""
+    scores: Raw = _NOTHING
+
+    def pod_records(self) -> list[PodRecord] | None:
+        records: list[PodRecord] | None = msgspec.json.decode(
+            self.pods, type=list[PodRecord] | None
+        )
+        return records
+
+    def score_records(self) -> list[ScoreRecord] | None:
+        records: list[ScoreRecord] | None = msgspec.json.decode(
+            self.scores, type=list[ScoreRecord] | None
+        )
+        return records
+
+
+class Wanted(Struct, frozen=True):
+    """What a run keeps besides the usual measures."""
+
+    placements: bool
+    records: bool
+    scores: int
+    by: tuple[str, ...]
+    bound: bool
 
 
 @dataclass(frozen=True)
 class Job:
     key: str
-    workload: ScenarioSource
-    protocol: Protocol
+    setup: Setup
+    setup_key: str
     policy: Policy
     seed: int
-    keep_placements: bool
-    release: Release
     series: Mapping[str, Series]
+    measures: Sequence[MeasureSource]
+    wanted: Wanted
 
 
 def perform(job: Job) -> Run:
-    scenario = job.workload.scenario(job.seed, job.protocol.drawn)
-    config = replace(job.policy.load(), release=job.release, series=job.series)
-    simulation = ScenarioRun(config, scenario, job.seed)
+    wanted = job.wanted
     try:
-        measures, curves = job.protocol.perform(simulation, job.seed)
+        run = job.setup.begin(job.policy, job.series, job.seed, wanted.scores)
+        gauges = Gauges(run, OwnMeasures(job.measures))
+        observed = _to_the_end(job.setup.protocol.perform(run, gauges))
+        measures = final_measures(run, gauges, observed)
     except InputError as error:
         raise InputError(f"policy {job.policy.name}, seed {job.seed}: {error}") from None
-    placements = simulation.placements if job.keep_placements else None
+    if seconds := run.recorder.seconds:
+        measures["decision_ms"] = 1000 * sum(seconds) / len(seconds)
+    classes, fairness = outcomes.by_class(run.ledger, run.scenario, observed.window, wanted.by)
     return Run(
-        job.key, measures, curves, placements, simulation.idle_scorers(), list(simulation.warnings)
+        job.key,
+        measures | fairness,
+        observed.curves,
+        run.placements if wanted.placements else None,
+        run.idle_scorers(),
+        list(run.warnings),
+        classes,
+        observed.window,
+        _bound(job, run) if wanted.bound else {},
+        Raw(msgspec.json.encode(run.ledger.records if wanted.records else None)),
+        Raw(msgspec.json.encode(run.recorder.scores if wanted.scores else None)),
     )
 
 
-def perform_all(
-    jobs: Sequence[Job], processes: int, dask: str | None
-) -> Generator[Run, None, None]:
-    """Yields each job's run as it ends. Closing the iterator abandons the rest."""
-    if not jobs or (dask is None and min(processes, len(jobs)) == 1):
-        # A copy, as a worker would get: no run may see what another left in a function's globals.
-        for job in jobs:
-            yield perform(replace(job, policy=cloudpickle.loads(cloudpickle.dumps(job.policy))))
-        return
-    workers = _dask(dask) if dask else worker_pool(min(processes, len(jobs)), if_one_dies=_DIED)
-    with workers as executor:
-        for future in as_completed([executor.submit(perform, job) for job in jobs]):
-            yield future.result()
+def final_measures(run: ScenarioRun, gauges: Gauges, observed: Observed) -> Measures:
+    ledger, window = run.ledger, observed.window
+    ledger.close(run.now)
+    if window and outcomes.share_within(ledger.records, window) < 0.5:
+        run.warn(
+            "Pods do most of their running after the last arrival, where the means over time end. "
+            "Judge by waits, completion times and the makespan."
+        )
+    own = gauges.own.measure_pods(ledger.records)
+    return observed.measures | outcomes.outcomes(ledger, window) | own
 
 
-@contextmanager
-def _dask(address: str) -> Iterator[Executor]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise InputError("--dask needs Dask: install tessera-scheduler[dask]") from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except ValueError as error:
-        raise InputError(f"--dask {address}: {error}") from None
-    except OSError as error:
-        raise ClusterError(f"cannot reach the Dask scheduler: {error}") from None
-    with client:
-        if not client.nthreads():
-            logger.warning("the Dask cluster has no workers yet; waiting for some")
+def _to_the_end(choices: Generator[Decision, None, Observed]) -> Observed:
+    while True:
         try:
-            yield client.get_executor(pure=False)
-        except KilledWorker as error:
-            raise ClusterError(f"a Dask worker died: {error}") from None
+            next(choices)
+        except StopIteration as end:
+            observed: Observed = end.value
+            return observed
+
+
+def _bound(job: Job, run: ScenarioRun) -> Measures:
+    if (key := (job.setup_key, job.seed)) not in _bounds:
+        if len(_bounds) >= _REMEMBERED_BOUNDS:
+            _bounds.clear()
+        pods = job.setup.protocol.filling(run.scenario, job.seed)
+        _bounds[key] = upper_bounds(run.scenario, pods)
+    return _bounds[key]

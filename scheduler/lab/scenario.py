@@ -12,6 +12,7 @@ from msgspec import structs
 from scheduler.errors import InputError
 from scheduler.model import kinds
 from scheduler.model.mounts import ClaimUse, Mount
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
 from scheduler.sim.objects import Pair
@@ -29,6 +30,9 @@ class Timing(NamedTuple):
     """It was running when the trace began, which is then its `arrival`."""
 
 
+TimedPod = tuple[Pod, Timing]
+
+
 @dataclass(frozen=True)
 class Scenario:
     cluster: Sequence[Pair]
@@ -38,13 +42,17 @@ class Scenario:
     """One for each pod, if the workload has times."""
 
     @cached_property
+    def nodes(self) -> list[Node]:
+        return [node for kind, node in self.cluster if kind is kinds.NODE]
+
+    @cached_property
     def capacity(self) -> Counter[str]:
-        return _sum(node.allocatable for kind, node in self.cluster if kind is kinds.NODE)
+        return _sum(node.allocatable for node in self.nodes)
 
     @cached_property
     def present(self) -> Counter[str]:
         """What the pods that are there from the start request."""
-        nodes = {node.name for kind, node in self.cluster if kind is kinds.NODE}
+        nodes = {node.name for node in self.nodes}
         pods = (pod for kind, pod in self.cluster if kind is kinds.POD and not pod.finished)
         return _sum(pod.requests for pod in pods if pod.node_name in nodes or not pod.node_name)
 
@@ -68,6 +76,11 @@ class Scenario:
         if wanted and wanted[0] == self.resources.get("gpu"):
             return wanted[0]
         return max(wanted, key=lambda name: self.demand[name] / self.capacity[name], default="pods")
+
+    @property
+    def scarce_name(self) -> str:
+        """As results name it."""
+        return "gpu" if self.scarce == self.resources.get("gpu") else self.scarce
 
     def size_of(self, pod: Pod) -> int:
         return 1 if self.scarce == "pods" else pod.requests[self.scarce]

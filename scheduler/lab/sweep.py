@@ -4,16 +4,16 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 
+from scheduler.lab.executors import Executors
 from scheduler.lab.folder import Folder
-from scheduler.lab.runs import Job, Run, perform_all
+from scheduler.lab.runs import Job, Run
 from scheduler.report.progress import showing_progress
 
 
 def finish(
     jobs: Sequence[Job],
     folder: Folder | None,
-    processes: int,
-    dask: str | None,
+    executors: Executors,
     *,
     fresh: bool,
     progress: bool,
@@ -24,12 +24,12 @@ def finish(
     if runs and progress:
         print(f"Resuming with {len(runs)} of {len(by_key)} runs finished", file=sys.stderr)
     bar = showing_progress("Runs", _print_each_tenth) if progress else nullcontext(lambda *_: None)
-    with bar as show, closing(perform_all(missing, processes, dask)) as ending:
+    with bar as show, closing(executors.perform(missing)) as ending:
         if not runs:
             show(0, len(by_key))
-        for run in ending:
+        for run, reusable in ending:
             runs[run.key] = run
-            if folder:
+            if folder and reusable:
                 folder.keep(run)
             show(len(runs), len(by_key))
     return runs

@@ -1,72 +1,108 @@
-"""Results as tables and curves, for the terminal and the report."""
+"""Results as tables, for the terminal and the report."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from importlib.util import find_spec
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
-from scheduler.lab.intervals import Estimate
+from scheduler.lab.intervals import Estimate, excludes_zero
+from scheduler.lab.measure_names import Section, name_of
 from scheduler.model.release import REFERENCE
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 from scheduler.report.page import Table, render_body, render_page
 from scheduler.report.text import render_text
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from scheduler.report.figures import Plot
 
 Results = Mapping[str, Any]
 """As in `results.json`."""
 
-_PLACEMENT = {
-    "nodes_in_use": "NODES IN USE",
-    "unplaced": "UNPLACED",
-    "evicted": "EVICTED",
-    "wait_seconds": "WAIT S",
-    "wait_p95_seconds": "P95 WAIT S",
-    "preferences_satisfied": "PREFERENCES %",
-    "zone_skew": "ZONE SKEW",
-    "worst_node_loss": "WORST NODE %",
-    "decision_ms": "DECISION MS",
+_SECTIONS: dict[Section, str] = {
+    "allocation": "Allocation, % of capacity",
+    "placement": "Placement",
+    "time": "Time",
+    "own": "Your measures",
 }
-_CURVE_TITLES = {"gpu": "GPU allocated", "cpu": "CPU allocated", "node": "Nodes in use"}
+_OF_A_CLASS = {"placed": "Pods placed", "wait_seconds": "Mean wait in seconds"}
+_MOST_CLASSES = 8
 
 
 def text_of(results: Results) -> str:
-    return render_text(_facts(results), _tables(results))
+    return render_text([*_facts(results), *_warnings(results)], _tables(results))
 
 
-def html_of(results: Results, *, embedded: bool = False) -> str:
-    parts = _facts(results), _plots(results), _tables(results)
-    return render_body(*parts) if embedded else render_page("Tessera lab", *parts)
+def html_of(results: Results, figures: "Iterable[Plot]", *, embedded: bool = False) -> str:
+    plots, tables = [each.svg() for each in figures], _tables(results)
+    if embedded:
+        return render_body([*_facts(results), *_warnings(results)], plots, tables)
+    return render_page("Tessera lab", _facts(results), plots, tables, warnings=results["warnings"])
 
 
-def _facts(results: Results) -> list[str]:
-    seeds = len(results["seeds"])
-    spread = f"Means of {seeds} seeds ± their 95% intervals." if seeds > 1 else "One seed."
-    release = results["kubernetes_version"]
+def _warnings(results: Results) -> list[str]:
+    return [f"Warning: {each}" for each in results["warnings"]]
+
+
+def _facts(results: Results) -> Iterator[str]:
+    release, seeds = results["kubernetes_version"], results["seeds"]
     scores = "" if release == str(REFERENCE) else f" Scores are those of Kubernetes {release}."
-    facts = [f"{results['workload']}.{scores}", f"{results['protocol']['text']}. {spread}"]
+    yield f"{results['workload']}.{scores}"
+    first = f" from seed {seeds[0]}" if seeds[0] else ""
+    spread = f"Means of {len(seeds)} seeds{first} ± their 95% intervals."
+    yield f"{results['protocol']['text']}. {spread if seeds[1:] else f'One seed{first}.'}"
+    if seeds[1:] and results["seeds_vary"] == "ties":
+        yield "Every seed has the same pods, and only ties vary, so differences have no interval."
     if len({each["ties"] for each in results["definitions"].values()}) > 1:
-        facts.append("The policies break ties differently, which moves results too; see --ties.")
-    return facts
+        yield "The policies break ties differently, which moves results too; see --ties."
+    if bound := results["bound"]:
+        kept = bound.get("first_kept")
+        yield (
+            f"No policy can allocate over {bound['any_refused']['mean']:.2f}% of {bound['resource']}"
+            + (f", or {kept['mean']:.2f}% if it refuses no pod up to 95% arrived." if kept else ".")
+        )
 
 
 def _tables(results: Results) -> Iterator[Table]:
-    versus = f"minus {results['baseline']}'s on the same seeds (* the interval excludes 0)"
-    for title, columns in (("Allocation, % of capacity", _allocation), ("Placement", _placement)):
+    loads = len({each["baseline"] for each in results["sweep"].values()}) > 1
+    baseline = (
+        "the baseline's at the same load and" if loads else f"{results['baseline']}'s on the same"
+    )
+    versus = f"minus {baseline} seeds (* the interval excludes 0)"
+    for section, title in _SECTIONS.items():
         for key, heading in (("policies", title), ("differences", f"{title}, {versus}")):
-            cells = {name: columns(summary) for name, summary in results[key].items()}
-            header = list(dict.fromkeys(column for each in cells.values() for column in each))
-            rows = [
-                [name, *(_cell(each.get(c), signed=key == "differences") for c in header)]
-                for name, each in cells.items()
-            ]
-            if rows:
-                yield Table(heading, ["POLICY", *header], rows)
+            cells = {name: _columns(each, section) for name, each in results[key].items()}
+            yield from _table(heading, cells, signed=key == "differences")
+    for axis, classes in results["classes"].items():
+        yield from _class_tables(axis, classes)
     rows = [
         [name, _scorers(each["scorers"]), each["ties"], each["command"] or "-"]
         for name, each in results["definitions"].items()
     ]
     yield Table("What each policy is", ["POLICY", "SCORERS", "TIES", "COMMAND"], rows)
+
+
+def _class_tables(axis: str, classes: Mapping[str, Results]) -> Iterator[Table]:
+    def arrived(name: str) -> float:
+        return sum(each["arrived"]["mean"] for each in classes[name].values())
+
+    largest = set(sorted(classes, key=arrived, reverse=True)[:_MOST_CLASSES])
+    which = f"{axis}, in the {_MOST_CLASSES} largest of {len(classes):,} classes"
+    for key, title in _OF_A_CLASS.items():
+        cells: dict[str, dict[str, Estimate]] = {}
+        for name in (each for each in classes if each in largest):
+            for policy, measures in classes[name].items():
+                if key in measures:
+                    cells.setdefault(policy, {})[name] = measures[key]
+        yield from _table(f"{title}, by {axis if len(classes) == len(largest) else which}", cells)
+
+
+def _table(
+    title: str, cells: Mapping[str, Mapping[str, Estimate]], *, signed: bool = False
+) -> Iterator[Table]:
+    """Nothing if it would be empty."""
+    if header := list(dict.fromkeys(column for each in cells.values() for column in each)):
+        rows = [
+            [n, *(_cell(row.get(c), signed=signed) for c in header)] for n, row in cells.items()
+        ]
+        yield Table(title, ["POLICY", *header], rows)
 
 
 def _scorers(weights: Mapping[str, int]) -> str:
@@ -77,20 +113,17 @@ def _scorers(weights: Mapping[str, int]) -> str:
     return ", ".join(["built-in"] * as_usual + listed) or "none"
 
 
-def _allocation(summary: Results) -> dict[str, Estimate]:
+def _columns(summary: Results, section: Section) -> dict[str, Estimate]:
     columns: dict[str, Estimate] = {}
-    for name, value in summary.items():
-        resource = name.removesuffix("_allocated")
-        if resource == "gpu" and (curve := summary.get("gpu_allocation")):
+    for key, value in summary.items():
+        if "mean" not in value or name_of(key).section != section:
+            continue
+        if key == "gpu_allocated" and (curve := summary["gpu_allocation"]):
             marks = dict.fromkeys(mark for mark in ("100", list(curve)[-1]) if mark in curve)
             columns |= {f"GPU AT {mark}%": curve[mark] for mark in marks}
-        elif resource != name or name == "fragmentation":
-            columns[resource.upper()] = value
+        else:
+            columns[name_of(key).heading] = value
     return columns
-
-
-def _placement(summary: Results) -> dict[str, Estimate]:
-    return {heading: summary[name] for name, heading in _PLACEMENT.items() if name in summary}
 
 
 def _cell(value: Estimate | None, *, signed: bool) -> str:
@@ -101,31 +134,4 @@ def _cell(value: Estimate | None, *, signed: bool) -> str:
     text = f"{mean:{'+' if signed else ''}z.{digits}f}"
     if width is None:
         return text
-    return f"{text} ± {width:.{digits}f}{' *' if signed and abs(mean) > width + 1e-9 else ''}"
-
-
-def _plots(results: Results) -> Iterator[str]:
-    if not find_spec("matplotlib"):
-        logger.warning("the report has no plots: install tessera-scheduler[plots]")
-        return
-    from scheduler.report.figures import Band, bands
-
-    colours = {name: i for i, name in enumerate(results["policies"])}
-    for curve, points in results["policies"][results["baseline"]].items():
-        resource, found, suffix = curve.rpartition("_allocation")
-        if not (found and points):
-            continue
-        panels = {
-            y_label: [
-                Band(
-                    name, [(e["mean"], e["ci95"] or 0) for e in each[curve].values()], colours[name]
-                )
-                for name, each in results[key].items()
-            ]
-            for key, y_label in (("policies", "%"), ("differences", f"Minus {results['baseline']}"))
-            if results[key]
-        }
-        x_label = "Time, % of the replay" if suffix else "Arrived, % of capacity"
-        yield bands(
-            panels, _CURVE_TITLES.get(resource, f"{resource.capitalize()} allocated"), x_label
-        )
+    return f"{text} ± {width:.{digits}f}{' *' if signed and excludes_zero(value) else ''}"

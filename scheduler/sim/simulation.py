@@ -6,10 +6,10 @@ change, whatever the size of the cluster.
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import structs
 
@@ -20,6 +20,7 @@ from scheduler.engine.observer import Observer
 from scheduler.engine.queue import State
 from scheduler.framework.binding_cycle import BindError, BindingCycle
 from scheduler.framework.config import Config
+from scheduler.framework.cycle import Decision
 from scheduler.framework.running import PluginError, Timings
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
@@ -30,6 +31,7 @@ from scheduler.sim.controllers.replacement import comes_back, evict
 from scheduler.sim.feeds import SimulatedFeeds
 from scheduler.sim.handle import SimulatedHandle, finish
 
+T = TypeVar("T")
 Records = Iterable[tuple[Kind[Any], Any]]
 
 # A cluster retries a failing pod, and replaces a preempted one, without end. A run must finish.
@@ -158,18 +160,26 @@ class Simulation:
                 self._trials[-1].replaced += trial.replaced
 
     def run(self, decide: Decide | None = None) -> Iterator[Effect]:
-        """Schedules until nothing more is due, and yields each effect once it is carried out.
+        """Schedules until nothing more is due, and yields each effect once it is carried out."""
+        return (each for each in self.stages(decide) if not isinstance(each, Decision))
+
+    def stages(self, decide: Decide | None = None) -> Iterator[Effect | Decision]:
+        """As `run`, and yields each decision for a node too, while the caller can still change it.
 
         Victims are slow to end compared with a decision. So they end when the queue is empty, and
         their replacements come after that.
         """
-        replacements, replaced = list[Pod](), Counter[str]()
+        engine, replacements, replaced = self.engine, list[Pod](), Counter[str]()
         while True:
             self.now += self.seconds_per_step
             if self.now >= self._feeds.next_due:
                 self._feeds.catch_up()
-            if (effects := self.engine.step(self.now, decide)) is not None:
-                yield from self.carry_out(effects)
+            if isinstance(due := engine.next_pod(self.now), Pod):
+                if (decision := (decide or engine.decide)(due)).node is not None:
+                    yield decision
+                due = engine.conclude(decision, self.now)
+            if due is not None:
+                yield from self.carry_out(due)
             elif self.ending:
                 uid, victim = self.ending.popitem(last=False)
                 if victim and uid in self.cluster.pods and replaced[uid] < MOST_REPLACEMENTS:
@@ -198,11 +208,14 @@ class Simulation:
         self.withdraw(pod.uid)
         return effects
 
-    def settle(self, decide: Decide | None = None, *, permits: bool = True) -> Iterator[Effect]:
+    def settle(self, decide: Decide | None = None) -> Iterator[Effect]:
+        return self.settling(lambda: self.run(decide))
+
+    def settling(self, run: Callable[[], Iterator[T]], *, permits: bool = True) -> Iterator[T]:
         """Runs, and lets time pass for retries after a failure and for `permits` to run out."""
         engine, failures = self.engine, Counter[str]()
         while True:
-            for effect in self.run(decide):
+            for effect in run():
                 entry = isinstance(effect, Report) and engine.queue.entries.get(effect.pod.uid)
                 if entry and entry.state is State.RETRYING:
                     failures[entry.pod.uid] += 1
