@@ -95,7 +95,9 @@ def compare(
     ] = Path("lab-results"),
     fresh: Annotated[bool, Option("--fresh", help="Reuse no finished run.")] = False,
     placements: Annotated[bool, Option("--placements", help="Write placements.csv too.")] = False,
-    records: Annotated[bool, Option(help="Keep a record of each pod, and write pods.csv.")] = True,
+    records: Annotated[
+        bool, Option(help="Keep a record of each pod, and write records.csv.")
+    ] = True,
     scores: Annotated[
         int, Option(metavar="N", help="Write scores.csv, with each decision's N best nodes.")
     ] = 0,

@@ -59,7 +59,7 @@ class Comparison:
         return rows
 
     def pods(self, policy: str | None = None, seed: int | None = None) -> list[Row]:
-        """One row for each pod of each run, or of the chosen runs, as in `pods.csv`."""
+        """One row for each pod of each run, or of the chosen runs, as in `records.csv`."""
         return self._rows(Run.pod_records, policy, seed, "compare(records=False) keeps no pods")
 
     def scores(self, policy: str | None = None, seed: int | None = None) -> list[Row]:

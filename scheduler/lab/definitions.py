@@ -59,7 +59,7 @@ def define(policy: Policy, profile: Profile, out: Path | None) -> Definition:
 def sources_of(policy: Policy, measures: Sequence[MeasureSource], *, portable: bool) -> list[bytes]:
     """The code and variables of its plugins and of the measures, without what they import.
 
-    Unless they must be `portable`, objects that cannot be pickled give a value that is never reused.
+    Unless they must be `portable`, objects that cannot be pickled give a unique value.
     """
     plugins = load_plugins(policy.plugins)
     try:

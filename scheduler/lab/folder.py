@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,8 @@ from scheduler.report.text import csv_cell
 logger = logging.getLogger(__name__)
 
 _RUNS, _FIGURES = "runs-v1", "figures"
-_FIGURE_LIST = ".written"
+_WRITTEN = ".tessera-lab-files"
+_LIKELY_THE_USERS = ("classes.csv", "records.csv", "scores.csv")
 _MOST_LABEL_COLUMNS = 200
 
 Rows = Iterable[Sequence[object]]
@@ -34,6 +35,9 @@ class Folder:
         with self._naming_the_file():
             if results.exists() and b'"tessera-lab"' not in results.read_bytes()[:100]:
                 raise InputError(f"{results} is not the lab's; choose another folder")
+            for name in _LIKELY_THE_USERS:
+                if (path / name).exists() and name not in self._written():
+                    raise InputError(f"{path / name} is not the lab's; choose another folder")
             (path / _RUNS).mkdir(parents=True, exist_ok=True)
 
     def finished(self, key: str) -> Run | None:
@@ -65,33 +69,43 @@ class Folder:
         def by_run(rows: Callable[[str, int], list[Row]]) -> Iterator[bytes]:
             return _dict_csv(lambda: (rows(name, seed) for name, seed, _ in runs))
 
-        files = {
+        files: dict[str, bytes | Iterable[bytes]] = {
             "results.json": _json(comparison.to_dict()),
             "runs.csv": _dict_csv(lambda: [comparison.rows()]),
             "curves.csv": _csv([("policy", "seed", "curve", "percent", "value")], points),
             "classes.csv": _dict_csv(lambda: [classes]),
             "report.html": comparison.to_html().encode(),
-            "pods.csv": wanted.records and by_run(comparison.pods),
-            "scores.csv": wanted.scores and by_run(comparison.scores),
-            "placements.csv": wanted.placements
-            and _csv([("policy", "seed", "pod", "node")], placed),
         }
+        if wanted.records:
+            files["records.csv"] = by_run(comparison.pods)
+        if wanted.scores:
+            files["scores.csv"] = by_run(comparison.scores)
+        if wanted.placements:
+            files["placements.csv"] = _csv([("policy", "seed", "pod", "node")], placed)
+        for stem, plot in comparison.figures.items():
+            files[f"{_FIGURES}/{stem}.svg"] = plot.file("svg")
+            files[f"{_FIGURES}/{stem}.pdf"] = plot.file("pdf")
         with self._naming_the_file():
             for each in comparison.definitions.values():
                 if each.config_file:
                     Path(each.config_file).parent.mkdir(exist_ok=True)
                     save(Path(each.config_file), _json(each.config))
-            for name, contents in files.items():
-                if contents:
-                    save(self._path / name, contents)
-            self._save_figures(comparison)
+            self._replace(files)
 
-    def _save_figures(self, comparison: Comparison) -> None:
-        folder = self._path / _FIGURES
-        for stem, plot in comparison.figures.items():
-            folder.mkdir(exist_ok=True)
-            save(folder / f"{stem}.svg", plot.file("svg"))
-            save(folder / f"{stem}.pdf", plot.file("pdf"))
+    def _replace(self, files: Mapping[str, bytes | Iterable[bytes]]) -> None:
+        """Also removes what the last comparison wrote and this one does not, and nothing else."""
+        outdated = {*self._written(), "placements.csv"} - files.keys()
+        for path in [*self._path.iterdir(), *self._path.glob(f"{_FIGURES}/*")]:
+            if path.relative_to(self._path).as_posix() in outdated:
+                path.unlink()
+        save(self._path / _WRITTEN, "\n".join(files).encode())
+        for name, contents in files.items():
+            (self._path / name).parent.mkdir(exist_ok=True)
+            save(self._path / name, contents)
+
+    def _written(self) -> list[str]:
+        listing = self._path / _WRITTEN
+        return listing.read_text().splitlines() if listing.exists() else []
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -117,7 +131,9 @@ def _dict_csv(batches: Callable[[], Iterable[Sequence[Row]]]) -> Iterator[bytes]
     counts = Counter(key for batch in batches() for row in batch for key in row)
     labels = [key for key, _ in counts.most_common() if key.startswith(LABEL_PREFIX)]
     if rare := set(labels[_MOST_LABEL_COLUMNS:]):
-        logger.warning("pods.csv has columns for only the %d commonest labels", _MOST_LABEL_COLUMNS)
+        logger.warning(
+            "records.csv has columns for only the %d commonest labels", _MOST_LABEL_COLUMNS
+        )
     header = [key for key in counts if key not in rare]
     yield _csv([header])
     yield from (_csv([row.get(key) for key in header] for row in batch) for batch in batches())

@@ -45,7 +45,7 @@ def outcomes(ledger: Ledger, window: Window) -> Measures:
 def by_class(
     ledger: Ledger, scenario: Scenario, window: Window, by: Sequence[str]
 ) -> tuple[Classes, Measures]:
-    """The classes of size and of each axis in `by`, and the fairness between those of the latter."""
+    """The classes of size and of each axis in `by`, and for the latter the fairness among them."""
     classes: Classes = {}
     fairness: Measures = {}
     for axis in dict.fromkeys([SIZE, *by]):

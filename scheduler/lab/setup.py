@@ -141,7 +141,8 @@ class Setup:
         refuse_unknown_feeds(series, declared)
         if missing := [name for name in declared if name not in series]:
             raise InputError(
-                f"the lab fetches no feed, so that its results repeat; pass --feed {missing[0]}=FILE"
+                "the lab fetches no feed, so that its results repeat; "
+                f"pass --feed {missing[0]}=FILE"
             )
         start = min((each.arrival for each in sample.times or ()), default=0)
         warnings = (

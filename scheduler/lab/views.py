@@ -53,11 +53,9 @@ def _facts(results: Results) -> Iterator[str]:
     if len({each["ties"] for each in results["definitions"].values()}) > 1:
         yield "The policies break ties differently, which moves results too; see --ties."
     if bound := results["bound"]:
-        kept = bound.get("first_kept")
-        yield (
-            f"No policy can allocate over {bound['any_refused']['mean']:.2f}% of {bound['resource']}"
-            + (f", or {kept['mean']:.2f}% if it refuses no pod up to 95% arrived." if kept else ".")
-        )
+        most, kept = bound["any_refused"]["mean"], bound.get("first_kept")
+        also = f", or {kept['mean']:.2f}% if it refuses none until 95% has arrived" if kept else ""
+        yield f"No policy can allocate over {most:.2f}% of {bound['resource']}{also}."
 
 
 def _tables(results: Results) -> Iterator[Table]:
