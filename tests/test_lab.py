@@ -4,32 +4,19 @@ import csv
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from scheduler import InputError, NodeArray, Stateful, scorer
-from scheduler.lab import compare
 from scheduler.lab.intervals import estimate, student_t
 from tests.support.generate import PREFERRED, ZONE
+from tests.support.lab import manifests, quietly, repeatable
 from tests.support.objects import configuration, node, node_affinity, pod, term
 from tests.support.traces import write, write_trace
 
 TIGHT_PACK = Path(__file__).parents[1] / "examples" / "tight_pack.py"
-
-
-def quietly(*policies, **options):
-    return compare(*policies, **{"seeds": 2, "jobs": 1, "progress": False} | options)
-
-
-def manifests(tmp_path, *items):
-    (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
-    return [tmp_path / "cluster.json"]
-
-
-def repeatable(result):
-    return [{**row, "decision_ms": 0} for row in result.rows()]
 
 
 def lab(*arguments, cwd):
@@ -84,7 +71,7 @@ def test_a_cluster_with_nothing_pending_is_placed_afresh(tmp_path):
     files = manifests(tmp_path, node("a"), node("b"), *pods)
     result = quietly(["default", "most-allocated"], manifests=files).to_dict()
     assert result["policies"]["default"]["nodes_in_use"] == {"mean": 2, "ci95": 0}
-    assert result["differences"]["most-allocated"]["nodes_in_use"] == {"mean": -1, "ci95": 0}
+    assert result["differences"]["most-allocated"]["nodes_in_use"] == {"mean": -1, "ci95": None}
 
 
 def test_preemption_takes_its_victims(tmp_path):
@@ -143,6 +130,84 @@ def test_a_grid_sweeps_parameters_and_weights_of_the_policies_that_have_them():
     assert result["differences"][names[1]]["nodes_in_use"]["mean"] < 0
 
 
+def test_a_grid_sweeps_the_load_and_each_load_has_its_own_baseline():
+    policies = ["default", "most-allocated"]
+    swept = quietly(policies, size=6, grid={"arrive": [30, 60]}, baseline="most-allocated")
+    single, results = quietly(policies, size=6, arrive=60, baseline=policies[1]), swept.to_dict()
+    assert list(results["differences"]) == ["default[arrive=30]", "default[arrive=60]"]
+    for key in ("nodes_in_use", "cpu_allocation"):
+        expected = single.to_dict()["differences"]["default"][key]
+        assert results["differences"]["default[arrive=60]"][key] == expected
+    assert results["sweep"]["default[arrive=60]"] == {
+        "policy": "default",
+        "point": {"arrive": 60},
+        "baseline": "most-allocated[arrive=60]",
+    }
+    assert "Filled to 30, 60% of capacity" in str(swept)
+
+
+def test_the_first_seed_moves_the_seeds():
+    whole = quietly(["default"], size=4, seeds=3, placements=True)
+    later = quietly(["default"], size=4, first_seed=1, placements=True)
+    assert repeatable(later) == repeatable(whole)[1:]
+    assert later.to_dict()["seeds"] == [1, 2]
+    assert later.placements("default", 2) == whole.placements("default", 2)
+    assert later.placements("default") == whole.placements("default", 1)
+
+
+def counting():
+    seen = []
+
+    @scorer
+    def learner(pod, nodes):
+        seen.append(pod.name)
+        return nodes.requested["cpu"]
+
+    return learner, seen
+
+
+def test_with_one_job_a_plugin_keeps_what_it_learns_and_no_run_is_reused(tmp_path, caplog):
+    counts = []
+    for _ in range(2):
+        learner, seen = counting()
+        quietly([learner], size=3, out=tmp_path)
+        counts.append(len(seen))
+    assert counts[0] == counts[1] > 0
+    assert "changes are lost" not in caplog.text
+
+
+def test_with_one_job_a_plugin_need_not_be_picklable():
+    lock, seen = threading.Lock(), []
+    plugin = scorer(name="locked")(lambda pod, nodes: seen.append(lock.locked()) or 0)
+    quietly([plugin], size=3)
+    assert seen
+    with pytest.raises(InputError, match="policy locked: .*pass jobs=1"):
+        quietly([plugin], size=3, jobs=2)
+
+
+@pytest.mark.parametrize("options", [{"jobs": 2}, {"jobs": None, "seeds": 1}])
+def test_otherwise_each_run_has_a_copy_and_lost_changes_are_pointed_out(options):
+    learner, seen = counting()
+    steady = scorer(name="steady")(lambda pod, nodes: nodes.requested["cpu"])
+    policies = [learner, steady] if options["jobs"] else [learner]
+    (warning,) = (w for w in quietly(policies, size=3, **options).findings if "are lost" in w)
+    assert warning.startswith("policy learner: ")
+    assert seen == []
+
+
+def test_a_folder_loses_only_what_the_lab_wrote_there(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / "mine.pdf").touch()
+    quietly(["default"], size=2, out=tmp_path, scores=1)
+    assert (tmp_path / "scores.csv").exists()
+    quietly(["default"], size=2, out=tmp_path, records=False)
+    assert not {"scores.csv", "records.csv"} & {each.name for each in tmp_path.iterdir()}
+    assert (tmp_path / "figures" / "mine.pdf").exists()
+    (tmp_path / "records.csv").write_text("mine")
+    with pytest.raises(InputError, match="records.csv is not the lab's"):
+        quietly(["default"], size=2, out=tmp_path)
+
+
 def test_a_name_a_configuration_and_a_grid_can_say_the_same():
     strategy = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
     policies = {"x": "most-allocated", "y": configuration({"pluginConfig": [strategy]})}
@@ -172,11 +237,9 @@ def test_a_scorer_that_never_scores_is_pointed_out(caplog):
 def test_a_pool_and_dask_give_what_one_process_gives(tmp_path):
     from distributed import LocalCluster
 
-    own_generator = np.random.default_rng(0)
-
     @scorer
     def local_function(pod, nodes):
-        return nodes.random.random(len(nodes)) + own_generator.random(len(nodes))
+        return nodes.random.random(len(nodes))
 
     class LocalClass(Stateful):
         def __init__(self):
@@ -268,6 +331,14 @@ def test_a_failing_plugin_is_fatal(tmp_path, marker, body, cause):
         ({"nodes": "n.csv", "size": None}, "both its nodes and its pods"),
         ({"speedup": 2}, "replay of a trace only"),
         ({"seeds": 0}, "seeds: must be"),
+        ({"first_seed": -1}, "first_seed: must be from 0"),
+        ({"scores": True}, "scores: must be the number of nodes"),
+        ({"by": ["ap"]}, "no pod has the label ap.*app"),
+        ({"columns": {"a": "label"}}, "applies to a trace only"),
+        ({"grid": {"arrive": [50, 0]}}, "arrive: must be a whole percentage"),
+        ({"grid": {"arrive": ["high"]}}, "grid arrive: must be numbers"),
+        ({"grid": {"arrive": [50], "speedup": [2]}}, "one of arrive and speedup"),
+        ({"grid": {"speedup": [2]}}, "replay of a trace only"),
     ],
 )
 def test_wrong_choices_are_refused(options, message):

@@ -5,10 +5,6 @@ import json
 import pytest
 
 from scheduler.lab import compare
-from scheduler.lab.manifests import Manifests
-from scheduler.lab.protocols import Protocol
-from scheduler.lab.scenario_run import ScenarioRun
-from scheduler.loader.configuration import load_config
 from tests.support.asking import running, workload
 from tests.support.files import invoke, snapshot_of, write
 from tests.support.generate import ZONE, make
@@ -204,11 +200,8 @@ def test_the_labs_copies_of_a_pod_get_claims_of_their_own(tmp_path, owner, proto
 
 
 def test_no_pod_of_a_replay_takes_the_name_of_another(tmp_path):
-    source = Manifests.read([write(tmp_path, *NODES, pod("p"))], "default", from_empty=False)
-    run = ScenarioRun(load_config(None, ()), source.scenario(0, 100), 0)
-    arrived, arrive = [], run.arrive
-    run.arrive = lambda each: (arrived.append(each.uid), arrive(each))
-    Protocol("replay", 20, 1, 60).perform(run, 0)
+    result = lab(write(tmp_path, *NODES, pod("p")), protocol="replay", arrive=20)
+    arrived = [each["name"] for each in result.pods()]
     assert len(set(arrived)) == len(arrived) > 24
 
 

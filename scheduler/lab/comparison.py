@@ -12,12 +12,11 @@ from scheduler.lab.feeds import FeedUsed
 from scheduler.lab.figures import figures_of
 from scheduler.lab.findings import findings_of
 from scheduler.lab.grid import Point
-from scheduler.lab.intervals import estimates
 from scheduler.lab.measure_names import in_order, name_of
 from scheduler.lab.records import PodRecord, Row, ScoreRecord
 from scheduler.lab.runs import Run
 from scheduler.lab.setup import Setup
-from scheduler.lab.summaries import classes_of, difference, summary
+from scheduler.lab.summaries import bound_of, classes_of, difference, summary
 from scheduler.lab.views import html_of, text_of
 from scheduler.report.machine import hardware, versions
 
@@ -130,7 +129,7 @@ class Comparison:
         runs = {name: list(map(self._with_evictions, each)) for name, each in self.runs.items()}
         baseline, protocol = next(iter(self.baselines.values())), self.setup.protocol
         loads = [point.load for point in self.points.values() if point.load]
-        bound = estimates([run.bound for run in runs[baseline]], of_every=True)
+        bound = bound_of(runs)
         keys = in_order(key for each in runs.values() for run in each for key in run.measures)
         return {
             "format": "tessera-lab",

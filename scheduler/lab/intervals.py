@@ -15,14 +15,10 @@ class Estimate(TypedDict):
     """Half the interval's width. None from a single observation."""
 
 
-def estimates(
-    samples: Sequence[Mapping[str, float]], interval: bool = True, *, of_every: bool = False
-) -> dict[str, Estimate]:
-    """For each key, from the samples that have it. With `of_every`, only the keys that all have."""
-    names = dict.fromkeys(name for each in samples for name in each)
-    values = {name: [each[name] for each in samples if name in each] for name in names}
-    least = len(samples) if of_every else 1
-    return {name: estimate(each, interval) for name, each in values.items() if len(each) >= least}
+def estimates(samples: Sequence[Mapping[str, float]], interval: bool = True) -> dict[str, Estimate]:
+    """For each key, from the samples that have it."""
+    keys = dict.fromkeys(key for each in samples for key in each)
+    return {key: estimate([each[key] for each in samples if key in each], interval) for key in keys}
 
 
 def excludes_zero(value: Estimate) -> bool:

@@ -10,7 +10,7 @@ from scheduler.errors import InputError
 from scheduler.framework.cycle import Decision
 from scheduler.framework.feeds import Series
 from scheduler.lab import outcomes
-from scheduler.lab.bound import upper_bounds
+from scheduler.lab.bound import is_bounded, upper_bounds
 from scheduler.lab.gauges import Curves, Gauges, Measures, Observed
 from scheduler.lab.outcomes import Classes
 from scheduler.lab.own_measures import MeasureSource, OwnMeasures
@@ -21,8 +21,8 @@ from scheduler.loader.policy import Policy
 
 _NOTHING = Raw(b"null")
 _REMEMBERED_BOUNDS = 1000
-_bounds: dict[tuple[str, int], Measures] = {}
-"""By setup and seed. Every policy has the same, so a process works each out once."""
+_bounds: dict[tuple[str, int, bool], Measures] = {}
+"""Most policies have the same for a setup and a seed, so a process works each out once."""
 
 
 class Run(Struct, frozen=True):
@@ -124,9 +124,12 @@ def _to_the_end(choices: Generator[Decision, None, Observed]) -> Observed:
 
 
 def _bound(job: Job, run: ScenarioRun) -> Measures:
-    if (key := (job.setup_key, job.seed)) not in _bounds:
+    if not is_bounded(run.profile, run.scenario):
+        return {}
+    any_victim = bool(run.profile.users_steps("postFilter"))
+    if (key := (job.setup_key, job.seed, any_victim)) not in _bounds:
         if len(_bounds) >= _REMEMBERED_BOUNDS:
             _bounds.clear()
         pods = job.setup.protocol.filling(run.scenario, job.seed)
-        _bounds[key] = upper_bounds(run.scenario, pods)
+        _bounds[key] = upper_bounds(run.scenario, pods, any_victim=any_victim)
     return _bounds[key]

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from scheduler.lab.gauges import Measures
-from scheduler.lab.intervals import estimate, estimates
+from scheduler.lab.intervals import Estimate, estimate, estimates
 from scheduler.lab.measure_names import in_order
 from scheduler.lab.outcomes import SIZE
 from scheduler.lab.runs import Run
@@ -38,6 +38,16 @@ def difference(run: Run, baseline: Run) -> Run:
             for name, values in run.curves.items()
         },
     )
+
+
+def bound_of(runs: Mapping[str, Sequence[Run]]) -> dict[str, Estimate]:
+    """The bounds that hold for every policy."""
+    by_seed = [[run.bound for run in each] for each in zip(*runs.values())]
+    return {
+        key: estimate([max(bound[key] for bound in bounds) for bounds in by_seed])
+        for key in by_seed[0][0]
+        if all(key in bound for bounds in by_seed for bound in bounds)
+    }
 
 
 def classes_of(runs: Mapping[str, Sequence[Run]]) -> dict[str, Any]:
