@@ -181,7 +181,7 @@ def test_with_one_job_a_plugin_need_not_be_picklable():
     plugin = scorer(name="locked")(lambda pod, nodes: seen.append(lock.locked()) or 0)
     quietly([plugin], size=3)
     assert seen
-    with pytest.raises(InputError, match="policy locked: .*pass jobs=1"):
+    with pytest.raises(InputError, match=r"policy locked: .*pass jobs=1"):
         quietly([plugin], size=3, jobs=2)
 
 
@@ -204,7 +204,7 @@ def test_a_folder_loses_only_what_the_lab_wrote_there(tmp_path):
     assert not {"scores.csv", "records.csv"} & {each.name for each in tmp_path.iterdir()}
     assert (tmp_path / "figures" / "mine.pdf").exists()
     (tmp_path / "records.csv").write_text("mine")
-    with pytest.raises(InputError, match="records.csv is not the lab's"):
+    with pytest.raises(InputError, match=r"records\.csv is not the lab's"):
         quietly(["default"], size=2, out=tmp_path)
 
 
