@@ -4,10 +4,13 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import eq
 from pathlib import Path
+from typing import Protocol
 
 from scheduler.errors import InputError
 from scheduler.loader.formats.documents import read_text
@@ -22,6 +25,7 @@ _NUMBER = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,2})?", re.A)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
 _MINUS_SIGNS = ("-", "\N{MINUS SIGN}")
 _NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_TOTALS = {"total", "totals", "sum"}
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,10 @@ class Row:
         text = self.cells.get(column, "")
         return "" if text.lower() in _NO_VALUE else text
 
-    def number(self, column: str, *, fractional: bool = True, signed: bool = False) -> float | None:
-        """None for an empty cell or a column that the file lacks."""
+    def number(
+        self, column: str, *, fractional: bool = True, signed: bool = False, scale: float = 1
+    ) -> float | None:
+        """The cell times `scale`. None for an empty cell or a column that the file lacks."""
         if not (text := self.text(column)):
             return None
         negative = signed and text.startswith(_MINUS_SIGNS)
@@ -46,12 +52,12 @@ class Row:
             raise self.error(column, f"{text!r} is ambiguous; save it without thousands separators")
         if not _NUMBER.fullmatch(digits):
             raise self.error(column, f"{text!r} is not a number{'' if signed else ' of 0 or more'}")
-        if (value := float(digits.replace(",", "."))) > _LARGEST:
+        if (value := float(digits.replace(",", ".")) * scale) > _LARGEST:
             raise self.error(column, f"{text} is too large")
         return -value if negative else value
 
-    def whole(self, column: str, default: int | None = None) -> int:
-        value = self.number(column, fractional=False)
+    def whole(self, column: str, default: int | None = None, *, signed: bool = False) -> int:
+        value = self.number(column, fractional=False, signed=signed)
         if not self.cells.get(column) and default is not None:
             return default
         if value is None or not value.is_integer():
@@ -62,65 +68,96 @@ class Row:
         return InputError(f"{self.where}: {column}: {cause}")
 
 
+class Sheet(Protocol):
+    """A table whose headings are known, and whose rows are read on demand."""
+
+    name: str
+    where: str
+    """The place of the header, for messages."""
+    headings: list[str]
+
+    def __len__(self) -> int:
+        """The number of rows, or a little more. It is quick to find."""
+
+    def rows(self, names: Mapping[int, str], free_text: Collection[int] = ()) -> Iterator[Row]:
+        """The cells at these positions, under these names. `free_text` cells may say anything."""
+
+
+class CsvSheet:
+    def __init__(self, path: Path, is_known: Callable[[str], bool]) -> None:
+        """The header is the first row with the most known headings, under any separator."""
+        self.name, self._path, self._text = path.name, path, read_text(path).decode()
+        candidates = [
+            (len({column_name(each) for each in cells if is_known(each)}), separator, line, cells)
+            for separator in _SEPARATORS
+            for line, cells in islice(self._lines(separator), _HEADER_WITHIN)
+        ]
+        known, self._separator, self._start, self.headings = max(
+            candidates, key=lambda each: each[0], default=(0, ",", 1, [])
+        )
+        self.where = f"{path}:{self._start}" if known else str(path)
+
+    def __len__(self) -> int:
+        return max(0, max(map(self._text.count, "\r\n")) - self._start)
+
+    def rows(self, names: Mapping[int, str], free_text: Collection[int] = ()) -> Iterator[Row]:
+        header, found = list(map(column_name, self.headings)), False
+        # The first cell is where a row of totals usually says so, whatever the column holds.
+        captions = [i for i in range(len(header)) if i == 0 or i not in free_text]
+        for line, cells in self._lines(self._separator):
+            if line <= self._start or not any(cells) or _repeats(header, cells):
+                continue
+            where = f"{self._path}:{line}"
+            if any(cells[len(header) :]) or any(self.headings[len(cells) :]):
+                raise InputError(
+                    f"{where}: has {len(cells)} cells, and the header has {len(header)}"
+                )
+            if any(cells[i].lower().rstrip(":") in _TOTALS for i in captions if i < len(cells)):
+                raise InputError(f"{where}: is a row of totals; remove it")
+            found = True
+            named = {name: cells[i] for i, name in names.items()}
+            yield Row(where, named, "," if self._separator == ";" else ".")
+        if not found:
+            raise InputError(f"{self._path}: has no rows below its header")
+
+    def _lines(self, separator: str) -> Iterator[tuple[int, list[str]]]:
+        stream = io.StringIO(self._text, newline="")
+        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                yield reader.line_num, [cell.strip() for cell in cells]
+        except csv.Error as error:
+            raise InputError(f"{self._path}:{reader.line_num}: {error}") from None
+
+
 def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] | None) -> list[Row]:
     """With None for `optional`, every other column counts, under its heading as it is written."""
-    text = read_text(path).decode()
-    separator, start, headings = _find_header(path, text, required)
-    names = header = list(map(_column, headings))
-    if optional is None:
-        names = [name if name in required else each for name, each in zip(header, headings)]
-    _check_header(f"{path}:{start}", names, names if optional is None else [*required, *optional])
-    rows = []
-    for line, cells in _lines(path, text, separator):
-        if line <= start or not any(cells) or list(map(_column, cells)) == header:
-            continue
-        where = f"{path}:{line}"
-        if any(cells[len(header) :]) or any(header[len(cells) :]):
-            raise InputError(f"{where}: has {len(cells)} cells, and the header has {len(header)}")
-        if any(cell.lower().rstrip(":") in ("total", "totals", "sum") for cell in cells):
-            raise InputError(f"{where}: is a row of totals; remove it")
-        named = {name: cell for name, cell in zip(names, cells) if name}
-        rows.append(Row(where, named, "," if separator == ";" else "."))
-    if not rows:
-        raise InputError(f"{path}: has no rows below its header")
-    return rows
+    sheet = CsvSheet(path, lambda heading: column_name(heading) in required)
+    header = list(map(column_name, sheet.headings))
+    if missing := [name for name in required if name not in header]:
+        raise InputError(f"{sheet.where}: the header has no column {' or '.join(missing)}")
+    names: dict[int, str] = {}
+    known = [*required, *(optional or ())]
+    for i, (name, heading) in enumerate(zip(header, sheet.headings)):
+        if name in known or (heading and optional is None):
+            names[i] = name if name in known else heading
+        elif name:
+            refuse_misspelling(sheet.where, name, [each for each in known if each not in header])
+            logger.warning("%s: the column %s is not used", sheet.where, name)
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise InputError(f"{sheet.where}: the column {twice[0]} appears twice")
+    return list(sheet.rows(names))
 
 
-def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise InputError(f"{path}:{reader.line_num}: {error}") from None
-
-
-def _column(heading: str) -> str:
+def column_name(heading: str) -> str:
+    """A heading without the differences of case and spacing that do not matter."""
     return re.sub(r"[\s_-]+", "_", heading.lower().lstrip("# "))
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The first row that names the most of the required columns, under any separator."""
-    rows = [
-        (separator, line, cells)
-        for separator in _SEPARATORS
-        for line, cells in islice(_lines(path, text, separator), _HEADER_WITHIN)
-    ]
-    best = max(
-        rows, key=lambda row: len({*required} & {*map(_column, row[2])}), default=(",", 1, [])
-    )
-    if missing := [name for name in required if name not in map(_column, best[2])]:
-        where = f"{path}:{best[1]}" if len(missing) < len(required) else path
-        raise InputError(f"{where}: the header has no column {' or '.join(missing)}")
-    return best
+def refuse_misspelling(where: str, name: str, absent: Collection[str]) -> None:
+    if meant := closest(name, absent, 0.8):
+        raise InputError(f"{where}: unknown column {name}; did you mean {meant}?")
 
 
-def _check_header(where: str, header: Sequence[str], known: Sequence[str]) -> None:
-    absent = [name for name in known if name not in header]
-    for name in filter(None, header):
-        if name in known and header.count(name) > 1:
-            raise InputError(f"{where}: the column {name} appears twice")
-        if name not in known:
-            if meant := closest(name, absent, 0.8):
-                raise InputError(f"{where}: unknown column {name}; did you mean {meant}?")
-            logger.warning("%s: the column %s is not used", where, name)
+def _repeats(header: Sequence[str], cells: Sequence[str]) -> bool:
+    return len(cells) == len(header) and all(map(eq, map(column_name, cells), header))
