@@ -13,10 +13,14 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from scheduler.report.text import number
 
-_SETTINGS: dict[Any, Any] = {
+SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tessera",
     "text.parse_math": False,
+}
+_METADATA = {
+    "svg": ("Date", "Creator", "Format", "Type"),
+    "pdf": ("CreationDate", "Creator", "Producer"),
 }
 _PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:,g}" if value < 1e5 else f"{value:,.0f}")
 
@@ -40,7 +44,7 @@ class Band:
 
 def bands(panels: Mapping[str, Sequence[Band]], title: str, x_label: str) -> str:
     """Linear panels side by side, keyed by their y-axis label."""
-    with mpl.rc_context(_SETTINGS):
+    with mpl.rc_context(SETTINGS):
         figure = Figure((10, 4.4), layout="constrained")
         all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
         for axes, (y_label, lines) in zip(all_axes, panels.items()):
@@ -57,7 +61,7 @@ def bands(panels: Mapping[str, Sequence[Band]], title: str, x_label: str) -> str
 
 def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> str:
     """Log-log panels side by side, keyed by their x-axis label."""
-    with mpl.rc_context(_SETTINGS):
+    with mpl.rc_context(SETTINGS):
         figure = Figure((10, 5.2), layout="constrained")
         all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (x_label, lines) in zip(all_axes, panels.items()):
@@ -88,7 +92,7 @@ def bars(
     """
     groups = list(dict.fromkeys(group for series in values.values() for group in series))
     height = 0.8 / len(values)
-    with mpl.rc_context(_SETTINGS):
+    with mpl.rc_context(SETTINGS):
         figure = Figure((10, 1.3 + 0.22 * len(groups) * (len(values) + 0.6)), layout="constrained")
         axes = figure.subplots()
         for i, (label, series) in enumerate(values.items()):
@@ -121,8 +125,16 @@ def _finished(figure: Figure, labelled: Axes, title: str, columns: int = 3) -> s
         ncols=columns,
         frameon=False,
     )
-    text = io.StringIO()
-    figure.savefig(
-        text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    )
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return embeddable(saved(figure, "svg"))
+
+
+def saved(figure: Figure, format: Literal["svg", "pdf"]) -> bytes:
+    """A file that names no date or version, so that the same figure gives the same bytes."""
+    file = io.BytesIO()
+    figure.savefig(file, format=format, metadata=dict.fromkeys(_METADATA[format]))
+    return file.getvalue()
+
+
+def embeddable(svg: bytes) -> str:
+    """The file's `svg` element, for a page."""
+    return svg[svg.index(b"<svg") :].decode()
