@@ -31,6 +31,7 @@ PolicySource = PluginSource | Mapping[str, Any]
 
 DEFAULT, MOST_ALLOCATED = "default", "most-allocated"
 PUBLISHED = ("fgd", "best-fit", "gpu-packing", "gpu-clustering", "dot-product", "random")
+GPU_POLICIES = (*PUBLISHED, "low-waste")
 
 _HEADER = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
@@ -110,7 +111,7 @@ class Resolver:
         policy, loaded = self._resolve(name_of(source), source)
         if self.config and _is_configuration(source):
             logger.warning("--config has no effect: policy %s is a configuration", source)
-        if self.alone is False and source in PUBLISHED:
+        if self.alone is False and source in GPU_POLICIES:
             logger.warning("--added has no effect on policy %s; use --plugin %s", source, source)
         elif self.alone is not None and not _is_plugin(source):
             logger.warning("--alone and --added have no effect: policy %s is no plugin", source)
@@ -135,8 +136,8 @@ class Resolver:
             strategy = {"type": "MostAllocated", "resources": resources}
             policy = policy.with_argument("NodeResourcesFit", ["scoringStrategy"], strategy)
         elif own and (scorers := [each.name for each in loaded if each.extends("score")]):
-            alone = usual = own[0] in PUBLISHED or _copies_published(own[0], loaded)
-            if self.alone not in (None, usual) and own[0] not in PUBLISHED:
+            alone = usual = own[0] in GPU_POLICIES or _copies_gpu_policy(own[0], loaded)
+            if self.alone not in (None, usual) and own[0] not in GPU_POLICIES:
                 alone, alone_flag = not usual, ["--added" if usual else "--alone"]
             policy = policy.scoring_only_with(scorers) if alone else policy
         elif own and self.alone:
@@ -194,9 +195,9 @@ def _portable(source: PluginSource) -> PluginSource:
     return source
 
 
-def _copies_published(source: PluginSource, loaded: Iterable[Plugin]) -> bool:
-    """Whether the source is a file that defines a plugin with a published policy's name."""
-    hooks = (hook for each in loaded if each.name in PUBLISHED for hook in each.hooks)
+def _copies_gpu_policy(source: PluginSource, loaded: Iterable[Plugin]) -> bool:
+    """Whether the source is a file that defines a plugin with a GPU policy's name."""
+    hooks = (hook for each in loaded if each.name in GPU_POLICIES for hook in each.hooks)
     return isinstance(source, PluginFile) and any(
         file_of(hook.function) == str(source.path) for hook in hooks
     )
