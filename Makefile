@@ -44,7 +44,7 @@ differential: $(VENV)/.developer
 	$(BIN)/pytest e2e/test_differential.py::test_same_decision --seeds $(SEEDS)
 
 published: $(VENV)/.developer
-	$(BIN)/pytest -m published tests/test_gpu_policies.py
+	$(BIN)/pytest -m published tests/test_gpu_policies.py tests/test_low_waste.py
 
 # With BASE_IMAGE=NAME, that image is pulled. Without, mmdebstrap makes a Debian one.
 image-test: $(VENV)/.developer

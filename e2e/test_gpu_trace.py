@@ -23,7 +23,8 @@ def assert_placed_as_in_the_lab(api, start, files, policy, seed=None, *, one_by_
 
 
 @pytest.mark.parametrize(
-    ("policy", "seed", "one_by_one"), [("fgd", None, True), ("fgd", 2, False), ("random", 1, False)]
+    ("policy", "seed", "one_by_one"),
+    [("fgd", None, True), ("low-waste", 2, False), ("random", 1, False)],
 )
 def test_a_generated_trace(api, start, tmp_path, policy, seed, one_by_one):
     nodes, pods = trace_rows(nodes=16)

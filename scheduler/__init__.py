@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from scheduler.framework.stateful import Stateful
     from scheduler.model.pod import Pod
     from scheduler.policies.gpu_cards import GpuCards
+    from scheduler.policies.gpu_shapes import GpuShapes
 
 __version__ = "0.2.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "Change",
     "Explanation",
     "GpuCards",
+    "GpuShapes",
     "Incurable",
     "InputError",
     "Node",
@@ -65,6 +67,7 @@ _MODULE_OF = {
     "Change": "framework.changes",
     "Explanation": "analysis.explain",
     "GpuCards": "policies.gpu_cards",
+    "GpuShapes": "policies.gpu_shapes",
     "Incurable": "framework.reasons",
     "InputError": "errors",
     "Node": "framework.one_node",

@@ -1,9 +1,7 @@
 """The GPU policies against their definitions, written out naively, and the published table."""
 
 import math
-import os
 from collections import Counter
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -11,9 +9,7 @@ import pytest
 from scheduler.lab import compare
 from scheduler.lab.trace import Trace
 from tests.support.objects import configuration
-from tests.support.traces import write_trace
-
-OPENB = Path(os.environ.get("OPENB", Path(__file__).parents[2] / "shared" / "openb"))
+from tests.support.traces import openb, write_trace
 
 # Weng et al., ATC 2023: the default trace at 100% and 130%, gpuspec33 at 130%, and the tolerance.
 PUBLISHED = {
@@ -116,10 +112,7 @@ def test_every_placement_is_the_definitions(tmp_path, policy, given, seed):
 
 
 def allocation(trace, policies, seeds):
-    if not OPENB.is_dir():
-        pytest.skip("the openb trace is absent: set OPENB to its folder (docs/gpu-policies.md)")
-    nodes, pods = OPENB / "openb_node_list_gpu_node.csv", OPENB / f"openb_pod_list_{trace}.csv"
-    results = compare(policies, nodes=nodes, pods=pods, seeds=seeds, arrive=130).to_dict()
+    results = compare(policies, **openb(trace), seeds=seeds, arrive=130).to_dict()
     return {name: each["gpu_allocation"] for name, each in results["policies"].items()}
 
 

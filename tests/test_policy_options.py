@@ -14,7 +14,7 @@ from scheduler import GpuCards, InputError, scorer
 from scheduler.cli.policy import PolicyOptions
 from scheduler.lab import compare
 from scheduler.loader.configuration import load_config
-from scheduler.loader.policy import PUBLISHED
+from scheduler.loader.policy import GPU_POLICIES
 from scheduler.testing import make_node, make_pod, run_plugin
 from tests.support.asking import ask, run, running, saved, workload
 from tests.support.files import invoke
@@ -23,7 +23,9 @@ from tests.support.objects import configuration, node, pod
 from tests.support.traces import as_objects, write_trace
 
 POLICIES = Path(scheduler.__file__).parent / "policies"
-FILE_OF = {name: name.replace("-", "_") + ".py" for name in PUBLISHED} | {"random": "at_random.py"}
+FILE_OF = {name: name.replace("-", "_") + ".py" for name in GPU_POLICIES} | {
+    "random": "at_random.py"
+}
 TIGHT_PACK = Path(__file__).parents[1] / "examples" / "tight_pack.py"
 EQUAL_NODES = [node(name) for name in ("n2", "n10", "n1", "n3", "n4", "n5")]
 
@@ -88,7 +90,7 @@ def test_ties_are_part_of_a_saved_runs_key(tmp_path):
     assert len(list((tmp_path / "runs-v1").iterdir())) == 2
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", GPU_POLICIES)
 def test_a_copy_of_a_ready_policy_is_that_policy(tmp_path, name):
     copy = shutil.copy(POLICIES / FILE_OF[name], tmp_path / "mine.py")
     result = lab([name, copy], **write_trace(tmp_path), seeds=2)
@@ -143,6 +145,7 @@ def test_the_gpu_models_that_a_pod_allows(spec, models):
     ("policy", "options"),
     [
         ("fgd", {}),
+        ("low-waste", {}),
         ("most-allocated", {"ties": "first"}),
         (TIGHT_PACK, {"ties": "first"}),
         (TIGHT_PACK, {"ties": "first", "alone": False, "plugins": ["gpu-packing"]}),

@@ -59,7 +59,8 @@ def run(policy, **options):
 
 def test_headings_that_are_meanings_need_no_mapping(read, caplog):
     [pod] = read(
-        "Name,CPU cores,memory_gib,namespace,priority,group,label:Team,annotation:a/b,resource:fpga\n"
+        "Name,CPU cores,memory_gib,namespace,priority,group,"
+        "label:Team,annotation:a/b,resource:fpga\n"
         "p,1.5,0.5,ns,-3,web,NA,sum,2",
         f"{SIZE},resource:fpga\n2000,1024,2",
     ).pods

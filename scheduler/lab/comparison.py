@@ -21,7 +21,7 @@ from scheduler.lab.views import html_of, text_of
 from scheduler.report.machine import hardware, versions
 
 if TYPE_CHECKING:
-    from scheduler.report.figures import Plot
+    from scheduler.lab.figures import Plot
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -238,7 +238,7 @@ class _Study:
         return str(self._sweep[name]["policy"]) + (rest and f"[{rest}]")
 
     def _lines(self, names: Iterable[str], *along: str) -> tuple[dict[str, list[str]], str]:
-        """By label, the policies that differ on these axes only, and a note if some are left out."""
+        """By label, the policies that differ on these axes only, and a note on any left out."""
         lines: dict[str, list[str]] = {}
         for name in names:
             lines.setdefault(self._label(name, *along), []).append(name)

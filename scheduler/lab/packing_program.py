@@ -33,7 +33,7 @@ class PackingProgram:
         self._pods = pods
         placed = self._variables(pods.most.ravel()).reshape(pods.most.shape)
         self._unit = float(pods.worth.max()) or 1
-        gains = np.repeat(pods.worth / self._unit, placed.shape[1])
+        gains = np.repeat(pods.worth / self._unit, len(placed.T))
         self._highs.changeColsCost(placed.size, placed.ravel(), gains)
         self._highs.changeObjectiveSense(highspy.ObjSense.kMaximize)
         for columns, count in zip(placed, pods.count):  # these rows come first, for `most`

@@ -11,7 +11,7 @@ from scheduler.report.page import Table, render_body, render_page
 from scheduler.report.text import render_text
 
 if TYPE_CHECKING:
-    from scheduler.report.figures import Plot
+    from scheduler.lab.figures import Plot
 
 Results = Mapping[str, Any]
 """As in `results.json`."""

@@ -1,37 +1,18 @@
 """fgd: fragmentation gradient descent. A pod goes where it strands the least GPU."""
 
-from collections import Counter
 from functools import cache, lru_cache
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from scheduler import GpuCards, Node, NodeArray, Nodes, Pod, Stateful
+from scheduler import GpuCards, GpuShapes, Node, NodeArray, Nodes, Pod, Stateful
 
 GPU, MODEL, WHOLE = GpuCards.RESOURCE, GpuCards.MODEL_LABEL, GpuCards.WHOLE
 
 _REMEMBERED_REQUESTS = 256
-_RELEARN_AFTER = 0.25
-"""The share of the running pods that must have changed. Learning voids the remembered gains."""
 
 Numbers = NDArray[np.float64]
-Milli = Annotated[int, Meta(ge=0, lt=2**31)]
-Request = tuple[int, int, tuple[str, ...]]
-"""Milli of CPU and of GPU, and the models allowed."""
-
-
-class Shape(Struct, frozen=True):
-    """A kind of pod that the cluster should stay ready for."""
-
-    cpu: Milli
-    gpu: Milli
-    models: tuple[str, ...] = ()
-    weight: Annotated[int, Meta(gt=0, lt=2**31)] = 1
-
-
-Shapes = tuple[Shape, ...]
+Shapes = tuple[GpuShapes.Shape, ...]
 
 
 class _Demand:
@@ -100,18 +81,14 @@ class Fgd(Stateful, name="fgd", range=(0, 1), ties="first-by-seed"):
     """Without `shapes`, it stays ready for pods like those that are running."""
 
     def __init__(self) -> None:
-        self._running: Counter[Request] = Counter()
-        # Net changes since the shapes were learnt. A release and a reserve of one pod cancel out,
-        # so that a live cluster's updates cannot make it learn at other moments than the lab.
-        self._drift: Counter[Request] = Counter()
-        self._learnt: Shapes = ()
+        self._running = GpuShapes()
         self._demand = _Demand(())
 
     def reserve(self, pod: Pod, node: Node) -> None:
-        self._count(pod, 1)
+        self._running.add(pod)
 
     def release(self, pod: Pod, node: Node) -> None:
-        self._count(pod, -1)
+        self._running.remove(pod)
 
     def score(self, pod: Pod, nodes: Nodes, *, shapes: Shapes = ()) -> Numbers:
         demand = self._demand_for(shapes)
@@ -136,18 +113,7 @@ class Fgd(Stateful, name="fgd", range=(0, 1), ties="first-by-seed"):
         gains = self._demand_for(shapes).gains(pod, cpu, cards, [node.labels.get(MODEL, "")])
         return GpuCards.naming([int(gains.argmax())])
 
-    def _count(self, pod: Pod, sign: int) -> None:
-        request = pod.requests["cpu"], pod.requests[GPU], GpuCards.models(pod)
-        for counts in (self._running, self._drift):
-            counts[request] += sign
-            if not counts[request]:
-                del counts[request]
-
     def _demand_for(self, given: Shapes) -> _Demand:
-        drift = sum(map(abs, self._drift.values()))
-        if not given and drift > _RELEARN_AFTER * self._running.total():
-            self._learnt = tuple(Shape(*request, count) for request, count in self._running.items())
-            self._drift.clear()
-        if (shapes := given or self._learnt) is not self._demand.shapes:
+        if (shapes := given or self._running.learnt()) is not self._demand.shapes:
             self._demand = _Demand(shapes)
         return self._demand

@@ -1,16 +1,28 @@
-"""Small seeded traces in the openb columns."""
+"""The openb trace, and small seeded ones in its columns."""
 
+import os
 import random
+from pathlib import Path
+
+import pytest
 
 from scheduler.lab.trace import Trace
 from scheduler.policies.gpu_cards import GPU, MODEL
 from tests.support.objects import node, node_affinity, pod
 
+OPENB = Path(os.environ.get("OPENB", Path(__file__).parents[3] / "shared" / "openb"))
 NODE_HEADER = ["sn", "cpu_milli", "memory_mib", "gpu", "model"]
 POD_HEADER = [
     *("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec"),
     *("creation_time", "deletion_time"),
 ]
+
+
+def openb(trace):
+    if not OPENB.is_dir():
+        pytest.skip("the openb trace is absent: set OPENB to its folder (docs/gpu-policies.md)")
+    nodes, pods = "openb_node_list_gpu_node.csv", f"openb_pod_list_{trace}.csv"
+    return {"nodes": OPENB / nodes, "pods": OPENB / pods}
 
 
 def write(path, rows, separator=","):
