@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from e2e.support.api import PODS, eventually
 from scheduler.lab import compare
 from scheduler.policies.gpu_cards import CARDS, GPU, NO_CARD
@@ -18,7 +20,15 @@ ROOT = Path(__file__).parents[1]
 TIGHT_PACK = ROOT / "examples" / "tight_pack.py"
 
 
-def test_a_plugin_file_gives_the_same_placements(api, start, tmp_path):
+def trained(folder):
+    script, file = ROOT / "examples" / "lab" / "train.py", folder / "learned.py"
+    subprocess.run([sys.executable, script, file], check=True, capture_output=True)
+    return file
+
+
+@pytest.mark.parametrize("make_plugin", [lambda _: TIGHT_PACK, trained], ids=["written", "trained"])
+def test_a_plugin_file_gives_the_same_placements(api, start, tmp_path, make_plugin):
+    plugin = make_plugin(tmp_path)
     chance = random.Random(0)
     nodes = [node(f"n{i}", {ZONE: f"z{i % 3}"}, cpu=chance.choice("48")) for i in range(9)]
     pods = [
@@ -33,17 +43,17 @@ def test_a_plugin_file_gives_the_same_placements(api, start, tmp_path):
     ]
     (tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": nodes + pods}))
     lab = compare(
-        ["default", TIGHT_PACK],
+        ["default", plugin],
         manifests=tmp_path / "cluster.json",
         seeds=2,
         jobs=1,
         placements=True,
     )
     api.create(*nodes, *pods)
-    start("--plugin", TIGHT_PACK, "--seed", "1")
+    start("--plugin", plugin, "--seed", "1")
     eventually(lambda: all("nodeName" in each["spec"] for each in api.items(PODS)))
     live = {f"default/{p['metadata']['name']}": p["spec"]["nodeName"] for p in api.items(PODS)}
-    assert live == lab.placements("tight_pack", 1) != lab.placements("default", 1)
+    assert live == lab.placements(plugin.stem, 1) != lab.placements("default", 1)
 
 
 def sharing(name, milli):

@@ -1,8 +1,6 @@
 """The upper bound of a fill: never below what can be reached, and close to it."""
 
-import os
 from functools import cache
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -18,9 +16,8 @@ from scheduler.policies.gpu_cards import CARDS, GPU
 from scheduler.sim.objects import ObjectSet
 from tests.support.files import write
 from tests.support.objects import configuration, node, pod
-from tests.support.traces import write_trace
+from tests.support.traces import openb, write_trace
 
-OPENB = Path(os.environ.get("OPENB", Path(__file__).parents[2] / "shared" / "openb"))
 OWNER = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "j", "controller": True}
 TAINT = {"key": "pool", "effect": "NoSchedule"}
 SLACK = 1e-6
@@ -271,10 +268,7 @@ def test_a_policy_without_the_usual_filters_is_not_bounded():
 
 
 def test_the_bounds_of_openb():
-    if not OPENB.is_dir():
-        pytest.skip("the openb trace is absent: set OPENB to its folder (docs/gpu-policies.md)")
-    files = OPENB / "openb_node_list_gpu_node.csv", OPENB / "openb_pod_list_default.csv"
-    scenario = Trace.read(*files, timed=False).scenario(0, 130)
+    scenario = Trace.read(**openb("default"), timed=False).scenario(0, 130)
     assert upper_bounds(scenario, arriving(scenario, 130)) == pytest.approx(
         {"any_refused": 99.9, "first_kept": 96.5}, abs=0.3
     )

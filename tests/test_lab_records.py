@@ -27,7 +27,7 @@ def test_records_load_into_pandas_from_python_and_from_the_folder(tmp_path):
     assert list(frame) == list(saved)
     for each in (frame, saved):
         assert each[["name", "origin", "outcome", "requests.cpu"]].values.tolist() == [
-            ["old", "start", "running", 0],
+            ["old", "start", "running", 100],
             ["a", "arrival", "running", 3000],
             ["b", "arrival", "unplaced", 3000],
         ]

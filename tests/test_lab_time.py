@@ -1,6 +1,11 @@
 """Replays: means over time, repetitions, and what became of each pod."""
 
+import json
 import math
+import os
+import re
+import subprocess
+import sys
 from collections import Counter, defaultdict
 from itertools import pairwise
 from pathlib import Path
@@ -199,8 +204,21 @@ def test_a_trace_too_short_to_resample_is_one_observation(tmp_path):
     assert not any(line.endswith(" *") or " *  " in line for line in str(result).splitlines())
 
 
+def test_the_queueing_tutorial_runs_as_written(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "queueing.md").read_text()
+    script = "".join(re.findall("```sh\n(.*?)```", page, re.S))
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shown = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
+    for table in re.search("tables:\n\n```\n(.*?)```", page, re.S)[1].split("\n\n"):
+        assert table in shown
+    assert "Warning" not in shown
+    results = json.loads((tmp_path / "lab-results" / "results.json").read_text())
+    wait = results["differences"]["sjf"]["wait_seconds"]
+    assert wait["mean"] + wait["ci95"] < 0
+
+
 def test_seeds_that_all_agree_get_no_star(tmp_path):
-    trace = jobs(tmp_path, [(100, 0, 0)], nodes=[(1000, 1000)] * 4) | {"protocol": "fill"}
+    trace = jobs(tmp_path, [(100, 0, 0)], nodes=[(1000, 10)] * 4) | {"protocol": "fill"}
     text = str(quietly(["default", "most-allocated"], **trace, arrive=20, seeds=3))
     assert "-3.00 ± 0.00" in text
     assert "-3.00 ± 0.00 *" not in text

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.lab import compare
 from tests.support.objects import configuration
-from tests.support.traces import openb, write
+from tests.support.traces import NODE_HEADER, POD_HEADER, openb, write
 
 CORE = 1000
 
@@ -13,15 +13,13 @@ def place(tmp_path, nodes, pods, shapes):
     """Each pod's node, in order. Nodes are (name, cores, cards, model), pods (cores, milli)."""
     node_rows = [[name, cores * CORE, 2**20, cards, model] for name, cores, cards, model in nodes]
     pod_rows = [
-        [f"p{i}", cores * CORE, 1, -(-gpu // 1000), min(gpu, 1000), i, 10_000]
+        [f"p{i}", cores * CORE, 1, -(-gpu // 1000), min(gpu, 1000), "", i, 10_000]
         for i, (cores, gpu) in enumerate(pods)
     ]
-    node_header = ["sn", "cpu_milli", "memory_mib", "gpu", "model"]
-    pod_header = ["name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "creation_time", "duration"]
     result = compare(
         ["low-waste"],
-        nodes=write(tmp_path / "nodes.csv", [node_header, *node_rows]),
-        pods=write(tmp_path / "pods.csv", [pod_header, *pod_rows]),
+        nodes=write(tmp_path / "nodes.csv", [NODE_HEADER, *node_rows]),
+        pods=write(tmp_path / "pods.csv", [POD_HEADER, *pod_rows]),
         config=configuration({"pluginConfig": [{"name": "low-waste", "args": {"shapes": shapes}}]}),
         protocol="replay", seeds=1, jobs=1, progress=False,
     )  # fmt: skip
@@ -52,8 +50,8 @@ def test_a_whole_node_is_kept_for_the_pod_that_needs_one(tmp_path):
 
 
 def test_a_model_is_kept_for_the_pods_that_name_it(tmp_path):
-    nodes = [("a", 96, 2, "wanted"), ("b", 96, 2, "other")]
-    shapes = [{"cpu": CORE, "gpu": 1000}, {"cpu": CORE, "gpu": 1000, "models": ["wanted"]}]
+    nodes = [("a", 96, 2, "T4"), ("b", 96, 2, "V100")]
+    shapes = [{"cpu": CORE, "gpu": 1000}, {"cpu": CORE, "gpu": 1000, "models": ["T4"]}]
     assert place(tmp_path, nodes, [(1, 1000)] * 3, shapes) == ["b", "b", "a"]
 
 

@@ -67,7 +67,7 @@ def test_a_pod_lives_as_long_as_it_ran(tmp_path):
         ("cpu_milli,memory_mib\n12,000,1", "pods.csv:2: has 3 cells"),
         ("cpu_milli,memory_mib,num_gpu\n1,1", "pods.csv:2: has 2 cells"),
         ("cpu_milli,memory_mib\n1,4Gi", "pods.csv:2: memory_mib: '4Gi' is not a number"),
-        ("cpu_milli,memory_mib,num_gpu\n1,1,#N/A", "num_gpu: '#N/A' is not a whole number"),
+        ("cpu_milli,memory_mib,num_gpu\n1,1,#N/A", "num_gpu: '#N/A' is not a number"),
         ("cpu_milli,memory_mib,num_gpu,gpu_milli\n1,1,0,500", "but num_gpu is 0"),
         ("cpu_milli,memory_mib,num_gpu,gpu_milli\n1,1,2,500", "but num_gpu is 2"),
         ("cpu_milli,memory_mib\n-1,1", "'-1' is not a number of 0 or more"),

@@ -56,7 +56,7 @@ def _gain(ours: Sequence[Run], theirs: Sequence[Run], scarce: str) -> str | None
     )
     for key, sign, text in gains:
         pairs = _pairs([run.measures for run in ours], [run.measures for run in theirs], key)
-        if sum(sign * (a - b) for a, b in pairs) > 1e-9:
+        if pairs and _is_above_zero([round(sign * (a - b), 9) for a, b in pairs]):
             return text
     return None
 

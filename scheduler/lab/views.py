@@ -1,5 +1,6 @@
 """Results as tables, for the terminal and the report."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -129,7 +130,8 @@ def _cell(value: Estimate | None, *, signed: bool) -> str:
         return "-"
     mean, width = value["mean"], value["ci95"]
     digits = 2 if abs(mean) < 100 else 1
+    star = " *" if signed and excludes_zero(value) else ""
+    if star:  # a star beside 0.00 would be a riddle
+        digits = max(digits, -math.floor(math.log10(abs(mean))))
     text = f"{mean:{'+' if signed else ''}z.{digits}f}"
-    if width is None:
-        return text
-    return f"{text} ± {width:.{digits}f}{' *' if signed and excludes_zero(value) else ''}"
+    return text if width is None else f"{text} ± {width:.{digits}f}{star}"

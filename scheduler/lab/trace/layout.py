@@ -216,8 +216,9 @@ class Layout:
         ]
         for position, name in enumerate(self._header):
             if name and position not in used:
-                refuse_misspelling(self.sheet.where, name, {*absent} & {*_OPENB[self.table]})
-                meant = closest(name, set(absent) - {name}, 0.8) or "MEANING"
+                alike = set() if name in WORDS else set(absent)  # a known word is no misspelling
+                refuse_misspelling(self.sheet.where, name, alike & {*_OPENB[self.table]})
+                meant = closest(name, alike, 0.8) or "MEANING"
                 logger.warning(
                     "%s: the column %s is not used; see --column %s=%s",
                     *(self.sheet.where, name, name, meant),
