@@ -35,7 +35,7 @@ def _worth_by_step(demand: tuple[int, ...]) -> Numbers:
     are unique. A way to fill a card counts as the product of its pods' odds, and e times less for
     each step that it leaves empty. Iterative scaling fits the odds to the demand.
     """
-    steps, wanted = np.arange(_STEPS + 1), np.array(demand) / sum(demand)
+    steps, wanted = np.arange(_STEPS + 1.0), np.array(demand) / sum(demand)
     sizes, odds = wanted.nonzero()[0], wanted.copy()
     exactly = np.ones(_STEPS + 1)
     for _ in range(_ROUNDS):
@@ -78,12 +78,17 @@ class _Appetite:
         needs = sorted((each.cpu / each.gpu, each.weight * each.gpu) for each in single if each.cpu)
         need, weight = np.array(needs).reshape(-1, 2).T
         weight = weight / (sum(each.weight * each.gpu for each in single) or 1)
-        hungrier, slope = (np.append(w[::-1].cumsum()[::-1], 0) for w in (weight, weight / need))
-        self._need, self._hungrier, self._slope = need, hungrier, slope
+        self._need = need
+        """CPU for each milli of GPU, ascending."""
+        # Sums over each shape and the hungrier ones, so that a node takes one search.
+        self._weight, self._gpu_per_cpu = (
+            np.append(each[::-1].cumsum()[::-1], 0) for each in (weight, weight / need)
+        )
 
     def unfed(self, cpu: Numbers, gpu: Numbers) -> Numbers:
         first = np.searchsorted(self._need, cpu / np.maximum(gpu, 1))
-        return gpu * self._hungrier[first] - cpu * self._slope[first]
+        unfed: Numbers = gpu * self._weight[first] - cpu * self._gpu_per_cpu[first]
+        return unfed
 
 
 class _Choosy:
