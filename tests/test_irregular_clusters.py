@@ -1,6 +1,7 @@
 """Preemption, counts and taints where no two pods or nodes are alike."""
 
 import gc
+import itertools
 import random
 import tracemalloc
 
@@ -14,10 +15,9 @@ from scheduler.cluster import group_counts
 from scheduler.cluster.postings import Postings
 from scheduler.cluster.vectors import stable_order
 from scheduler.model import sharing
-from scheduler.model.selectors import PodGroup, PodSelector, Selector
 from tests.support.driver import Driver, record_of
 from tests.support.generate import HOST, REQUIRED, make
-from tests.support.objects import apart_from, configuration, node, pod
+from tests.support.objects import apart_from, beside, configuration, node, pod
 from tests.support.work import lines_run
 
 WEB = {"app": "web"}
@@ -158,13 +158,13 @@ def test_the_victim_is_the_pod_that_started_last(first, second, victim):
 
 def test_counts_that_are_read_once_make_way_and_those_in_use_stay(monkeypatch):
     monkeypatch.setattr(group_counts, "MAX_READ_ONCE", 3)
-    groups = Driver(node("n")).simulation.cluster.groups
+    driver, serial = Driver(node("n")), itertools.count()
 
     def read(*apps):
-        for app in apps:
-            pods = PodSelector(Selector.of_labels({"app": app}), frozenset(["default"]))
-            groups.tally(PodGroup((pods,)))
-        return len(groups)
+        for app in apps:  # a pod that leads its own group asks for the count twice
+            driver.decide(pod("p", {"app": app}, affinity=beside(app)))
+            driver.put(pod(f"other-{next(serial)}", cpu="1m", nodeName="n"))
+        return len(driver.simulation.cluster.groups)
 
     assert read("busy", "busy", *"abcdef") == 1 + 3
     # More selectors in turn than may be kept on trial: the second round keeps them all.

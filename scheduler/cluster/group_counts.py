@@ -39,7 +39,9 @@ class GroupCounts:
         self._counted: OrderedDict[PodGroup, _Counted] = OrderedDict()
         self._index: SelectorIndex[_Counted] = SelectorIndex()
         self._entries = 0
-        self._read_once: OrderedDict[_Counted, None] = OrderedDict()
+        self._pod_changes = 0
+        self._read_once: OrderedDict[_Counted, int] = OrderedDict()
+        """With `_pod_changes` at the time, because one decision may ask several times."""
         self._dropped_early: OrderedDict[int, None] = OrderedDict()
         """The hashes of groups that were dropped for having been read only once."""
 
@@ -62,11 +64,13 @@ class GroupCounts:
             self._meter.built(self._meter.now() - started)
         else:
             self._counted.move_to_end(group)
-            self._read_once.pop(counted, None)
+            if self._read_once.get(counted, self._pod_changes) != self._pod_changes:
+                del self._read_once[counted]
             counted.unread = 0
         return counted.tally
 
     def add(self, pod: Pod, row: int, sign: int) -> None:
+        self._pod_changes += 1
         for counted in self._index.candidates(pod.labels, pod.namespace):
             counted.unread += 1
             if counted.unread > _MAX_UNREAD:
@@ -90,7 +94,7 @@ class GroupCounts:
         self._counted[group] = counted
         self._index.add(counted, group.selectors[0])
         if hash(group) not in self._dropped_early:
-            self._read_once[counted] = None
+            self._read_once[counted] = self._pod_changes
             if len(self._read_once) > MAX_READ_ONCE:
                 self._drop_early(next(iter(self._read_once)).group)
         return counted
