@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections import defaultdict
 from types import SimpleNamespace
 
@@ -319,3 +321,18 @@ def test_a_failing_plugin_is_no_result(tmp_path):
     plan = structs.replace(PRESETS["small"], plugins=(str(tmp_path / "bad.py"),))
     [fault] = run_engine(plan, Case("engine", "plain", TINY), 0)[0].violations
     assert "bad.py:3: ZeroDivisionError" in fault
+
+
+def test_a_benchmark_that_is_cut_short_says_so(tmp_path):
+    crowded = pod("web", {"app": "web"}, affinity=apart_from("web"))
+    (tmp_path / "two.json").write_text(json.dumps({"kind": "List", "items": [pod("a"), crowded]}))
+    size = "--nodes", "6", "--running", "10", "--groups", "2", "--pending", "2"
+    done = subprocess.run(
+        [sys.executable, "-m", "scheduler", "bench", "--template", "two.json", "--mode", "engine",
+         *size, "--out", "out"],
+        cwd=tmp_path, capture_output=True, text=True,
+    )  # fmt: skip
+    assert done.returncode == 2
+    assert "Put $(GROUP) in its labels" in done.stderr
+    assert "ended early" in (tmp_path / "out" / "results.json").read_text()
+    assert "ended early" in (tmp_path / "out" / "report.html").read_text()

@@ -102,6 +102,7 @@ def test_losses_are_as_plain_as_wins(output):
         output.add(run_of(name, pods_per_second=speed, cpu_seconds_per_pod=cpu), [])
     assert output.results.conclusion.endswith(
         "less CPU a pod on 2 of 3 workloads and more on 1; it was faster on 1 and slower on 1."
+        " Workloads of under 100 pods show that they run, but little more."
     )
     assert [(row[5], row[8]) for row in tables(output.results)[0].rows] == [
         ("3.0x faster", "4.0x less"),

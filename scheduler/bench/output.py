@@ -2,6 +2,9 @@
 
 import csv
 import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from scheduler.errors import InputError
 from scheduler.loader.saving import save
 from scheduler.report.page import render_page
 from scheduler.report.text import csv_cell, number
+from scheduler.telemetry.logs import printable
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +73,21 @@ class Output:
         logger.info(
             "%s, %s, %s: %s pods/s, %s ms of CPU a pod", where, run.mode, run.scheduler, speed, cpu
         )
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Writes the report of the runs that have ended, also if the rest are cut short."""
+        try:
+            yield
+        except BaseException:
+            if self.results.runs:
+                self.results.warnings.append("The benchmark ended early, so runs are missing.")
+                save_results(self.folder, self.results)
+            raise
+        finally:
+            if runs := self.results.runs:
+                self.write_report()
+                print(f"Saved {len(runs)} runs in {printable(str(self.folder))}\n", file=sys.stderr)
 
     def conclusion(self) -> str:
         return wording.conclusion(self.results)

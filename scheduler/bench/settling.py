@@ -29,5 +29,8 @@ def settled_pods(workload: BenchWorkload, cluster: Iterable[Object]) -> list[Obj
             case Bind(pod=pod, node=node):
                 pods[pod.name]["spec"]["nodeName"] = node
             case Report(message=message):
-                raise InputError(f"{workload.name}: the running pods do not all fit: {message}")
+                raise InputError(
+                    f"{workload.name}: the running pods do not all fit. Put $(GROUP) in its labels "
+                    f"and selectors, lower --running, or use -f instead. {message}"
+                )
     return list(pods.values())

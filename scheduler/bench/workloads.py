@@ -126,7 +126,7 @@ class BenchWorkload:
     ) -> list[str]:
         """A fault for each unplaced pod that should fit. Where room is unknown, one must fit."""
         if self.template or not has_room:
-            return [] if placed else ["no pod fitted, so nothing was measured"]
+            return [] if placed else ["no pod fitted, so nothing was measured; lower --running"]
         expected = (p["metadata"] for p in pods if "hopeless" not in p["metadata"]["labels"])
         return [
             f"{each['name']}: was not placed" for each in expected if each["name"] not in placed

@@ -252,15 +252,8 @@ def _run(
 
     check_plan(plan)
     saved = Output(folder, new_results(plan))
-    try:
+    with saved.reporting():
         run_plan(saved, binaries, cluster)
-    finally:
-        if saved.results.runs:
-            saved.write_report()
-            print(
-                f"Saved {len(saved.results.runs)} runs in {printable(str(folder))}\n",
-                file=sys.stderr,
-            )
     return saved.results
 
 

@@ -79,12 +79,8 @@ def run_file(
     binaries = find_binaries(binaries)
     setups = [prepare(each, plan, binaries) for each in workloads]
     saved = PerfOutput(folder, results := new_results(plan))
-    try:
+    with saved.reporting():
         run_all(setups, binaries, saved)
-    finally:
-        if results.runs:
-            saved.write_report()
-            print(f"Saved {len(results.runs)} runs in {printable(str(folder))}\n", file=sys.stderr)
     for warning in results.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     if output is Format.table:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from scheduler.report.text import number
+from scheduler.report.text import number, shortened
 
 SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -32,31 +31,6 @@ class Curve:
     colour: int
     style: str
     """Matplotlib's marker and line, such as "o-"."""
-
-
-@dataclass(frozen=True)
-class Band:
-    label: str
-    points: Sequence[tuple[float, float]]
-    """For each x from 0, a mean and half the width of its interval."""
-    colour: int
-
-
-def bands(panels: Mapping[str, Sequence[Band]], title: str, x_label: str) -> str:
-    """Linear panels side by side, keyed by their y-axis label."""
-    with mpl.rc_context(SETTINGS):
-        figure = Figure((10, 4.4), layout="constrained")
-        all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
-        for axes, (y_label, lines) in zip(all_axes, panels.items()):
-            for line in lines:
-                means, widths = np.transpose(line.points)
-                colour, dashes = f"C{line.colour}", ("-", "--", ":", "-.")[line.colour // 10 % 4]
-                axes.plot(means, dashes, color=colour, label=line.label)
-                edges = means - widths, means + widths
-                axes.fill_between(range(len(means)), *edges, color=colour, alpha=0.2, linewidth=0)
-            axes.set(xlabel=x_label, ylabel=y_label)
-            _tidy(axes)
-        return _finished(figure, all_axes[0], title)
 
 
 def curves(panels: Mapping[str, Sequence[Curve]], title: str, y_label: str) -> str:
@@ -100,7 +74,7 @@ def bars(
             colour = mpl.colormaps["tab20"](i) if paired else f"C{i}"
             drawn = axes.barh(ys, list(series.values()), height, label=label, color=colour)
             axes.bar_label(drawn, fmt=number, fontsize=8, padding=3)
-        axes.set_yticks(range(len(groups)), groups)
+        axes.set_yticks(range(len(groups)), [shortened(each, 48) for each in groups])
         axes.set(xlabel=unit, ylim=(len(groups) - 0.5, -0.5))
         axes.margins(x=0.08)
         _tidy(axes, grid="x")

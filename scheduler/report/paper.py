@@ -21,6 +21,7 @@ from matplotlib.transforms import Bbox
 from scheduler.cluster.vectors import Numbers
 from scheduler.report.chart import Chart, Panel, Series
 from scheduler.report.figures import SETTINGS, saved
+from scheduler.report.text import shortened
 from scheduler.telemetry.logs import printable
 
 COLUMN_INCHES = 3.33
@@ -189,7 +190,7 @@ def _name_categories(axes: Axes, names: Sequence[str]) -> None:
     shown, letters = names[::every], _LETTERS_ACROSS * every // len(names)
     longest_word = max(len(word) for name in shown for word in [*name.split(), ""])
     level = longest_word <= letters and max(map(len, shown)) <= 2 * letters
-    labels = [_wrapped(name, letters) if level else _shortened(name, 24) for name in shown]
+    labels = [_wrapped(name, letters) if level else shortened(name, 24) for name in shown]
     axes.set_xticks(range(0, len(names), every), labels, rotation=0 if level else 90)
     axes.set_xlim(-0.5, len(names) - 0.5)
 
@@ -241,10 +242,4 @@ def _lay_out(figure: Figure, all_axes: Sequence[Axes], legend: Legend) -> None:
 
 
 def _wrapped(text: str, letters: int) -> str:
-    return textwrap.fill(_shortened(text, _MOST_LINES * letters), letters)
-
-
-def _shortened(text: str, letters: int) -> str:
-    """Loses the middle, since names that are alike tend to differ at the end."""
-    text, half = printable(text), (letters - 1) // 2
-    return text if len(text) <= letters else f"{text[:half]}…{text[-half:]}"
+    return textwrap.fill(shortened(text, _MOST_LINES * letters), letters)

@@ -14,6 +14,12 @@ def number(value: float | None, scale: float = 1) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def shortened(text: str, letters: int) -> str:
+    """Loses the middle, since names that are alike tend to differ at the end."""
+    text, half = printable(text), (letters - 1) // 2
+    return text if len(text) <= letters else f"{text[:half]}…{text[-half:]}"
+
+
 def csv_cell(cell: object) -> object:
     """Marks text that a spreadsheet would take for a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -55,7 +55,7 @@ def conclusion(results: RuleResults) -> str:
         return "No workload has an inter-pod or spread rule, so there is nothing to measure."
     for workload in results.workloads:
         if any(each.decision.proven_cost > 0 for each in workload.measurements):
-            costs = ", and ".join(_costs_in_words(results, workload))
+            costs = ", and ".join(sorted(_costs_in_words(results, workload), key=_is_nothing))
             most = " cost most: they" if len(results.workloads) > 1 else ""
             return f"The rules of {workload.workload}{most} slow each pod's decision {costs}."
     return "No workload's rules add more to a decision than the noise of this measurement."
@@ -143,6 +143,10 @@ def _costs_in_words(results: RuleResults, workload: RuleCost) -> Iterator[str]:
             for cost, nodes in ((m.decision.proven_cost, m.size.nodes) for m in found)
         )
         yield f"in {_NAMES[scheduler]} by {' and '.join(costs)}"
+
+
+def _is_nothing(words: str) -> bool:
+    return words.endswith("by nothing measurable")
 
 
 def _cell(measurement: Measurement | None) -> str:

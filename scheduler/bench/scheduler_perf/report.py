@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from scheduler.analysis.phrases import counted
 from scheduler.bench import wording
 from scheduler.bench.output import Output
 from scheduler.bench.plan import Case
@@ -61,10 +62,13 @@ class PerfOutput(Output):
         def count(ratios: list[float], holds: Callable[[float], bool]) -> int:
             return sum(map(holds, ratios))
 
+        few = any(run.bound < _FEW_PODS for run in self.results.runs)
+        caveat = f" Workloads of under {_FEW_PODS} pods show that they run, but little more."
         return (
             f"Against kube-scheduler, Tessera used less CPU a pod on {count(costs, _is_less)} of "
-            f"{len(costs)} workloads and more on {count(costs, _is_more)}; it was faster on "
-            f"{count(speeds, _is_more)} and slower on {count(speeds, _is_less)}."
+            f"{counted(len(costs), 'workload')} and more on {count(costs, _is_more)}; it was "
+            f"faster on {count(speeds, _is_more)} and slower on {count(speeds, _is_less)}."
+            f"{caveat if few else ''}"
         )
 
     def write_report(self) -> None:
@@ -87,8 +91,6 @@ def facts(results: Results) -> Iterator[str]:
     labels = f", with the labels {plan.labels}" if plan.labels else ""
     yield f"{plan.scheduler_perf}{labels}. Repeats: {plan.repeats}."
     yield from (f"With {each}." for each in plan.deviations())
-    if any(run.bound < _FEW_PODS for run in results.runs):
-        yield f"Under {_FEW_PODS} pods, a workload shows that it runs, but its figures mean little."
     if plan.thresholds:
         yield "The file's thresholds are for upstream's machines, and are not applied."
     yield wording.machine(results.hardware, results.versions)
