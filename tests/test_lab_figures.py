@@ -180,3 +180,10 @@ def test_without_matplotlib_there_is_one_warning(monkeypatch, caplog):
     monkeypatch.setattr(figures, "find_spec", lambda name: None)
     assert figures_of(results_of({"a": 90}), {}) == {}
     assert caplog.messages == ["the report has no plots: install tessera-scheduler[plots]"]
+
+
+def test_intervals_stay_within_what_is_possible():
+    plot = figures_of(results_of({"a": 95}, ci95=400), {})["gpu_allocation"]
+    texts = [each.text for each in ElementTree.fromstring(plot.file("svg")).iterfind(".//{*}text")]
+    assert "100" in texts
+    assert not any("\N{MINUS SIGN}" in text or text == "400" for text in texts)

@@ -8,7 +8,7 @@ import pytest
 from scheduler import InputError, node_filter
 from tests.support.files import invoke
 from tests.support.lab import jobs, manifests, quietly
-from tests.support.objects import node, pod
+from tests.support.objects import configuration, node, pod
 from tests.support.traces import write, write_trace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -138,3 +138,63 @@ def test_an_edited_measure_is_not_reused(tmp_path):
 def test_a_wrong_measure_is_refused(measures, message):
     with pytest.raises(InputError, match=message):
         quietly(["default"], size=2, measures=measures)
+
+
+def test_a_policy_that_kills_jobs_does_not_win_unnoticed(tmp_path):
+    rows = [(1000, 100 * i + late, 90, 5 * bool(late)) for i in range(10) for late in (0, 10)]
+    patient = configuration({"plugins": {"postFilter": {"disabled": [{"name": "*"}]}}})
+    trace = jobs(tmp_path, rows, more=["priority"])
+    result = quietly({"patient": patient, "killer": "default"}, **trace, by=["priority"], seeds=1)
+    low = result.to_dict()["classes"]["priority"]["0"]
+    assert [low["killer"][key]["mean"] for key in ("arrived", "placed", "lost")] == [10, 0, 10]
+    assert [row["lost"] for row in result.rows()] == [0, 10]
+    warnings = "\n".join(result.findings)
+    assert "policy killer: Some pods were evicted for good" in warnings
+    assert "killer has a shorter mean wait than patient, but" in warnings
+    assert "it places 0 pods of priority '0' against 10" in warnings
+
+
+def test_a_victim_whose_replacement_gives_up_is_lost(tmp_path):
+    rows = [(1000, 0, 100, 0, "a"), (1000, 10, 9000, 5, "b")]
+    trace = jobs(tmp_path, rows, more=["priority", "group"])
+    [row] = quietly(["default"], **trace, patience=20, seeds=1).rows()
+    assert (row["unplaced"], row["evicted"], row["lost"]) == (0, 1, 1)
+
+
+def test_the_makespan_leaves_out_pods_that_run_from_the_start(tmp_path):
+    trace = jobs(tmp_path, [(1, "", 5), (1, 1000, 10), (1, 1010, 10)])
+    assert quietly(["default"], **trace, seeds=1).rows()[0]["makespan_seconds"] == 20
+
+
+def test_every_seed_of_the_generator_fills_the_same_resource():
+    results = quietly(["default"], size=3, seeds=5).to_dict()
+    assert results["bound"]["resource"] == "cpu"
+    assert all(name.endswith("CPU") for name in results["classes"]["size"])
+
+
+def test_a_column_that_is_read_for_its_heading_alone_is_named(tmp_path):
+    trace = jobs(tmp_path, [(1, 0, 1, 3)], more=["count"])
+    assert "p.csv (with its count, duration) on n.csv: 3 pods" in str(quietly(["default"], **trace))
+    trace = jobs(tmp_path, [(1, 0, 1, "high")], more=["priority"])
+    with pytest.raises(InputError, match="--column priority=ignore"):
+        quietly(["default"], **trace)
+    assert quietly(["default"], **trace, columns={"priority": "ignore"}).rows()
+
+
+def test_compressed_traces(tmp_path):
+    trace = jobs(tmp_path, [(1, 0, 1)])
+    frame = pd.read_csv(trace["pods"])
+    frame.to_parquet(tmp_path / "p.parquet.gzip", compression="gzip")
+    frame.to_csv(tmp_path / "p.csv.gz")
+    assert quietly(["default"], **trace | {"pods": tmp_path / "p.parquet.gzip"}).rows()
+    with pytest.raises(InputError, match="is compressed"):
+        quietly(["default"], **trace | {"pods": tmp_path / "p.csv.gz"})
+
+
+def test_a_users_own_figure_stays(tmp_path, caplog):
+    (mine := tmp_path / "figures" / "cpu_allocation.pdf").parent.mkdir()
+    mine.write_text("mine")
+    for _ in range(2):
+        quietly(["default"], size=3, seeds=1, out=tmp_path)
+    assert mine.read_text() == "mine"
+    assert "is not the lab's, so it stays" in caplog.text

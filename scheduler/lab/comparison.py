@@ -87,6 +87,8 @@ class Comparison:
     ) -> Iterator[tuple[str, int, Run]]:
         if seed is not None and seed not in self.seeds:
             raise IndexError(f"the seeds are {self.seeds[0]} to {self.seeds[-1]}, not {seed}")
+        if policy is not None and policy not in self.runs:
+            raise KeyError(f"the policies are {', '.join(self.runs)}, not {policy}")
         for name in self.runs if policy is None else [policy]:
             yield from (
                 (name, s, r) for s, r in zip(self.seeds, self.runs[name]) if seed in (None, s)
@@ -167,5 +169,5 @@ class Comparison:
 
     def _with_evictions(self, run: Run) -> Run:
         """If any run has evicted pods, the others have evicted 0."""
-        zero = {"evicted": 0.0} if self._any_evicted else {}
+        zero = {"evicted": 0, "lost": 0} if self._any_evicted else {}
         return msgspec.structs.replace(run, measures=zero | run.measures)

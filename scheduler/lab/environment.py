@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -21,6 +22,7 @@ from scheduler.lab.setup import Setup
 from scheduler.loader.policy import DEFAULT, PolicySource, name_of
 from scheduler.loader.series import read_feeds
 from scheduler.model.pod import Pod
+from scheduler.model.spelling import suggestion
 
 try:
     import gymnasium
@@ -59,6 +61,9 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         """The other keywords are those of `compare` for the workload and the protocol."""
         if render_mode is not None:
             raise InputError("render_mode: this environment draws nothing")
+        known = signature(Setup.read).parameters
+        for name in workload.keys() - known:
+            raise TypeError(f"SchedulingEnv has no keyword {name}{suggestion(name, known)}")
         self._setup = setup = Setup.read(**workload)
         self._series, self._measures = read_feeds(feeds), read_measures(measures)
         sample, source = setup.scenario(0), policy or DEFAULT
@@ -116,9 +121,11 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
 
     def step(self, action: np.int64 | int) -> tuple[Observation, float, bool, bool, Info]:
         """For a masked action the pod goes to the policy's node, and the reward is 1 less."""
-        decision, row = self._pending(), int(action)
-        if row != action or not 0 <= row < len(self.node_names):
-            raise InputError(f"action {action}: must be from 0 to {len(self.node_names) - 1}")
+        decision, last = self._pending(), len(self.node_names) - 1
+        given = np.asarray(action)
+        if given.size != 1 or given.dtype.kind not in "iuf" or given.item() not in range(last + 1):
+            raise InputError(f"action {action!r}: must be from 0 to {last}")
+        row = int(given.item())
         masked = not self.action_masks()[row]
         if not masked and self.node_names[row] != decision.node:
             decision.choose(self.node_names[row])

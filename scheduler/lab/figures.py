@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from scheduler.lab.measure_names import name_of
 from scheduler.report.chart import MOST_SERIES, Chart, Panel, Series
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _BOUNDS = {"any_refused": "Bound, any refused", "first_kept": "Bound, first kept
 _MINOR_MEASURES = ("decision_ms", "makespan_seconds")
 _MOST_CLASSES = 12
 _WAIT_POINTS = 200
+_LONGEST_BASELINE = 20
 _ON_SCREEN = '<svg style="width: 32rem; max-width: 100%; height: auto; vertical-align: top"'
 
 
@@ -111,7 +113,8 @@ class _Study:
             )
             x_label = "Time, % of the replay" if found[2] else "Arrived, % of capacity"
             scarce = resource == self._scarce and not found[2]
-            panels = [Panel(label, self._curves_of("policies", key), self._bounds * scarce)]
+            curves = self._curves_of("policies", key)
+            panels = [Panel(label, curves, self._bounds * scarce, possible=(0, 100))]
             if differences := self._curves_of("differences", key):
                 panels.append(Panel(f"Minus {self._baseline}, points", differences, [("", 0)]))
             chart = Chart("curves", x_label, panels, note=self._note)
@@ -142,7 +145,7 @@ class _Study:
                 chart = Chart(
                     "dots" if categories else "points",
                     _LOADS.get(axis, axis),
-                    [Panel(self._labels[key], series)],
+                    [Panel(self._labels[key], series, possible=_possible(key))],
                     categories,
                     log=not categories and _spans_decades(sorted(set(xs.values()))),
                     note=note,
@@ -192,10 +195,13 @@ class _Study:
                     )
                     for look, (label, policy) in enumerate(self._shown.items())
                 ]
-                if any(math.isfinite(y) for each in series for y in each.ys):
+                ys = {y for each in series for y in each.ys if math.isfinite(y)}
+                if ys and (key != "placed_percent" or ys != {100}):
                     x_label = "Size of pod" if axis == "size" else axis
                     note = f"{self._note} {cut}".strip()
-                    chart = Chart("dots", x_label, [Panel(y_label, series)], names, note=note)
+                    most = 100 if key == "placed_percent" else math.inf
+                    panel = Panel(y_label, series, possible=(0, most))
+                    chart = Chart("dots", x_label, [panel], names, note=note)
                     yield f"{key}_of_each_{axis}", chart
 
     @cached_property
@@ -219,7 +225,8 @@ class _Study:
 
     @cached_property
     def _baseline(self) -> str:
-        return self._label(self._results["baseline"], self._load)
+        name = self._label(self._results["baseline"], self._load)
+        return name if len(name) <= _LONGEST_BASELINE else "the baseline"
 
     @cached_property
     def _bounds(self) -> list[tuple[str, float]]:
@@ -276,6 +283,13 @@ class _Study:
             varies = len(means) > 1 and not math.isclose(min(means), max(means))
             if key == self._chief or (varies and not other_resource and key not in _MINOR_MEASURES):
                 yield key
+
+
+def _possible(key: str) -> tuple[float, float]:
+    section, _, label = name_of(key)
+    if section == "own":
+        return -math.inf, math.inf
+    return 0, 100 if "%" in label else 1 if "Jain" in label else math.inf
 
 
 def _mean(estimate: Results | None, otherwise: float = math.nan) -> float:

@@ -42,6 +42,9 @@ def _about_one_policy(runs: Sequence[Run]) -> Iterator[str]:
             "Some pods gave up. Their waits count as far as --patience, "
             "and completion time and slowdown leave them out."
         )
+    if any(run.measures.get("lost") for run in runs):
+        left_out = ", and completion time and slowdown leave them out" if runs[0].window else ""
+        yield f"Some pods were evicted for good. They do not count as placed{left_out}."
 
 
 def _gain(ours: Sequence[Run], theirs: Sequence[Run], scarce: str) -> str | None:

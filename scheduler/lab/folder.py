@@ -82,15 +82,23 @@ class Folder:
             files["scores.csv"] = by_run(comparison.scores)
         if wanted.placements:
             files["placements.csv"] = _csv([("policy", "seed", "pod", "node")], placed)
-        for stem, plot in comparison.figures.items():
-            files[f"{_FIGURES}/{stem}.svg"] = plot.file("svg")
-            files[f"{_FIGURES}/{stem}.pdf"] = plot.file("pdf")
         with self._naming_the_file():
+            files |= self._figures(comparison)
             for each in comparison.definitions.values():
                 if each.config_file:
                     Path(each.config_file).parent.mkdir(exist_ok=True)
                     save(Path(each.config_file), _json(each.config))
             self._replace(files)
+
+    def _figures(self, comparison: Comparison) -> Iterator[tuple[str, bytes]]:
+        ours = self._written()
+        for stem, plot in comparison.figures.items():
+            for format in ("svg", "pdf"):
+                name = f"{_FIGURES}/{stem}.{format}"
+                if name in ours or not (self._path / name).exists():
+                    yield name, plot.file(format)
+                else:
+                    logger.warning("%s is not the lab's, so it stays as it is", self._path / name)
 
     def _replace(self, files: Mapping[str, bytes | Iterable[bytes]]) -> None:
         """Also removes what the last comparison wrote and this one does not, and nothing else."""

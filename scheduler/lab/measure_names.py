@@ -27,6 +27,7 @@ _NAMES = {
     "slowdown": Name("time", "SLOWDOWN", "Mean slowdown"),
     "makespan_seconds": Name("time", "MAKESPAN S", "Makespan, s"),
     "fairness": Name("time", "FAIRNESS", "Fairness between pods, Jain's index"),
+    "lost": Name("placement", "LOST", "Pods evicted for good"),
 }
 _ALLOCATED, _FAIRNESS = "_allocated", "fairness_by_"
 _OTHER_KEYS = ("policy", "seed", "window_start", "window_end", "time", "waited_seconds")

@@ -29,16 +29,16 @@ _SHORTEST_RUN = 1.0
 
 def outcomes(ledger: Ledger, window: Window) -> Measures:
     lives = _arrivals(ledger.lives.values())
-    measures = {"unplaced": float(sum(_is_unplaced(life) for life in ledger.lives.values()))}
+    measures: Measures = {"unplaced": sum(map(_is_unplaced, ledger.lives.values()))}
     if window and lives:
         waits = [_wait(life) for life in lives]
         measures |= _times(lives)
         measures["wait_p95_seconds"] = float(np.percentile(waits, 95))
         if ends := [life[-1].end or 0.0 for life in lives if life[-1].outcome == "finished"]:
-            measures["makespan_seconds"] = max(ends) - window[0]
+            measures["makespan_seconds"] = max(ends) - min(life[0].arrival for life in lives)
         measures["fairness"] = _jain([_service(life, window) for life in lives])
     if evicted := sum(record.outcome == "evicted" for record in ledger.records):
-        measures["evicted"] = float(evicted)
+        measures |= {"evicted": evicted, "lost": sum(map(_is_lost, ledger.lives.values()))}
     return measures
 
 
@@ -89,13 +89,20 @@ def _is_unplaced(life: Life) -> bool:
     return life[0].start is None
 
 
+def _is_lost(life: Life) -> bool:
+    """It was evicted, and no replacement got to stay."""
+    return not _is_unplaced(life) and life[-1].outcome in ("evicted", "unplaced")
+
+
 def _of_class(lives: Sequence[Life], scenario: Scenario, window: Window) -> Measures:
-    scarce, placed = scenario.scarce, sum(not _is_unplaced(life) for life in lives)
+    scarce, lost = scenario.scarce, sum(map(_is_lost, lives))
+    placed = len(lives) - sum(map(_is_unplaced, lives)) - lost
     sizes = [life[0].requests.get(scarce, 1) for life in lives]
     held = sum(size * _share_of_time(life, window) for size, life in zip(sizes, lives))
     return {
         "arrived": len(lives),
         "placed": placed,
+        "lost": lost,
         "placed_percent": 100 * placed / len(lives),
         "mean_request": fmean(sizes),
         "allocated": 100 * held / (scenario.capacity[scarce] or 1),

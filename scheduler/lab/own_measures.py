@@ -7,6 +7,8 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from scheduler.errors import InputError
 from scheduler.framework.failures import describe_failure_in
 from scheduler.framework.loading import PluginFile, as_list, execute
@@ -66,7 +68,7 @@ class OwnMeasures:
 
 
 def _checked(value: object) -> float:
-    if not isinstance(value, Real):
+    if not isinstance(value, Real | np.bool_):
         raise TypeError(f"must return one number or None, not {type(value).__name__}")
     if not math.isfinite(value):
         raise ValueError(f"returned {value}")
@@ -97,7 +99,7 @@ def _functions_of(source: MeasureSource) -> Iterator[tuple[str, Function]]:
 
 def _subject_of(function: object) -> str | None:
     """`nodes` or `pods`, if that is the first parameter and the only one without a default."""
-    if not callable(function):
+    if not callable(function) or inspect.isbuiltin(function):
         return None
     parameters = list(inspect.signature(function).parameters.values())
     if parameters and all(each.default is not each.empty for each in parameters[1:]):

@@ -40,6 +40,8 @@ class Scenario:
     pods: Sequence[Pod]
     times: Sequence[Timing] | None = None
     """One for each pod, if the workload has times."""
+    sized_by: str | None = None
+    """The resource that a generator drew the pods for, which must not vary with the seed."""
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -72,6 +74,8 @@ class Scenario:
     @cached_property
     def scarce(self) -> str:
         """The resource that `--arrive` refers to: GPU if pods want it, or what runs out first."""
+        if self.sized_by:
+            return self.sized_by
         wanted = [name for name in self.resources.values() if self.demand[name]]
         if wanted and wanted[0] == self.resources.get("gpu"):
             return wanted[0]

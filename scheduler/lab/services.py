@@ -1,7 +1,7 @@
 """The built-in workload: seeded services, most of them with affinity rules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 from typing import Any
@@ -39,7 +39,7 @@ class Services:
             objects.append(deployment)
             if (wanted := wanted - cpu) <= 0:
                 break
-        return scenario_of(ObjectSet(objects))
+        return replace(scenario_of(ObjectSet(objects)), sized_by="cpu")
 
 
 def _node(number: int, cores: int, ssd: bool) -> Object:

@@ -10,7 +10,7 @@ from scheduler.lab.measure_names import in_order
 from scheduler.lab.outcomes import SIZE
 from scheduler.lab.runs import Run
 
-_NO_PODS = {"arrived": 0.0, "placed": 0.0, "allocated": 0.0}
+_NO_PODS = {"arrived": 0.0, "placed": 0.0, "lost": 0.0, "allocated": 0.0}
 
 
 def summary(runs: Sequence[Run], intervals: bool = True) -> dict[str, Any]:

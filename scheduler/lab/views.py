@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from scheduler.lab.bound import KEPT_PERCENT
 from scheduler.lab.intervals import Estimate, excludes_zero
 from scheduler.lab.measure_names import Section, name_of
 from scheduler.model.release import REFERENCE
@@ -55,7 +56,8 @@ def _facts(results: Results) -> Iterator[str]:
         yield "The policies break ties differently, which moves results too; see --ties."
     if bound := results["bound"]:
         most, kept = bound["any_refused"]["mean"], bound.get("first_kept")
-        also = f", or {kept['mean']:.2f}% if it refuses none until 95% has arrived" if kept else ""
+        until = f"if it refuses none until {KEPT_PERCENT}% has arrived"
+        also = f", or {kept['mean']:.2f}% {until}" if kept else ""
         yield f"No policy can allocate over {most:.2f}% of {bound['resource']}{also}."
 
 

@@ -25,6 +25,8 @@ _STEP = 10
 _STEPS = WHOLE // _STEP
 _ROUNDS = 100
 _MAX_CHOOSY = 64
+_UNSEEN = tuple(GpuShapes.Shape(0, cards * WHOLE) for cards in (2, 4, 8))
+"""Added to what is learnt. Without them, no node stays whole until such a pod has had one."""
 
 
 @lru_cache(8)
@@ -184,4 +186,4 @@ class LowWaste(Stateful, name="low-waste", ties="first-by-seed"):
     def _prepare_for(self, given: Shapes) -> None:
         if (shapes := given or self._running.learnt()) is not self._shapes:
             self._shapes, self._cards = shapes, _Cards(shapes)
-            self._appetite, self._choosy = _Appetite(shapes), _Choosy(shapes)
+            self._appetite, self._choosy = _Appetite(shapes), _Choosy(given or shapes + _UNSEEN)

@@ -1,5 +1,6 @@
 """What a chart shows, apart from how it is drawn."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -27,6 +28,8 @@ class Panel:
     levels: Sequence[tuple[str, float]] = ()
     """Horizontal lines, with a label or "". Two at most have one."""
     log: bool = False
+    possible: tuple[float, float] = (-math.inf, math.inf)
+    """Intervals are cut off where they leave this range."""
 
 
 @dataclass(frozen=True)

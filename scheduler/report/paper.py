@@ -1,6 +1,7 @@
 """Draws a chart at the width of a paper's column. Needs the `plots` extra."""
 
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -113,7 +114,7 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel) -> Iterator[tuple[str, A
     for i, series in enumerate(panel.series):
         side_by_side = chart.categories and len(panel.series) > 1
         shift = (i - (len(panel.series) - 1) / 2) * min(0.7 / len(panel.series), 0.15)
-        yield series.label, _draw_series(axes, chart, series, shift if side_by_side else 0)
+        yield series.label, _draw_series(axes, chart, panel, series, shift if side_by_side else 0)
     dashes = iter(_LEVEL_DASHES)
     for label, y in panel.levels:
         line = axes.axhline(y, color="0.4", linewidth=0.7, zorder=1.5)
@@ -130,14 +131,16 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel) -> Iterator[tuple[str, A
         _widen_if_flat(axes)
 
 
-def _draw_series(axes: Axes, chart: Chart, series: Series, shift: float) -> Artist:
+def _draw_series(axes: Axes, chart: Chart, panel: Panel, series: Series, shift: float) -> Artist:
     colour, ys = _COLOURS[series.look], np.array(series.ys, float)
     errors = np.array(series.errors or [math.nan] * len(ys), float)
+    low = np.minimum(np.maximum(ys - errors, panel.possible[0]), ys)
+    high = np.maximum(np.minimum(ys + errors, panel.possible[1]), ys)
     line: dict[str, Any] = {"color": colour, "linestyle": _DASHES[series.look % len(_DASHES)]}
     band: dict[str, Any] = {"color": colour, "alpha": 0.18, "linewidth": 0}
     if series.xs is None:
         if errors[0] > 0:
-            axes.axhspan(ys[0] - errors[0], ys[0] + errors[0], **band)
+            axes.axhspan(low[0], high[0], **band)
         return axes.axhline(ys[0], **line)
     xs = np.array(series.xs, float) + shift
     line |= {"marker": _MARKERS[series.look], "markerfacecolor": "white"}
@@ -147,9 +150,10 @@ def _draw_series(axes: Axes, chart: Chart, series: Series, shift: float) -> Arti
         line["markevery"] = (int(every * ((0.5 + series.look * 0.382) % 1)), every)
         line["drawstyle"] = "steps-post" if chart.kind == "steps" else "default"
         if (errors > 0).any():
-            axes.fill_between(xs, ys - errors, ys + errors, **band)
+            axes.fill_between(xs, low, high, **band)
     elif (errors > 0).any():
-        axes.errorbar(xs, ys, errors, fmt="none", color=colour, elinewidth=0.7, capsize=1.5)
+        bars = [ys - low, high - ys]
+        axes.errorbar(xs, ys, bars, fmt="none", color=colour, elinewidth=0.7, capsize=1.5)
     if chart.kind == "dots":
         line |= {"linestyle": "none", "markerfacecolor": colour}
     return axes.plot(xs, ys, zorder=3, **line)[0]
@@ -242,4 +246,6 @@ def _lay_out(figure: Figure, all_axes: Sequence[Axes], legend: Legend) -> None:
 
 
 def _wrapped(text: str, letters: int) -> str:
+    if len(text) > letters:  # a grid's names have no spaces to break at
+        text = re.sub(r"(?<=,)(?=[^\s\d])|(?<=\w)(?=\[)", " ", text)
     return textwrap.fill(shortened(text, _MOST_LINES * letters), letters)

@@ -46,6 +46,7 @@ _DLRM = {
 _DLRM_MARKS = {"instance_sn", "max_instance_per_node"}
 """Its other headings could be any trace's, in other units."""
 
+_EVERYDAY_WORDS = ("count", "priority", "duration", "group", "namespace")
 _TEXT = ("label", "annotation")
 _FREE_TEXT = (*_TEXT, "group", "namespace")
 _TAKEN = {
@@ -142,6 +143,16 @@ class Layout:
     def __getitem__(self, field: str) -> Column:
         """A column that the table lacks reads as empty in every row."""
         return self._columns.get((field, ""), _ABSENT)
+
+    @property
+    def assumed(self) -> list[str]:
+        """The columns that change a run because of their heading alone, which may be chance."""
+        columns = (self[field] for field in _EVERYDAY_WORDS if field in self)
+        return [
+            each.heading
+            for each in columns
+            if each.claim is _Claim.HEADING and column_name(each.heading) in _EVERYDAY_WORDS
+        ]
 
     def rows(self) -> Iterator[Row]:
         columns = self._columns.values()

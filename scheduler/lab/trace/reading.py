@@ -16,7 +16,7 @@ from scheduler.lab.trace.cells import read_node, read_pod
 from scheduler.lab.trace.entries import Amounts, TraceNode, TracePod
 from scheduler.lab.trace.layout import Layout
 from scheduler.lab.trace.meanings import QUANTITY, Table
-from scheduler.lab.trace.times import Timeline
+from scheduler.lab.trace.times import PodTimes
 from scheduler.loader.formats.sheets import Row
 from scheduler.loader.formats.tables import cell_text
 from scheduler.policies.gpu_cards import WHOLE
@@ -38,13 +38,13 @@ def read_nodes(layout: Layout) -> list[TraceNode]:
 
 
 def read_pods(layout: Layout, nodes: Sequence[TraceNode], *, timed: bool) -> list[TracePod]:
-    timeline = Timeline(layout) if timed or layout.duration_keys else None
+    times = PodTimes(layout) if timed or layout.duration_keys else None
     fits, read = _fitting(nodes, list(layout.resources)), list[tuple[TracePod, int]]()
     misfits: list[tuple[str, int]] = []
     for row, pod, count in _entries(layout, read_pod):
         read.append((pod, count))
-        if timeline:
-            timeline.add(row)
+        if times:
+            times.add(row)
         if not fits(pod.cpu, pod.memory, pod.gpu, pod.resources, pod.models):
             misfits.append((row.where, count))
     if misfits:  # usually a sign of other units, or of a missing column
@@ -52,7 +52,7 @@ def read_pods(layout: Layout, nodes: Sequence[TraceNode], *, timed: bool) -> lis
             "%s: no node has this pod's size and GPU model; %d pods can never be placed",
             *(misfits[0][0], sum(count for _, count in misfits)),
         )
-    for i, (arrival, lifetime, from_start) in enumerate(timeline.timings() if timeline else ()):
+    for i, (arrival, lifetime, from_start) in enumerate(times.timings() if times else ()):
         pod, count = read[i]
         if layout.duration_keys and lifetime < math.inf:
             shown = ((key, cell_text(lifetime)) for key in layout.duration_keys)

@@ -29,7 +29,7 @@ class _Times(NamedTuple):
     duration: float | None
 
 
-class Timeline:
+class PodTimes:
     """Collects each row's times, since a trace's origin is known only after the last."""
 
     def __init__(self, layout: Layout) -> None:

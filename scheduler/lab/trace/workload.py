@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from scheduler.errors import InputError
 from scheduler.lab.scenario import Scenario, Timing
 from scheduler.lab.trace.entries import TraceNode, TracePod
 from scheduler.lab.trace.layout import ColumnMap, Layout
@@ -38,10 +39,16 @@ class Trace:
         node_layout = Layout(node_sheet, "nodes", mapped, timed=timed)
         pod_layout = Layout(pod_sheet, "pods", mapped, timed=timed)
         match_resources(pod_layout, node_layout)
-        its_nodes = read_nodes(node_layout)
-        its_pods = read_pods(pod_layout, its_nodes, timed=timed)
-        title = f"{pod_sheet.name} on {node_sheet.name}"
-        return cls(title, its_nodes, its_pods)
+        try:
+            its_nodes = read_nodes(node_layout)
+            its_pods = read_pods(pod_layout, its_nodes, timed=timed)
+        except InputError as error:
+            for heading in (*node_layout.assumed, *pod_layout.assumed):
+                if f": {heading}: " in str(error):
+                    hint = f"if it means something else, pass --column {heading}=ignore"
+                    raise InputError(f"{error}; {hint}") from None
+            raise
+        return cls(f"{_title(pod_layout)} on {_title(node_layout)}", its_nodes, its_pods)
 
     def describe(self) -> str:
         cards = sum(node.cards for node in self.nodes)
@@ -58,3 +65,8 @@ class Trace:
             list(pod_records(self.pods)),
             [Timing(pod.arrival, pod.lifetime, pod.from_start) for pod in self.pods],
         )
+
+
+def _title(layout: Layout) -> str:
+    read = f" (with its {', '.join(layout.assumed)})" if layout.assumed else ""
+    return layout.sheet.name + read

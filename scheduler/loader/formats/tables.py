@@ -15,6 +15,7 @@ from scheduler.errors import InputError
 from scheduler.loader.formats.sheets import CsvSheet, Row, Sheet
 
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_ARCHIVE_SUFFIXES = (".gz", ".zip", ".bz2", ".xz", ".zst", ".tgz")
 _SAVED_INDEX = "__index_level_"
 _BATCH = 2**14
 
@@ -38,8 +39,15 @@ def open_table(source: TableSource, what: str, is_known: Callable[[str], bool]) 
     """`what` names the table in messages. `is_known` tells a CSV file's header from a title."""
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        is_parquet = path.suffix.lower() in _PARQUET_SUFFIXES
-        return _ParquetSheet(path) if is_parquet else CsvSheet(path, is_known)
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; join its parts into one file or a DataFrame")
+        # Compressed Parquet is often named like jobs.parquet.gzip.
+        suffixes = [each.lower() for each in path.suffixes[-2:]]
+        if suffixes[-1:] != [".csv"] and set(suffixes) & set(_PARQUET_SUFFIXES):
+            return _ParquetSheet(path)
+        if path.suffix.lower() in _ARCHIVE_SUFFIXES:
+            raise InputError(f"{path}: is compressed; unpack it, or read it into a DataFrame")
+        return CsvSheet(path, is_known)
     if isinstance(source, DataFrame) and hasattr(source, "columns"):
         return _FrameSheet(source, f"{what} DataFrame")
     kind = f"{type(source).__module__}.{type(source).__name__}".removeprefix("builtins.")
