@@ -13,8 +13,10 @@ KIND_KUBECONFIG := build/kind.kubeconfig
 demo: $(VENV)/.user
 	$(BIN)/tessera demo
 
-# More processes than cores, because the end-to-end tests mostly wait.
+# More processes than cores, because the end-to-end tests mostly wait. Compiling first spares
+# hundreds of subprocesses that work where PYTHONDONTWRITEBYTECODE is set.
 test: $(VENV)/.developer
+	$(BIN)/python -m compileall -q scheduler
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.developer
@@ -24,7 +26,7 @@ lint: $(VENV)/.developer
 	$(BIN)/lint-imports --no-logo
 
 test-install: $(VENV)/.developer
-	$(BIN)/pytest -m install
+	$(BIN)/pytest -m install --numprocesses 2 e2e/test_install.py
 
 # The oldest direct dependencies that pyproject.toml allows. Use the oldest Python that it supports.
 test-lowest:
