@@ -47,7 +47,7 @@ def bench(
         int | None, Option(min=1, help="With -f, the most workloads to measure.  [default: 20]")
     ] = None,
     preset: Annotated[
-        Preset, Option(help="small takes about 2 minutes, targets 40, reference 70 and hard 8.")
+        Preset, Option(help="small takes about 2 minutes, targets 40, reference 70 and hard 4.")
     ] = Preset.small,
     workload: Annotated[
         list[str] | None, Option("--workload", "-w", metavar="NAME", help="Repeatable, or `all`.")
