@@ -11,3 +11,10 @@ class InputError(TesseraError, ValueError):
 
 class ClusterError(TesseraError):
     """The cluster cannot be reached or started, or it refuses."""
+
+
+def refuse(*checks: tuple[object, str]) -> None:
+    """Raises the message of the first check that is true."""
+    for wrong, message in checks:
+        if wrong:
+            raise InputError(message)

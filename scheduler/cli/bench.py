@@ -19,7 +19,7 @@ from scheduler.cli.options import (
 )
 from scheduler.cli.sources import Namespace
 from scheduler.cli.tables import print_data
-from scheduler.errors import InputError
+from scheduler.errors import InputError, refuse
 from scheduler.telemetry.logs import configure_logging, printable
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def bench(
     sweep_modes = (
         _modes(sweep_mode) if sweep_mode else ("engine" if "engine" in modes else modes[-1],)
     )
-    for wrong, message in (
+    refuse(
         (labels or policy, "--labels and --policy need --scheduler-perf"),
         (
             (kubeconfig or context) and not existing_cluster,
@@ -167,9 +167,7 @@ def bench(
             "-f cannot go with -w, --template, --existing-cluster, or --preset hard or targets",
         ),
         (filename and mode in ("loopback", "all"), "-f runs with --mode engine or e2e"),
-    ):
-        if wrong:
-            raise InputError(message)
+    )
     if "e2e" not in modes:
         _warn_of_unused(
             "without --mode e2e",

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from scheduler import __version__
-from scheduler.errors import InputError
+from scheduler.errors import InputError, refuse
 from scheduler.framework.loading import PluginSource, as_list
 from scheduler.framework.plugin import Ties
 from scheduler.lab.comparison import Comparison
@@ -18,7 +18,7 @@ from scheduler.lab.executors import Executors
 from scheduler.lab.feeds import describe_feeds
 from scheduler.lab.folder import Folder
 from scheduler.lab.grid import Grid, Point, swept
-from scheduler.lab.options import refuse, refuse_unless_between
+from scheduler.lab.options import refuse_unless_between
 from scheduler.lab.outcomes import check_axes
 from scheduler.lab.own_measures import GivenMeasures, OwnMeasures, read_measures
 from scheduler.lab.runs import Job, Wanted

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from scheduler.lab.measure_names import name_of
+from scheduler.lab.summaries import largest_classes
 from scheduler.report.chart import MOST_SERIES, Chart, Panel, Series
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ class _Study:
                 chart = Chart(
                     "dots" if categories else "points",
                     _LOADS.get(axis, axis),
-                    [Panel(self._labels[key], series, possible=_possible(key))],
+                    [Panel(self._labels[key], series, possible=name_of(key).possible)],
                     categories,
                     log=not categories and _spans_decades(sorted(set(xs.values()))),
                     note=note,
@@ -178,16 +179,8 @@ class _Study:
             "wait_seconds": "Mean wait, s",
         }
         for axis, classes in (self._results.get("classes") or {}).items():
-            arrived = {
-                name: sum(
-                    _mean(each.get(policy, {}).get("arrived"), 0) for policy in self._at_highest
-                )
-                for name, each in classes.items()
-            }
-            present = [name for name in classes if arrived[name]]
-            largest = set(sorted(present, key=lambda name: -arrived[name])[:_MOST_CLASSES])
-            names = [name for name in present if name in largest]
-            cut = f"The {len(names)} largest of {len(present):,} classes." * (names != present)
+            names, present = largest_classes(classes, self._at_highest, _MOST_CLASSES)
+            cut = f"The {len(names)} largest of {present:,} classes." * (len(names) < present)
             for key, y_label in measures.items():
                 series = [
                     _series(
@@ -283,13 +276,6 @@ class _Study:
             varies = len(means) > 1 and not math.isclose(min(means), max(means))
             if key == self._chief or (varies and not other_resource and key not in _MINOR_MEASURES):
                 yield key
-
-
-def _possible(key: str) -> tuple[float, float]:
-    section, _, label = name_of(key)
-    if section == "own":
-        return -math.inf, math.inf
-    return 0, 100 if "%" in label else 1 if "Jain" in label else math.inf
 
 
 def _mean(estimate: Results | None, otherwise: float = math.nan) -> float:

@@ -1,5 +1,6 @@
 """The order of the measures, and what tables and figures call them."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -10,14 +11,18 @@ class Name(NamedTuple):
     section: Section
     heading: str
     label: str
+    possible: tuple[float, float] = (0, math.inf)
 
 
+_PERCENT, _INDEX, _ANY = (0, 100), (0, 1), (-math.inf, math.inf)
 _NAMES = {
-    "fragmentation": Name("allocation", "FRAGMENTATION", "Fragmentation, % of capacity"),
+    "fragmentation": Name("allocation", "FRAGMENTATION", "Fragmentation, % of capacity", _PERCENT),
     "nodes_in_use": Name("placement", "NODES IN USE", "Nodes in use"),
-    "preferences_satisfied": Name("placement", "PREFERENCES %", "Preferences satisfied, %"),
+    "preferences_satisfied": Name(
+        "placement", "PREFERENCES %", "Preferences satisfied, %", _PERCENT
+    ),
     "zone_skew": Name("placement", "ZONE SKEW", "Zone skew, pods"),
-    "worst_node_loss": Name("placement", "WORST NODE %", "Replicas on the worst node, %"),
+    "worst_node_loss": Name("placement", "WORST NODE %", "Replicas on the worst node, %", _PERCENT),
     "unplaced": Name("placement", "UNPLACED", "Unplaced pods"),
     "wait_seconds": Name("time", "WAIT S", "Mean wait, s"),
     "wait_p95_seconds": Name("time", "P95 WAIT S", "95th percentile of the wait, s"),
@@ -26,7 +31,7 @@ _NAMES = {
     "completion_seconds": Name("time", "COMPLETION S", "Mean completion time, s"),
     "slowdown": Name("time", "SLOWDOWN", "Mean slowdown"),
     "makespan_seconds": Name("time", "MAKESPAN S", "Makespan, s"),
-    "fairness": Name("time", "FAIRNESS", "Fairness between pods, Jain's index"),
+    "fairness": Name("time", "FAIRNESS", "Fairness between pods, Jain's index", _INDEX),
     "lost": Name("placement", "LOST", "Pods evicted for good"),
 }
 _ALLOCATED, _FAIRNESS = "_allocated", "fairness_by_"
@@ -38,11 +43,12 @@ def name_of(key: str) -> Name:
     if key.endswith(_ALLOCATED):
         resource = key.removesuffix(_ALLOCATED)
         label = f"{_RESOURCES.get(resource, resource)} allocated, % of capacity"
-        return Name("allocation", resource.upper(), label)
+        return Name("allocation", resource.upper(), label, _PERCENT)
     if key.startswith(_FAIRNESS):
         axis = key.removeprefix(_FAIRNESS)
-        return Name("placement", f"FAIRNESS BY {axis.upper()}", f"Fairness by {axis}, Jain's index")
-    return _NAMES.get(key) or Name("own", key.upper(), key)
+        label = f"Fairness by {axis}, Jain's index"
+        return Name("placement", f"FAIRNESS BY {axis.upper()}", label, _INDEX)
+    return _NAMES.get(key) or Name("own", key.upper(), key, _ANY)
 
 
 def is_taken(key: str) -> bool:

@@ -5,13 +5,6 @@ from numbers import Integral
 from scheduler.errors import InputError
 
 
-def refuse(*checks: tuple[object, str]) -> None:
-    """Raises the message of the first check that is true."""
-    for wrong, message in checks:
-        if wrong:
-            raise InputError(message)
-
-
 def refuse_unless_between(lowest: int, highest: int, **numbers: object) -> None:
     """Each must be None or a whole number in that range."""
     for name, number in numbers.items():

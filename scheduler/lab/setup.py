@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 from msgspec import structs
 
 from scheduler.analysis.phrases import listed
-from scheduler.errors import InputError
+from scheduler.errors import InputError, refuse
 from scheduler.framework import unsupported
 from scheduler.framework.config import Config
 from scheduler.framework.feeds import Series, refuse_unknown_feeds, warnings_for_one_moment
@@ -19,7 +19,7 @@ from scheduler.framework.loading import PluginSource, as_list
 from scheduler.framework.plugin import Ties
 from scheduler.lab.feeds import warnings_for_a_replay
 from scheduler.lab.manifests import Manifests
-from scheduler.lab.options import refuse, refuse_unless_between
+from scheduler.lab.options import refuse_unless_between
 from scheduler.lab.protocols import Protocol
 from scheduler.lab.resampling import can_be_resampled
 from scheduler.lab.scenario import Scenario, ScenarioSource

@@ -1,6 +1,6 @@
 """Means and intervals over seeds, as `results.json` has them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -60,6 +60,19 @@ def classes_of(runs: Mapping[str, Sequence[Run]]) -> dict[str, Any]:
         }
         for axis in every[0].classes
     }
+
+
+def largest_classes(
+    classes: Mapping[str, Any], policies: Collection[str], most: int
+) -> tuple[list[str], int]:
+    """One axis's classes with the most arrivals, in their order, and how many have any."""
+    arrived = {
+        name: sum(each[policy]["arrived"]["mean"] for policy in policies if policy in each)
+        for name, each in classes.items()
+    }
+    present = [name for name in classes if arrived[name]]
+    largest = set(sorted(present, key=lambda name: -arrived[name])[:most])
+    return [name for name in present if name in largest], len(present)
 
 
 def of_class(runs: Sequence[Run], axis: str, name: str) -> list[Measures]:

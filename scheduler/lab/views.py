@@ -1,12 +1,13 @@
 """Results as tables, for the terminal and the report."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from scheduler.lab.bound import KEPT_PERCENT
 from scheduler.lab.intervals import Estimate, excludes_zero
 from scheduler.lab.measure_names import Section, name_of
+from scheduler.lab.summaries import largest_classes
 from scheduler.model.release import REFERENCE
 from scheduler.plugins.registry import BUILTIN_PLUGINS
 from scheduler.report.page import Table, render_body, render_page
@@ -72,7 +73,7 @@ def _tables(results: Results) -> Iterator[Table]:
             cells = {name: _columns(each, section) for name, each in results[key].items()}
             yield from _table(heading, cells, signed=key == "differences")
     for axis, classes in results["classes"].items():
-        yield from _class_tables(axis, classes)
+        yield from _class_tables(axis, classes, results["policies"])
     rows = [
         [name, _scorers(each["scorers"]), each["ties"], each["command"] or "-"]
         for name, each in results["definitions"].items()
@@ -80,19 +81,16 @@ def _tables(results: Results) -> Iterator[Table]:
     yield Table("What each policy is", ["POLICY", "SCORERS", "TIES", "COMMAND"], rows)
 
 
-def _class_tables(axis: str, classes: Mapping[str, Results]) -> Iterator[Table]:
-    def arrived(name: str) -> float:
-        return sum(each["arrived"]["mean"] for each in classes[name].values())
-
-    largest = set(sorted(classes, key=arrived, reverse=True)[:_MOST_CLASSES])
-    which = f"{axis}, in the {_MOST_CLASSES} largest of {len(classes):,} classes"
+def _class_tables(axis: str, classes: Results, policies: Collection[str]) -> Iterator[Table]:
+    largest, present = largest_classes(classes, policies, _MOST_CLASSES)
+    which = f"{axis}, in the {_MOST_CLASSES} largest of {present:,} classes"
     for key, title in _OF_A_CLASS.items():
         cells: dict[str, dict[str, Estimate]] = {}
-        for name in (each for each in classes if each in largest):
+        for name in largest:
             for policy, measures in classes[name].items():
                 if key in measures:
                     cells.setdefault(policy, {})[name] = measures[key]
-        yield from _table(f"{title}, by {axis if len(classes) == len(largest) else which}", cells)
+        yield from _table(f"{title}, by {axis if present == len(largest) else which}", cells)
 
 
 def _table(

@@ -55,7 +55,7 @@ def conclusion(results: RuleResults) -> str:
         return "No workload has an inter-pod or spread rule, so there is nothing to measure."
     for workload in results.workloads:
         if any(each.decision.proven_cost > 0 for each in workload.measurements):
-            costs = ", and ".join(sorted(_costs_in_words(results, workload), key=_is_nothing))
+            costs = ", and ".join(_costs_in_words(results, workload))
             most = " cost most: they" if len(results.workloads) > 1 else ""
             return f"The rules of {workload.workload}{most} slow each pod's decision {costs}."
     return "No workload's rules add more to a decision than the noise of this measurement."
@@ -133,20 +133,18 @@ def _columns(results: RuleResults) -> list[tuple[str, ClusterSize]]:
 
 
 def _costs_in_words(results: RuleResults, workload: RuleCost) -> Iterator[str]:
-    for scheduler in results.schedulers:
-        found = [each for each in workload.measurements if each.scheduler == scheduler]
-        if all(each.decision.proven_cost <= 0 for each in found):
+    """The schedulers that the rules slow come first."""
+    slowed = {each.scheduler for each in workload.measurements if each.decision.proven_cost > 0}
+    for scheduler in sorted(results.schedulers, key=lambda each: each not in slowed):
+        if scheduler not in slowed:
             yield f"in {_NAMES[scheduler]} by nothing measurable"
             continue
+        found = [each for each in workload.measurements if each.scheduler == scheduler]
         costs = (
             f"{f'{number(cost, 1e3)} ms' if cost > 0 else 'nothing measurable'} on {nodes:,} nodes"
             for cost, nodes in ((m.decision.proven_cost, m.size.nodes) for m in found)
         )
         yield f"in {_NAMES[scheduler]} by {' and '.join(costs)}"
-
-
-def _is_nothing(words: str) -> bool:
-    return words.endswith("by nothing measurable")
 
 
 def _cell(measurement: Measurement | None) -> str:
