@@ -9,7 +9,7 @@ ENV PIP_NO_CACHE_DIR=1 PIP_PYTHON=/opt/tessera/bin/python PIP_CONSTRAINT=/src/co
 
 # Dependencies first, so that a change to the source reuses their layer.
 COPY pyproject.toml constraints.txt ./
-RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > requirements.txt \
+RUN python3 -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["dra"], sep="\n")' > requirements.txt \
     && /opt/pip/bin/pip install --compile --requirement requirements.txt
 
 COPY LICENSE README.md ./

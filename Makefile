@@ -33,7 +33,7 @@ test-lowest:
 	rm -rf build/lowest && $(PYTHON) -m venv build/lowest
 	build/lowest/bin/pip install --quiet uv
 	build/lowest/bin/uv pip install --quiet --python build/lowest --resolution lowest-direct \
-		--compile-bytecode --editable ".[sandbox,plots,dask,parquet,rl]"
+		--compile-bytecode --editable ".[sandbox,plots,dask,parquet,rl,dra]"
 	build/lowest/bin/pip install --quiet --constraint constraints.txt hypothesis optuna pandas pytest pytest-asyncio pytest-xdist
 	build/lowest/bin/pytest $(TESTS)
 
@@ -80,7 +80,7 @@ soak: $(VENV)/.developer
 # Pins the newest versions that pyproject.toml allows. Use the oldest Python that it supports.
 constraints:
 	rm -rf build/pins && $(PYTHON) -m venv build/pins
-	build/pins/bin/pip install --quiet ".[sandbox,plots,dask,parquet,rl,dev]"
+	build/pins/bin/pip install --quiet ".[sandbox,plots,dask,parquet,rl,dra,dev]"
 	build/pins/bin/pip freeze --exclude tessera-scheduler > constraints.txt
 
 clean:
@@ -91,9 +91,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.user: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots,dra]"
 	touch $@
 
 $(VENV)/.developer: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots,dask,parquet,rl,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[sandbox,plots,dask,parquet,rl,dra,dev]"
 	touch $@ $(VENV)/.user

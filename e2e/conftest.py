@@ -17,7 +17,7 @@ NEEDS_RELEASE = {
     "test_our_validation_agrees": ("1.34", "it compares with 1.34's validation"),
     "test_our_defaulting_agrees": ("1.31", _DROPS_LABEL_KEYS),
     "test_workloads_expand_as_the_controllers": ("1.31", _DROPS_LABEL_KEYS),
-    "test_resource_claims_stay_pending": ("1.34", "resourceClaims is dropped from pods"),
+    "e2e/test_devices.py": ("1.34", "resource.k8s.io/v1 is not served"),
     "test_the_pods_that_it_names": ("1.33", "kube-scheduler words a volume's affinity otherwise"),
     "test_a_victims_condition_names": ("1.34", "observedGeneration is dropped from conditions"),
     "test_an_emulated_version": ("1.33", "/version names no emulated version"),
@@ -58,6 +58,7 @@ def plane(shared_plane):
         "pods", "minions", "events", "leases/kube-system/tessera", "services/specs/default/s",
         "controllers", "replicasets", "statefulsets", "poddisruptionbudgets", "priorityclasses",
         "runtimeclasses", "persistentvolume", "storageclasses", "csi", "volumeattachments",
+        "deviceclasses", "resourceslices", "resourceclaim",
     )  # fmt: skip
 
 

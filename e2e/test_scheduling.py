@@ -130,14 +130,6 @@ def test_nothing_binds_before_every_list_is_complete(api, start, proxy):
     assert api.wait_bound(waiting)
 
 
-def test_resource_claims_stay_pending_with_an_event(api, start):
-    needy = api.create(N, pod("p", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
-    start()
-    [event] = eventually(lambda: api.events(needy, "FailedScheduling"))
-    assert "does not support resource claims" in event["note"]
-    assert not api.node_of(needy)
-
-
 def test_plugins_steer_pods_and_failing_ones_stop_nothing(api, start, tmp_path):
     (tmp_path / "bad.py").write_text(
         "from scheduler import node_filter, scorer\n"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scheduler.errors import InputError
     from scheduler.framework.changes import Change
     from scheduler.framework.extension_points import (
+        device_order,
         permit,
         post_bind,
         post_filter,
@@ -48,6 +49,7 @@ __all__ = [
     "Stateful",
     "Unresolvable",
     "Wait",
+    "device_order",
     "explain",
     "feed",
     "node_filter",
@@ -77,6 +79,7 @@ _MODULE_OF = {
     "Stateful": "framework.stateful",
     "Unresolvable": "framework.reasons",
     "Wait": "framework.reasons",
+    "device_order": "framework.extension_points",
     "explain": "analysis.explain",
     "feed": "framework.feeds",
     "node_filter": "framework.plugin",

@@ -13,9 +13,11 @@ from scheduler.framework.loading import PluginSource, load_plugins
 from scheduler.framework.scoring import score_nodes
 from scheduler.loader.schema.input_kinds import READ_KINDS
 from scheduler.loader.series import read_feeds
+from scheduler.model import kinds
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.quantity import Quantity
 from scheduler.plugins.registry import BUILTIN_PLUGINS
+from scheduler.sim.controllers.resource_claims import with_claims
 from scheduler.sim.objects import ObjectSet
 from scheduler.sim.simulation import Simulation
 
@@ -35,6 +37,7 @@ class PluginResult:
     message: str | None = None
     """Why there is no node."""
     victims: list[str] = field(default_factory=list)
+    allocations: dict[str, list[dict[str, str]]] = field(default_factory=dict)
 
 
 def make_node(
@@ -127,6 +130,8 @@ def run_plugin(
 ) -> PluginResult:
     """Runs one plugin for a pod among nodes and running pods, with no built-in rule.
 
+    If the objects have a DeviceClass, the pod's resource claims are allocated too.
+
     Of the plugins in a file, the last one gets the parameters. If it has feeds, `feeds=` gives each
     one's file or value. A failure raises `InputError`.
     """
@@ -134,6 +139,9 @@ def run_plugin(
     # To a plugin without feeds, that name is a parameter like any other.
     series = read_feeds(parameters.pop("feeds", None) if plugins[-1].feeds else None)
     needed = ["PrioritySort", "DefaultBinder", *(each.name for each in plugins)]
+    given = ObjectSet(objects)
+    subject = given.read_pod(pod)
+    needed += ["DynamicResources"] if given.of(kinds.DEVICE_CLASS) else []
     only = {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in needed]}
     section = {
         "plugins": {"multiPoint": only},
@@ -144,13 +152,13 @@ def run_plugin(
     if missing := [name for name in config.feeds if name not in series]:
         raise InputError(f"run_plugin fetches nothing; pass feeds={{{missing[0]!r}: ...}}")
     (profile,) = config.profiles.values()
-    given, observer = ObjectSet(objects), StrictObserver()
+    observer = StrictObserver()
     simulation = Simulation(config, given.records, observer=observer, controllers=False)
     engine = simulation.engine
     for running in engine.cluster.pods.values():
         if engine.cluster.node(running.node_name) is None:
             raise InputError(f"Pod {running.full_name}: there is no node {running.node_name}")
-    subject = simulation.stamped(given.read_pod(pod))
+    subject = simulation.stamped(with_claims(simulation, subject))
     decision = engine.gate(subject, builtin=False) or engine.decide(subject)
     if decision.feasible is not None and decision.scores is None:
         decision.scores = score_nodes(profile, decision.feasible, decision.timings)
@@ -164,4 +172,5 @@ def run_plugin(
         decision.annotations,
         result.message,
         result.victims,
+        result.allocations or {},
     )

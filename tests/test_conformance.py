@@ -18,8 +18,14 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_decision_equals_kube_schedulers(case):
     result = explain(case["objects"], case["pod"], case["config"]).to_dict()
+    expected = case["expect"]
+    if "held" in case["tags"]:
+        assert result["reason"] == "SchedulingGated"
+        assert "resourceclaim" in result["message"].lower()
+        assert result["feasible"] == expected["feasible"] == []
+        return
 
-    assert {field: result[field] for field in case["expect"]} == case["expect"]
+    assert {field: result[field] for field in expected} == expected
     nodes = {each["metadata"]["name"] for each in case["objects"] if each["kind"] == "Node"}
     assert set(result["rejected"]) == nodes - set(result["feasible"])
     if result["totals"]:

@@ -99,12 +99,6 @@ def test_changes_that_cannot_help_wake_nobody(waiting):
     assert driver.run(20) == []
 
 
-def test_resource_claims_are_refused_aloud():
-    [report] = Driver(node("n"), pod("p", resourceClaims=[{"name": "gpu"}])).run()
-    assert report.reason == "Unschedulable"
-    assert "does not support resource claims, and this pod uses gpu" in report.message
-
-
 def test_an_absurd_request_fits_nowhere_and_corrupts_nothing():
     huge = [pod(f"huge{i}", memory="1e30", nodeName="n") for i in range(200)]
     driver = Driver(node("n", memory="1e30", pods="999"), pod("p", memory="1e30"))

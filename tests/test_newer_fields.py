@@ -6,17 +6,13 @@ from pathlib import Path
 import pytest
 
 from scheduler import InputError, explain
-from scheduler.engine.effects import Report
-from scheduler.lab import compare
 from scheduler.loader.formats.documents import read_documents
-from tests.support.asking import ask, run, running, workload
+from tests.support.asking import ask, run
 from tests.support.driver import Driver, record_of
-from tests.support.files import write
 from tests.support.objects import configuration, node, pod
 
 INPUTS = Path(__file__).parent / "newer"
 UNDECLARED = "node(s) didn't match Pod's required features"
-NO_GANGS = "Tessera does not support gang scheduling"
 
 MAIN = {"name": "main", "image": "app:1"}
 RULE = {"action": "RestartAllContainers", "exitCodes": {"operator": "In", "values": [88]}}
@@ -30,24 +26,12 @@ NEEDS = [
     ("UserNamespacesHostNetworkSupport", USER_NAMESPACE),
     ("VolumeBindMountOptions", {"containers": [MAIN | {"volumeMounts": MOUNTS}]}),
 ]
-NATIVE_GANGS = [
-    {"schedulingGroup": {"podGroupName": "g"}},
-    {"workloadRef": {"name": "w", "podGroup": "g", "podGroupReplicaKey": "0"}},
-]
-CONVENTIONS = [
-    {"labels": {"scheduling.x-k8s.io/pod-group": "g"}},
-    {"annotations": {"scheduling.k8s.io/group-name": "g"}},
-]
 
 
 def declaring(name, *features, **options):
     item = node(name, **options)
     item["status"]["declaredFeatures"] = list(features)
     return item
-
-
-def with_metadata(item, metadata):
-    return item | {"metadata": item["metadata"] | metadata}
 
 
 def through_a_snapshot(objects):
@@ -67,7 +51,7 @@ def findings(objects, release="1.37"):
         ("declared-features", {"default/new": "new"}, None),
         ("gt", {"default/new": "n1"}, None),
         ("pod-level-resize", {}, "1 Insufficient cpu"),
-        ("gang", {}, NO_GANGS),
+        ("gang", {}, "gang default/gang cannot start: 2 of 3 members fit"),
     ],
 )
 def test_simulate(name, placed, why, saved):
@@ -84,11 +68,10 @@ def test_lint_knows_the_fields(name):
     assert findings(read_documents(INPUTS / f"{name}.yaml")) == []
 
 
-def test_a_device_class_that_serves_an_extended_resource_draws_a_warning():
-    path = INPUTS / "dra-extended-resource.yaml"
-    result = run([node("node-1")], "simulate", "-f", path)
-    assert "Insufficient example.com/gpu" in result.stdout
-    assert f"{path}:4: the devices of this DeviceClass are left out" in result.stderr
+def test_a_device_class_serves_an_extended_resource():
+    objects = [node("node-1"), *read_documents(INPUTS / "dra-extended-resource.yaml")]
+    for each in (objects, through_a_snapshot(objects)):
+        assert list(ask(each, "simulate")["placed"].values()) == ["node-1", "node-1"]
 
 
 @pytest.mark.parametrize(("feature", "spec"), NEEDS)
@@ -236,7 +219,7 @@ def test_lint_finds_a_comparison_with_a_taint_that_is_no_number():
             "1.35",
         ),
         (pod("p", initContainers=[RESTARTING]), "spec", "1.34", "1.35"),
-        (pod("p", **NATIVE_GANGS[0]), "spec.schedulingGroup", "1.35", "1.36"),
+        (pod("p", schedulingGroup={"podGroupName": "g"}), "spec.schedulingGroup", "1.35", "1.36"),
     ],
 )
 def test_lint_finds_a_field_that_the_release_lacks(item, path, last_without, first_with):
@@ -250,56 +233,3 @@ def test_lint_says_which_release_it_assumes():
     assert result.exit_code == 1
     assert "Gt needs Kubernetes 1.35, and lint assumes 1.34" in result.stdout
     assert "--kubernetes-version" in result.stdout
-
-
-@pytest.mark.parametrize(
-    "member",
-    [pod("p", priority=9, **each) for each in NATIVE_GANGS]
-    + [with_metadata(pod("p", priority=9), each) for each in CONVENTIONS],
-)
-def test_a_pod_of_a_gang_is_reported_and_evicts_nobody(member):
-    driver = Driver(node("n"), pod("low", cpu="4", nodeName="n"), member)
-    [report] = driver.run()
-    assert isinstance(report, Report)
-    assert (report.reason, report.message[: len(NO_GANGS)]) == ("Unschedulable", NO_GANGS)
-    saved = through_a_snapshot([node("n"), member, pod("twin", priority=9)])
-    answer = ask(saved, "simulate", code=1)
-    assert (answer["placed"], answer["pending"]) == (
-        {"default/twin": "n"},
-        {"default/p": report.message},
-    )
-
-
-@pytest.mark.parametrize("metadata", CONVENTIONS)
-def test_a_pod_that_leaves_its_gang_is_placed(metadata):
-    driver = Driver(node("n"), with_metadata(pod("p"), metadata))
-    assert driver.binds() == {}
-    driver.put(pod("p"))
-    assert driver.binds(2) == {"p": "n"}
-
-
-@pytest.mark.parametrize("metadata", CONVENTIONS)
-def test_another_schedulers_convention_draws_a_warning(metadata):
-    answer = ask(
-        [node("n"), with_metadata(pod("p", schedulerName="volcano"), metadata)], "simulate"
-    )
-    assert answer["placed"] == {"default/p": "n"}
-    assert ["placed one by one" in each for each in answer["warnings"]] == [True]
-
-
-def test_the_other_questions_hold_a_gang(tmp_path):
-    nodes, gang = [node("a"), node("b")], NATIVE_GANGS[0]
-    job = write(tmp_path, workload("train", kind="Job", **gang))
-    room = ask(nodes, "capacity", "--workload", job)
-    assert (room["fits"], NO_GANGS in room["limit"]) == (0, True)
-    assert NO_GANGS in str(ask([*nodes, running("p", "a", **gang)], "drain-check", "a", code=1))
-    assert NO_GANGS in ask([*nodes, pod("p", **gang)], "explain", "p", code=1)["message"]
-
-
-def test_the_lab_says_what_becomes_of_gangs(tmp_path, caplog):
-    theirs = with_metadata(pod("theirs", schedulerName="volcano"), CONVENTIONS[1])
-    manifests = [INPUTS / "gang.yaml", write(tmp_path, theirs)]
-    result = compare(["default"], manifests=manifests, seeds=1, jobs=1, placements=True)
-    assert result.placements("default") == {"default/theirs": "n1"}
-    assert f"default/gang-2: {NO_GANGS}" in caplog.text
-    assert "placed one by one" in caplog.text

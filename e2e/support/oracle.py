@@ -10,12 +10,13 @@ from scheduler.model import kinds
 
 _CHOSE_A_NODE = ("AssumePodVolumes", "Attempting to bind pod to node")
 _FAILED = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; retrying")
+_SERVED = (*kinds.REQUIRED, kinds.DEVICE_CLASS, kinds.SLICE, kinds.RESOURCE_CLAIM)
 _OVERRIDE = 1  # in any other mode, the pod keeps its nomination
 
 
 def read_cluster(api):
     """Also waits for the API server's caches, from which kube-scheduler lists."""
-    return [item for kind in kinds.KINDS for item in _once_cached(api, path_of(kind))]
+    return [item for kind in _SERVED for item in _once_cached(api, path_of(kind))]
 
 
 def _once_cached(api, path):
@@ -28,7 +29,8 @@ def _versions(items):
     return sorted(each["metadata"]["resourceVersion"] for each in items)
 
 
-def first_decision(plane, config, pod, *flags):
+def first_decision(plane, config, pod, *flags, then=lambda: None):
+    """`then` is called if it has chosen a node, while it still runs."""
     logging = ("-v=10", "--logging-format=json", "--log-flush-frequency=10ms")
     # It does not wait for its caches of claims and volumes. Getting a Lease gives them the time.
     election = (
@@ -39,7 +41,10 @@ def first_decision(plane, config, pod, *flags):
     plane.start_kube_scheduler(config, *logging, *election, *flags)
     try:
         records = _records_about(plane, pod["metadata"]["name"])
-        return _read_decision(records, pod.get("status", {}).get("nominatedNodeName"))
+        decision = _read_decision(records, pod.get("status", {}).get("nominatedNodeName"))
+        if decision.get("feasible"):
+            then()
+        return decision
     finally:
         plane.stop("kube-scheduler")
 

@@ -132,9 +132,14 @@ def _count(
 ) -> tuple[Counter[str], str]:
     """By node, the replicas that fit, and why the next does not: "" if there were `most`."""
     placer, limit = Placer(simulation), ""
-    for done, replica in enumerate(islice(replicas, most)):
+    replicas = islice(replicas, most)
+    for done, replica in enumerate(replicas):
         progress(done, 0)
         pod = _prepared(simulation, replica)
+        if pod.spec.gang and simulation.starts_as_a_gang(pod):
+            for other in islice(replicas, simulation.cluster.gangs.lacking(pod.spec.gang) - 1):
+                simulation.submit(_prepared(simulation, other))
+                simulation.withdraw(other.pod.uid)
         if limit := placer.place(pod):
             break
         if not done and simulation.is_local(pod):

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from scheduler.analysis.inquiry import Inquiry
+from scheduler.cluster.assume_cache import Assumed
 from scheduler.errors import InputError
 from scheduler.framework.config import Config
 from scheduler.framework.cycle import GATED, Decision
 from scheduler.framework.loading import PluginSource
+from scheduler.framework.one_node import ChosenNode
 from scheduler.framework.profile import Profile
 from scheduler.loader.configuration import load_config
 from scheduler.loader.series import read_feeds
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.release import named_release
+from scheduler.plugins.dynamic_resources.binder import assume_devices
 from scheduler.sim.objects import ObjectSet
 
 logger = logging.getLogger(__name__)
@@ -41,6 +44,8 @@ class Explanation:
     victims: list[str]
     plugin_errors: dict[str, str]
     """The scorers that failed and were left out."""
+    allocations: dict[str, list[dict[str, str]]] | None = None
+    """By resource claim, its devices on `node`: `request`, `driver`, `pool` and `device`."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,7 +81,7 @@ def explain(
     simulation = Inquiry(loaded, others, controllers=False)
     for warning in simulation.warnings if loaded.feeds else ():
         logger.warning("%s", warning)
-    simulation.need_namespace(subject.namespace)
+    subject = simulation.introduce(subject)
     return explanation_of(simulation.gate(subject) or simulation.decide(subject, profile))
 
 
@@ -110,7 +115,23 @@ def explanation_of(decision: Decision) -> Explanation:
         nominated_node=decision.nominated_node or None,
         victims=sorted(victim.full_name for victim in decision.post_filter.victims),
         plugin_errors=dict(decision.scores.failures) if decision.scores else {},
+        allocations=None if decision.node is None else _allocations_of(decision),
     )
+
+
+def _allocations_of(decision: Decision) -> dict[str, list[dict[str, str]]]:
+    assumed: Iterable[Assumed] | None = decision.assumed
+    if assumed is None:
+        steps = (s for s in decision.profile.reservers if s.hook is assume_devices)
+        assumed = (each for s in steps for each in s.call(decision.pod, ChosenNode(decision)))
+    return {
+        claim.key: [
+            {"request": d.request, "driver": d.driver, "pool": d.pool, "device": d.device}
+            for d in claim.allocation.devices
+        ]
+        for kind, claim in assumed
+        if kind is kinds.RESOURCE_CLAIM
+    }
 
 
 def _profile_for(pod: Pod, config: Config) -> Profile:

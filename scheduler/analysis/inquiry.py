@@ -14,9 +14,12 @@ from scheduler.framework.feeds import warnings_for_one_moment
 from scheduler.framework.plugin import Function, Hook, Point
 from scheduler.framework.profile import Profile, Step
 from scheduler.framework.running import PluginError
+from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.plugins.dynamic_resources.extended import served_resources
 from scheduler.plugins.pod_topology_spread import HARD
 from scheduler.plugins.pod_topology_spread import NAME as SPREAD
+from scheduler.sim.controllers.resource_claims import with_claims
 from scheduler.sim.simulation import Records, Simulation
 
 
@@ -39,13 +42,32 @@ class Inquiry(Simulation):
         self.engine.random.setstate(ties)
         return decision
 
+    def introduce(self, pod: Pod) -> Pod:
+        """Readies a pod that is only asked about: it gets its claims, and its gang's other pods."""
+
+        def claiming(each: Pod) -> Pod:
+            return each if each.version else with_claims(self, each)
+
+        self.need_namespace(pod.namespace)
+        for other in self.unbound if pod.spec.gang else ():
+            new = other.uid != pod.uid and not self.engine.knows(kinds.POD, other.uid)
+            if new and other.spec.gang == pod.spec.gang:
+                self.submit(claiming(other))
+                self.withdraw(other.uid)
+        return claiming(pod)
+
     def gate(self, pod: Pod) -> Decision | None:
         """Why the pod would not be tried at all, if so."""
         pod = self.stamped(pod)
         return self.engine.gate(pod, builtin=True) or self.engine.gate(pod, builtin=False)
 
+    def starts_as_a_gang(self, pod: Pod) -> bool:
+        """Whether the pod can be placed only together with other members of its gang."""
+        gang, gangs = pod.spec.gang, self.cluster.gangs
+        return bool(gang and gangs.group(gang) and gangs.lacking(gang))
+
     def note_caveat(self, pod: Pod) -> None:
-        self.warn(unsupported.caveat(pod, self.profile_of(pod).name))
+        self.warn(unsupported.caveat(pod, self.profile_of(pod), self.cluster))
 
     def is_local(self, pod: Pod) -> bool:
         """Whether the pod's own rules judge a node by nothing but that node and its pods."""
@@ -53,6 +75,9 @@ class Inquiry(Simulation):
         defaults = profile.arguments[SPREAD]["default_constraints"]
         return not (
             pod.mounts
+            or pod.spec.gang
+            or pod.resource_claims
+            or served_resources(pod, self.cluster)
             or pod.spec.affinity.required
             or any(each.when_unsatisfiable == HARD for each in pod.spec.spread or defaults)
             or self.reaches_past_its_node(pod)
@@ -83,7 +108,16 @@ class _Failures(Observer):
 
 
 def only_filters(profile: Profile) -> Profile:
-    return replace(profile, scorers=(), post_filters=(), annotators=())
+    """It judges a pod by itself, whatever its gang lacks."""
+    alone = extra_step("gang", "Alone", lambda pod, trial: None)
+    return replace(
+        profile,
+        gang_planners=(alone,),
+        scorers=(),
+        post_filters=(),
+        annotators=(),
+        device_orders=(),
+    )
 
 
 def extra_step(point: Point, name: str, function: Function, weight: int = 1) -> Step:

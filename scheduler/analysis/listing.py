@@ -10,6 +10,7 @@ import msgspec
 from scheduler.errors import ClusterError
 from scheduler.kube.client import Client, path_of
 from scheduler.kube.credentials import CredentialSource
+from scheduler.kube.discovery import is_not_served
 from scheduler.kube.errors import ApiError, DamagedReplyError, RequestError
 from scheduler.kube.lister import list_collection
 from scheduler.kube.login import Login
@@ -49,7 +50,13 @@ async def _release_of(client: Client) -> Release | None:
 
 async def _list_kind(client: Client, kind: Kind[Any]) -> list[Entry]:
     def read(raw: msgspec.Raw) -> Entry:
-        item = {"apiVersion": kind.api_version, "kind": kind.name} | msgspec.json.decode(raw)
+        item = (
+            {
+                "apiVersion": kind.api_version,
+            }
+            | msgspec.json.decode(raw)
+            | {"kind": kind.name}
+        )
         # Every annotation stays, because a plugin may read any.
         data = packed(trim(item, ("",)))
         return new_entry(kind.name, item["metadata"], data, "", count(), trusted=True)
@@ -59,7 +66,10 @@ async def _list_kind(client: Client, kind: Kind[Any]) -> list[Entry]:
     except DamagedReplyError:
         raise ClusterError(f"cannot list {kind.resource}: the reply is not a list") from None
     except ApiError as error:
-        if error.status in (403, 404) and kind.name not in kinds.BY_NAME:
+        optional = kind in (*kinds.OPTIONAL, kinds.CLAIM_TEMPLATE)
+        if optional and await is_not_served(client, kind, error):
+            return []
+        if error.status in (403, 404) and kind not in kinds.REQUIRED:
             logger.warning("going on without %s: %s", kind.resource, error)
             return []
         raise ClusterError(f"cannot list {kind.resource}: {error}") from error

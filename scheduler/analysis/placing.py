@@ -14,6 +14,7 @@ from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import Rejections
 from scheduler.framework.profile import Profile, Step
+from scheduler.framework.trial import Outcome
 from scheduler.model.node_rules import SOFT_EFFECTS
 from scheduler.model.pod import Pod
 from scheduler.plugins.scheduling_gates import BLOCKED
@@ -33,6 +34,7 @@ def _busiest(pod: Pod, nodes: Nodes) -> Numbers:
 
 
 _MOST_FAILURES_KEPT = 256
+_SPARE_NODES_TRIED = 16
 # One more pod outweighs every other score, so those only break ties.
 _PACKING = extra_step("score", "Packing", _busiest, weight=10**9)
 
@@ -85,6 +87,8 @@ class Placer:
     def place(self, pod: Pod) -> str:
         """One attempt, ahead of any other pod. Returns why it failed, or ""."""
         effects = self.simulation.place(pod, self.decide)
+        for bind in (each for each in effects if isinstance(each, Bind)):  # its gang's too
+            self._note(bind)
         if placed := self.simulation.cluster.pods.get(pod.uid):
             self.placed[pod.full_name] = placed
             if not effects:
@@ -98,6 +102,9 @@ class Placer:
         state = simulation.revision, simulation.now, len(cluster.pods), len(cluster.nominated)
         if state != self._failures_state:
             self._failures, self._failures_state = {}, state
+        if simulation.starts_as_a_gang(pod):
+            simulation.note_caveat(pod)
+            return self._decide_gang(pod)
         unique = pod.nominated_node or simulation.profile_of(pod).has_users_rules
         key = pod.uid if unique else likeness(pod)
         if failure := self._failures.get(key):
@@ -124,6 +131,41 @@ class Placer:
         decision = engine.decide(pod, profile)
         decision.message = " ".join([decision.message, *refusals])
         return decision
+
+    def _decide_gang(self, pod: Pod) -> Decision:
+        engine, profile = self.simulation.engine, self._profile_of(pod)
+        if self._preferences_of(pod):
+            self.simulation.warn("The preferences of a gang's first members are only preferred.")
+        for pool in self.pools:
+            self._grow_for_gang(pod, replace(profile, post_filters=()), pool)
+        return engine.decide(pod, profile)
+
+    def _grow_for_gang(self, pod: Pod, profile: Profile, pool: Pool) -> None:
+        """Adds as many nodes as let the whole gang start, or none."""
+        simulation, added = self.simulation, list[str]()
+        assert pod.spec.gang is not None
+        needed = simulation.cluster.gangs.lacking(pod.spec.gang)
+        with simulation.trial() as trial:
+            plan, count = simulation.decide(pod, profile).gang, 1
+            while plan and plan.outcome in (Outcome.WAIT, Outcome.KEEP):
+                for _ in range(count):
+                    added.append(self._add_node(pool, len(added)))
+                fitting, plan = plan.fitting, simulation.decide(pod, profile).gang
+                gain = plan.fitting - fitting if plan else 0
+                # A new domain, or `minResources`, may take several nodes before any gain shows.
+                if gain <= 0 and len(added) > needed + _SPARE_NODES_TRIED:
+                    break
+                count = max((needed - fitting - gain) * count // gain // 2, 1) if gain > 0 else 1
+            trial.keep = bool(added and plan and plan.outcome is Outcome.START)
+        if trial.keep:
+            self.new_nodes.setdefault(pool.name, []).extend(added)
+
+    def _add_node(self, pool: Pool, on_trial: int = 0) -> str:
+        earlier = len(self.new_nodes.get(pool.name, ())) + on_trial
+        name, daemons = pool.add_node(self.simulation, earlier)
+        for daemon in in_turn(daemons):
+            Placer(self.simulation).place(daemon)
+        return name
 
     def _note(self, effect: Effect) -> None:
         match effect:
@@ -162,9 +204,7 @@ class Placer:
         simulation = self.simulation
         for pool in () if stays_with_its_node(pod) else self.pools:
             with simulation.trial() as trial:
-                name, daemons = pool.add_node(simulation, len(self.new_nodes.get(pool.name, ())))
-                for daemon in in_turn(daemons):
-                    Placer(simulation).place(daemon)
+                name = self._add_node(pool)
                 decision = simulation.engine.decide(pod, profile)
                 trial.keep = decision.node is not None
                 if not trial.keep and (reasons := _reasons_at(name, decision)):

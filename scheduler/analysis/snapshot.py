@@ -41,5 +41,6 @@ def snapshot_text(
 
 def _item(entry: Entry, annotations: tuple[str, ...]) -> Object:
     with entry.blamed():
-        head = {"apiVersion": READ_KINDS[entry.kind].api_version, "kind": entry.kind}
-        return trim(head | entry.body, annotations)
+        kind = READ_KINDS[entry.kind]
+        head = {"apiVersion": kind.api_version, "kind": entry.kind}
+        return trim(head | entry.body, annotations) | {"kind": kind.in_manifests}

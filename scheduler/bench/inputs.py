@@ -91,7 +91,7 @@ def _checked(pod: Object, where: str) -> Object:
         )
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    if record.claims or record.spec.resource_claims or record.spec.gated:
+    if record.claims or record.resource_claims or record.spec.gated:
         raise InputError(f"{where}: --template creates no claims and lifts no gates")
     return template
 

@@ -55,8 +55,11 @@ def _print_pending(found: "Diagnosis", top: int) -> None:
     explanation = found.explanation
     say(f"Pod {found.pod} is Pending: {explanation.message}")
     if explanation.victims:
-        say(f"It would preempt {listed(explanation.victims)} on {explanation.nominated_node}.")
+        where = "" if found.gang else f" on {explanation.nominated_node}"
+        say(f"It would preempt {listed(explanation.victims)}{where}.")
     _print_causes(found.causes, top)
+    if found.gang:
+        return
     say()
     if not found.relaxations:
         say("No single change to one rule was found to let it in.")
@@ -91,12 +94,19 @@ def _print_causes(causes: "list[Cause]", top: int) -> None:
 
 
 def _print_fitting(found: "Diagnosis", top: int) -> None:
-    from scheduler.analysis.phrases import counted
+    from scheduler.analysis.phrases import counted, listed
 
     explanation = found.explanation
     fitting = len(explanation.feasible)
     nodes = counted(fitting + len(explanation.rejected), "node")
     say(f"Pod {found.pod} fits on {fitting} of {nodes}, and would go to {explanation.node}.")
+    if found.gang:
+        members = counted(len(found.gang.placements), "pod")
+        hosts = listed(sorted(set(found.gang.placements.values())))
+        say(f"It starts with its gang {found.gang.name}: {members} on {hosts}.")
+    for claim, devices in (explanation.allocations or {}).items():
+        names = [f"{each['pool']}/{each['device']}" for each in devices]
+        say(f"Claim {claim} gets {listed(names, 8) if names else 'no device'}.")
     if not found.ranking:
         say("With no other node to choose, nothing is scored.")
     for plugin, failure in explanation.plugin_errors.items():

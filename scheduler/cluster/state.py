@@ -13,6 +13,8 @@ from scheduler.cluster.attachments import Attachments
 from scheduler.cluster.budgets import BudgetColumn
 from scheduler.cluster.carried_terms import CarriedTerms
 from scheduler.cluster.columns import ResourceColumns
+from scheduler.cluster.devices import Devices
+from scheduler.cluster.gangs import Gangs
 from scheduler.cluster.group_counts import GroupCounts
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import NodeTable
@@ -23,7 +25,7 @@ from scheduler.cluster.row_cache import RowCache
 from scheduler.cluster.storage_supply import StorageSupply
 from scheduler.cluster.vectors import Mask, Numbers
 from scheduler.model import kinds
-from scheduler.model.kinds import Kind, R
+from scheduler.model.kinds import Kind, R, Unavailable
 from scheduler.model.node import Node
 from scheduler.model.pod import POD_ORDER, Pod
 from scheduler.model.release import REFERENCE
@@ -75,6 +77,10 @@ class Cluster:
         self.attachments = Attachments(self.nodes, self.objects, self.pod_table, self.pods_on)
         self.assume_cache = AssumeCache()
         self.supply = StorageSupply(self.nodes, self.objects, self.assume_cache)
+        self.devices = Devices(self.nodes, self.objects, self.assume_cache)
+        self.gangs = Gangs(self.nodes, self.objects)
+        self.unavailable: dict[Kind[Any], Unavailable] = {}
+        """The optional kinds that cannot be read."""
         self.followers: dict[type, Follower] = {}
         self._pods_by_node: dict[str, dict[str, Pod]] = {}
         self._sorted_pods: dict[str, tuple[Pod, ...]] = {}
@@ -124,6 +130,8 @@ class Cluster:
 
     def put_node(self, node: Node) -> None:
         row = self.nodes.row_of.get(node.name)
+        if row is None or node.labels != self.nodes.records[row].labels:
+            self.devices.inventory.node_changed(node.name)
         if row is None:
             self.nodes.append(node)
             self._count_pods_on(node.name, 1)
@@ -143,6 +151,7 @@ class Cluster:
             self._count_pods_on(leaving_its_row, -1)
             self.supply.node_changed(leaving_its_row)
         self.nodes.remove(name)
+        self.devices.inventory.node_changed(name)
         self.row_cache.clear()
         self._count_pods_on(last, 1)
 
@@ -154,6 +163,8 @@ class Cluster:
         self.pods[pod.uid] = pod
         self._pods_by_node.setdefault(pod.node_name, {})[pod.uid] = pod
         self._sorted_pods.pop(pod.node_name, None)
+        if pod.spec.gang:
+            self.gangs.put_pod(pod.spec.gang, pod.uid, pod)
         if old is None:
             self._count(pod, 1)
             self._tell_followers(pod.node_name, [pod], 1)
@@ -167,6 +178,8 @@ class Cluster:
         pod = self.pods.pop(uid)
         _unlist(self._pods_by_node, pod)
         self._sorted_pods.pop(pod.node_name, None)
+        if pod.spec.gang:
+            self.gangs.put_pod(pod.spec.gang, uid, None)
         self._count(pod, -1)
         self._tell_followers(pod.node_name, [pod], -1)
 
@@ -192,6 +205,8 @@ class Cluster:
         elif kind in kinds.STORAGE:
             self.attachments.object_changed(kind, key, (old, record))
             self.supply.object_changed(old, record)
+        elif kind in kinds.DEVICES:
+            self.devices.object_changed(kind, key, old, record)
 
     def _tell_followers(self, node_name: str, pods: Collection[Pod], sign: int) -> None:
         if self.followers and node_name in self.nodes.row_of:

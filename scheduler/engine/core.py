@@ -3,22 +3,25 @@
     next_pod ──► decide ──► assume ──► permit ──► Bind
                    └► reject   └──────────┴► roll back
 
-`step` runs these stages for one pod. A caller can run them itself, to choose the node, to assume
-several pods or none, or only to decide.
+`step` runs these stages for one pod, or in `gang_cycle.py` for its whole gang. A caller can run
+them itself, to choose the node or only to decide.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from random import Random
 from typing import Any
 
 from scheduler.cluster.state import Cluster
 from scheduler.engine import events
-from scheduler.engine.effects import Bind, Effect, Evict, Report
+from scheduler.engine.effects import Bind, Effect, Evict, ReleaseClaim, Report
+from scheduler.engine.gang_cycle import GangCycle
+from scheduler.engine.gang_queue import GangQueue
 from scheduler.engine.ingest import Ingest
 from scheduler.engine.observer import Observer
 from scheduler.engine.order import Order
+from scheduler.engine.preemptions import Preemptions
 from scheduler.engine.queue import Entry, Queue, State
 from scheduler.engine.reservations import Refusal, Reservations
 from scheduler.engine.wakeups import Wakeups
@@ -26,10 +29,12 @@ from scheduler.framework.config import Config
 from scheduler.framework.cycle import GATED, SCHEDULER_ERROR, UNSCHEDULABLE, Decision, decide, gate
 from scheduler.framework.feeds import is_unchanged
 from scheduler.framework.nodes import Nodes
+from scheduler.framework.post_filtering import ClaimRelease
 from scheduler.framework.profile import Profile
 from scheduler.framework.running import Timings
 from scheduler.model import kinds
-from scheduler.model.kinds import Kind
+from scheduler.model.gangs import Gang
+from scheduler.model.kinds import Kind, Unavailable
 from scheduler.model.pod import Pod
 
 Decide = Callable[[Pod], Decision]
@@ -46,20 +51,23 @@ class Engine:
     ) -> None:
         """With `every_pod`, it also queues the pods that name other schedulers."""
         self.config = config
-        self._observer = observer or Observer()
+        self.observer = observer or Observer()
         self._every_pod = every_pod
         self.random = Random(seed)
         """Breaks ties."""
-        self.cluster = Cluster(self._observer, seed)
+        self.cluster = Cluster(self.observer, seed)
         self.cluster.release = config.release
         self.cluster.feeds = dict.fromkeys([*config.feeds, *config.series])
-        self._order = Order(next(iter(config.profiles.values())), self.cluster, self._observer)
-        self.queue = Queue(config.file, self._order, self._observer)
+        self._order = Order(next(iter(config.profiles.values())), self.cluster, self.observer)
+        self.queue = Queue(config.file, self._order, self.observer)
         self._wakeups = Wakeups(self.cluster, self._order)
         self._ingest = Ingest(self.cluster, self._wakeups)
-        self.reservations = Reservations(self.cluster, self._ingest, self._observer)
-        self._preemptors_of: dict[str, dict[Entry, None]] = {}
-        """By the UID of a victim that is still on its node."""
+        self.reservations = Reservations(self.cluster, self._ingest, self.observer)
+        self._preemptions = Preemptions()
+        self._claim_users = self._ingest.claim_users
+        self.gangs = GangQueue(self.cluster, self.queue, self._wakeups)
+        self._gang_cycle = GangCycle(self, self.gangs)
+        self._turn_at = -math.inf
 
     def handle(self, event: events.Event) -> list[Effect]:
         self.reservations.note_change()
@@ -70,14 +78,19 @@ class Engine:
             case events.ObjectChanged() if event.kind is kinds.NODE:
                 self._ingest.node(event.key, event.record)
             case events.ObjectChanged():
-                self._ingest.other(event.kind, event.key, event.record)
+                self._object_changed(event.kind, event.key, event.record, event.at)
             case events.BindFailed(now, uid, message) if uid in self.reservations.by_uid:
-                return self.roll_back(uid, Refusal(SCHEDULER_ERROR, message), now)
+                return self.roll_back(uid, Refusal(SCHEDULER_ERROR, message), now, at_bind=True)
             case events.EvictionFailed(now, uid, message):
                 entry = self.queue.entries.get(uid)
                 if entry is not None and uid not in self.reservations.by_uid:
                     entry.victims = ()
-                    return self._retry_later(entry, Refusal(SCHEDULER_ERROR, message), now)
+                    self._gang_cycle.drop_nominations(entry.pod)
+                    return self.retry_later(entry, Refusal(SCHEDULER_ERROR, message), now)
+            case events.ReleaseFailed(_, key):
+                self.cluster.devices.releasing.discard(key)
+            case events.AvailabilityChanged(now, kind, unavailable):
+                self._availability_changed(kind, unavailable, now)
             case events.ProfileChanged(_, profile):
                 self._replace_profile(profile)
             case events.ReleaseChanged(_, release):
@@ -87,7 +100,7 @@ class Engine:
             case events.PreBindStarted(_, uid):
                 self.reservations.roll_backs.pre_bind_started(uid)
             case events.PreBindEnded(_, uid):
-                self.reservations.roll_backs.pre_bind_ended(uid)
+                self.reservations.pre_bind_ended(uid)
             case events.LeadershipEnded(now, maybe_bound):
                 self._start_over(maybe_bound, now)
         return []
@@ -102,8 +115,15 @@ class Engine:
     def next_pod(self, now: float) -> Pod | list[Effect] | None:
         """The pod whose turn it is, or the effects of other work. None if nothing is due."""
         self._order.outdate()
+        if self._gang_cycle.failed:
+            return self._gang_cycle.roll_back_failed(now)
         if self.reservations.waiting and (effects := self._review_permits(now, idle=False)):
             return effects
+        if self._claim_users.concerned:
+            concerned, self._claim_users.concerned = self._claim_users.concerned, {}
+            self._wake_unless_gated(concerned, "ResourceClaimUpdate", now)
+        if self.gangs.busy and (urgent := self.gangs.review(now)):
+            return self._turn_of(urgent, now)
         if self._wakeups.busy:
             for entry, event in self._wakeups.review():
                 self._wake(entry, event, now)
@@ -114,12 +134,12 @@ class Engine:
             if woken == []:
                 return []
         if first := self.queue.first(now):
-            return self.take(first[1], now)
+            return self._turn_of(self.queue.entries[first[1]], now)
         return self._review_permits(now, idle=True) or None
 
     def take(self, uid: str, now: float) -> Pod | list[Effect]:
         """Starts an attempt for a pending pod, in or out of turn, unless it is held back."""
-        entry = self.set_aside(uid)
+        entry, self._turn_at = self.set_aside(uid), now
         for victim_uid in entry.victims:
             if (victim := self.cluster.pods.get(victim_uid)) and not victim.terminating:
                 # Until the evictions show, another attempt could choose a second set of victims.
@@ -147,21 +167,27 @@ class Engine:
         they are asked at each of its turns.
         """
         profile = self.profile_for(pod)
-        steps = [step for step in profile.pre_enqueues if step.builtin is builtin]
+        own = profile.for_plain_pods if pod.spec.plain else profile
+        steps = [step for step in own.pre_enqueues if step.builtin is builtin]
         if not steps:
             return None
         timings: Timings = []
         decision = gate(profile, steps, Nodes(self.cluster, pod), timings)
         if decision is None or decision.reason == GATED:
-            self._observer.ran(profile, timings)
+            self.observer.ran(profile, timings)
         return decision
 
     def decide(self, pod: Pod, profile: Profile | None = None) -> Decision:
         """Where a pod would go. Nothing is reserved."""
-        return decide(profile or self.profile_for(pod), self.cluster, pod, self.random)
+        profile = profile or self.profile_for(pod)
+        if pod.spec.gang and (decision := self._gang_cycle.decide(pod, profile, self._turn_at)):
+            return decision
+        return decide(profile, self.cluster, pod, self.random)
 
     def conclude(self, decision: Decision, now: float) -> list[Effect]:
         """The stages after `decide`, for a pod that has been taken."""
+        if decision.gang:
+            return self._gang_cycle.conclude(decision, decision.gang, now)
         if decision.node is None:
             return self.reject(decision, now)
         refused = self.assume(decision, now)
@@ -169,7 +195,7 @@ class Engine:
 
     def assume(self, decision: Decision, now: float) -> list[Effect] | None:
         """Reserves the chosen node. None if that went well, and else the roll-back's effects."""
-        self._observer.decided(decision)
+        self.observer.decided(decision)
         entry = self.queue.entries[decision.pod.uid]
         entry.blocked_by = decision.blocked_by
         refusal = self.reservations.reserve(entry, decision, now)
@@ -179,35 +205,64 @@ class Engine:
         """Asks for a reserved pod to be bound. If it has to wait, a later step has the effects."""
         answer = self.reservations.permit(self.reservations.by_uid[uid], now)
         if isinstance(answer, Bind):
-            return [answer]
+            return (
+                self._gang_cycle.permitted(answer) if uid in self._gang_cycle.starting else [answer]
+            )
         return [] if answer is None else self._refuse(uid, answer, now)
 
-    def roll_back(self, uid: str, refusal: Refusal, now: float) -> list[Effect]:
+    def roll_back(
+        self, uid: str, refusal: Refusal, now: float, *, at_bind: bool = False
+    ) -> list[Effect]:
         """Releases a reservation. The pod is tried again after its backoff."""
         self._ingest.placed_pod(uid, None)
-        self.reservations.end(uid, roll_back=True)
+        reservation, entry = self.reservations.end(uid, roll_back=True), self.queue.entries[uid]
         self.reservations.note_change()
         self._victim_changed(uid, now, gone=True)
-        return self._retry_later(self.queue.entries[uid], refusal, now)
+        held = ""
+        if uid in self._gang_cycle.starting:
+            self._gang_cycle.lost(entry.pod, refusal.message)
+        elif entry.pod.spec.gang:
+            self.gangs.member_changed(entry.pod.spec.gang)
+            held = self._gang_cycle.room_to_keep(
+                entry.pod, reservation.node.name if at_bind else ""
+            )
+        released = self.release(self.reservations.undone(reservation))
+        return [*self.retry_later(entry, refusal, now, held), *released]
 
     def reject(self, decision: Decision, now: float) -> list[Effect]:
         """Parks a pod that has no node, and starts the preemption that was found for it."""
-        self._observer.decided(decision)
+        self.observer.decided(decision)
         pod, node = decision.pod, decision.nominated_node
         entry = self.queue.entries[pod.uid]
         entry.blocked_by = decision.blocked_by
         if decision.reason == SCHEDULER_ERROR:
-            return self._retry_later(entry, Refusal(SCHEDULER_ERROR, decision.message), now)
+            return self.retry_later(entry, Refusal(SCHEDULER_ERROR, decision.message), now)
         self._ingest.nomination(entry.pod, node)
         self.queue.park(entry, State.UNSCHEDULABLE, now, decision.retry_in)
         self._wakeups.add(entry, decision)
         victims = decision.post_filter.victims
-        evictions = self._preempt(entry, node, victims, now) if victims else []
-        return [Report(pod, decision.reason, decision.message, node), *evictions]
+        evictions = self.preempt(entry, node, victims, now) if victims else []
+        entry.told, released = None, self.release(decision.post_filter.released)
+        return [Report(pod, decision.reason, decision.message, node), *evictions, *released]
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        """Holds room for a pending pod on a node, or on none."""
+        self._ingest.nomination(pod, node)
+
+    def release(self, claims: Iterable[ClaimRelease]) -> list[Effect]:
+        """No pod is given one of these resource claims until its release shows, or has failed."""
+        effects = [ReleaseClaim(*each) for each in claims]
+        self.cluster.devices.releasing.update(each.claim.key for each in effects)
+        return list(effects)
 
     def next_due(self) -> float:
         """When `step` has work again if no event comes."""
-        if self._wakeups.busy:
+        if (
+            self._wakeups.busy
+            or self.gangs.busy
+            or self._claim_users.concerned
+            or self._gang_cycle.failed
+        ):
             return -math.inf
         return min(self.queue.next_due(), self.reservations.next_due())
 
@@ -228,13 +283,64 @@ class Engine:
         entry = self.queue.entries.get(uid)
         return entry.pod if entry else None
 
+    def _turn_of(self, entry: Entry, now: float) -> Pod | list[Effect]:
+        gang = entry.pod.spec.gang
+        if gang and (effects := self.gangs.postpone(gang, entry, now)) is not None:
+            return effects
+        return self.take(entry.pod.uid, now)
+
+    def _object_changed(self, kind: Kind[Any], key: str, record: Any, now: float) -> None:
+        changed = self.cluster.objects[kind].get(key) != record
+        self._ingest.other(kind, key, record)
+        if changed and kind in kinds.POD_GROUPS:
+            self.gangs.groups_changed([Gang(key, kind.name)], now)
+
+    def _availability_changed(
+        self, kind: Kind[Any], unavailable: Unavailable | None, now: float
+    ) -> None:
+        if self.cluster.unavailable.pop(kind, None) != unavailable:
+            entries = self.queue.entries.items()
+            uids = [uid for uid, entry in entries if not entry.pod.spec.plain]
+            self.gangs.groups_changed(list(self.gangs.by_gang), now)
+            self._claim_users.concerned |= dict.fromkeys(uids)
+        if unavailable:
+            self.cluster.unavailable[kind] = unavailable
+
+    def _wake_unless_gated(self, uids: Iterable[str], event: str, now: float) -> None:
+        for entry in filter(None, map(self.queue.entries.get, uids)):
+            parked = entry.state in (State.UNSCHEDULABLE, State.GATED)
+            if parked and self.gate(entry.pod, builtin=True) is None:
+                self._wake(entry, event, now)
+
+    def _index(self, entry: Entry, old: Pod | None, new: Pod | None) -> None:
+        """Lists a pod under its gang and its claims. `old` is its record as it was listed."""
+        self._claim_users.pod_changed(old, new)
+        was, gang = old and old.spec.gang, new and new.spec.gang
+        if was and was != gang:
+            self.gangs.remove(was, entry.pod.uid)
+        if gang and was != gang:
+            self.gangs.add(gang, entry)
+
+    def _update(self, entry: Entry, pod: Pod) -> None:
+        old, entry.pod = entry.pod, pod
+        if not (old.spec.plain and pod.spec.plain):
+            self._index(entry, old, pod)
+
+    def _discard(self, entry: Entry) -> None:
+        self._wakeups.discard(entry)
+        self.queue.discard(entry.pod.uid)
+        if not entry.pod.spec.plain:
+            self._index(entry, entry.pod, None)
+
     def _pod_changed(self, uid: str, pod: Pod | None, now: float) -> None:
-        if uid in self._preemptors_of:
+        if self.gangs.by_gang:
+            self._note_member(self.cluster.pods.get(uid), pod)
+        if uid in self._preemptions.preemptors_of:
             self._victim_changed(uid, now, gone=pod is None)
         entry, reservation = self.queue.entries.get(uid), self.reservations.by_uid.get(uid)
         if pod is not None and not pod.node_name:
             if reservation is not None:
-                reservation.entry.pod = pod
+                self._update(reservation.entry, pod)
                 self.reservations.count(reservation)
                 return
             if not pod.terminating:
@@ -243,16 +349,27 @@ class Engine:
                 return
             pod = None
         if entry is not None:
-            self._wakeups.discard(entry)
-            self.queue.discard(uid)
+            self._discard(entry)
         if nominated := self.cluster.nominated.get(uid):
             self._ingest.nomination(nominated, "")
         self._ingest.placed_pod(uid, pod)
         if reservation is not None:
             as_reserved = pod is not None and pod.node_name == reservation.node.name
             self.reservations.end(uid, roll_back=not as_reserved)
+            if uid in self._gang_cycle.starting:
+                self._gang_cycle.lost(reservation.pod, "it was deleted or bound meanwhile")
         elif self.reservations.roll_backs.in_doubt:
             self.reservations.roll_backs.resolve_doubt(uid, pod.node_name if pod else None)
+
+    def _note_member(self, old: Pod | None, new: Pod | None) -> None:
+        """Tells a gang if the pod starts or ceases to be one of its members on a node."""
+        was, now = (
+            pod.spec.gang if pod and pod.node_name and not pod.terminating else None
+            for pod in (old, new)
+        )
+        if was != now or (old and new and old.node_name != new.node_name):
+            for gang in filter(None, (was, now)):
+                self.gangs.member_changed(gang)
 
     def _pending_pod_changed(self, entry: Entry | None, pod: Pod, now: float) -> None:
         # Our own nomination stands until the watch shows a change: the watch may be behind us.
@@ -264,9 +381,11 @@ class Engine:
             return
         if entry is None:
             self.queue.add(pod, gated=self.gate(pod, builtin=True) is not None)
+            if not pod.spec.plain:
+                self._index(self.queue.entries[pod.uid], None, pod)
             return
         alike = entry.pod.schedules_like(pod) and entry.pod.annotations == pod.annotations
-        entry.pod = pod
+        self._update(entry, pod)
         if not alike:
             self.queue.sort_again(entry)
         if not (alike and nominated_node == ours) and self.gate(pod, builtin=True) is None:
@@ -281,7 +400,7 @@ class Engine:
         told, entry.gated_because = entry.gated_because, decision.message
         return [] if told == decision.message else [Report(entry.pod, GATED, decision.message, "")]
 
-    def _preempt(
+    def preempt(
         self, entry: Entry, node: str, victims: tuple[Pod, ...], now: float
     ) -> list[Effect]:
         pod, effects = entry.pod, list[Effect]()
@@ -292,13 +411,12 @@ class Engine:
                 self._ingest.nomination(other, "")
                 self._wake(displaced, "UnschedulablePodUpdate", now)
         # As upstream, a victim that still waits for its permit is turned back and not deleted.
-        deleted = tuple(each for each in victims if each.uid not in self.reservations.waiting)
-        for victim in (each for each in victims if each.uid in self.reservations.waiting):
+        at_permit = self.reservations.waiting.keys() | self._gang_cycle.starting
+        deleted = tuple(each for each in victims if each.uid not in at_permit)
+        for victim in (each for each in victims if each.uid in at_permit):
             preempted = Refusal(UNSCHEDULABLE, f"preempted by {pod.full_name} while at permit")
             effects += self._refuse(victim.uid, preempted, now)
-        entry.victims = tuple(victim.uid for victim in deleted)
-        for uid in entry.victims:
-            self._preemptors_of.setdefault(uid, {})[entry] = None
+        self._preemptions.add(entry, deleted)
         return [*effects, Evict(pod, node, deleted)] if deleted else effects
 
     def _review_permits(self, now: float, *, idle: bool) -> list[Effect]:
@@ -307,17 +425,21 @@ class Engine:
 
     def _refuse(self, uid: str, refusal: Refusal, now: float) -> list[Effect]:
         reservation = self.reservations.by_uid[uid]
-        self._observer.refused(reservation.profile, refusal.reason, now - reservation.attempted_at)
+        self.observer.refused(reservation.profile, refusal.reason, now - reservation.attempted_at)
         return self.roll_back(uid, refusal, now)
 
-    def _retry_later(self, entry: Entry, refusal: Refusal, now: float) -> list[Effect]:
+    def retry_later(
+        self, entry: Entry, refusal: Refusal, now: float, node: str = ""
+    ) -> list[Effect]:
+        """Meanwhile room is held for the pod on `node`, if one is given."""
         self._wakeups.discard(entry)
-        self._ingest.nomination(entry.pod, "")
+        self._ingest.nomination(entry.pod, "" if entry.pod.terminating else node)
         if entry.pod.terminating:
-            self.queue.discard(entry.pod.uid)
+            self._discard(entry)
             return []
         self.queue.retry_later(entry, now)
-        return [Report(entry.pod, refusal.reason, refusal.message, "")]
+        entry.told = None
+        return [Report(entry.pod, refusal.reason, refusal.message, node)]
 
     def _replace_profile(self, profile: Profile) -> None:
         self.config = replace(self.config, profiles={**self.config.profiles, profile.name: profile})
@@ -341,7 +463,8 @@ class Engine:
 
     def _start_over(self, maybe_bound: frozenset[str], now: float) -> None:
         reservations, roll_backs = self.reservations, self.reservations.roll_backs
-        roll_backs.pre_binds_cancelled()
+        reservations.pre_binds_cancelled()
+        self.cluster.devices.releasing.clear()
         in_doubt, roll_backs.in_doubt = roll_backs.in_doubt, {}
         for uid in maybe_bound & reservations.by_uid.keys():
             in_doubt[uid] = reservations.end(uid, roll_back=False)
@@ -351,13 +474,9 @@ class Engine:
         roll_backs.in_doubt = in_doubt
 
     def _victim_changed(self, uid: str, now: float, *, gone: bool) -> None:
-        for preemptor in self._preemptors_of.get(uid, ()):
-            if gone:  # it may run again under this UID, after a roll-back or in a simulation
-                preemptor.victims = tuple(each for each in preemptor.victims if each != uid)
+        for preemptor in self._preemptions.victim_changed(uid, gone=gone):
             if preemptor.state is State.GATED:
                 self._wake(preemptor, "AssignedPodUpdate", now)
-        if gone:
-            self._preemptors_of.pop(uid, None)
 
     def _wake(self, entry: Entry, event: str, now: float) -> None:
         self._wakeups.discard(entry)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler.framework.binding_cycle import BindingCycle
 from scheduler.model.pod import Pod
+from scheduler.model.resource_claims import ResourceClaim
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,4 +42,13 @@ class Evict:
     victims: tuple[Pod, ...]
 
 
-Effect = Bind | Report | Evict
+@dataclass(frozen=True, slots=True)
+class ReleaseClaim:
+    """Write over this version of a resource claim, and answer with `ReleaseFailed` if refused."""
+
+    claim: ResourceClaim
+    after: ResourceClaim | None
+    """With fewer consumers or no allocation. None if it is to be deleted."""
+
+
+Effect = Bind | Report | Evict | ReleaseClaim

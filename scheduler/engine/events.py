@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from scheduler.framework.profile import Profile
-from scheduler.model.kinds import Kind
+from scheduler.model.kinds import Kind, Unavailable
 from scheduler.model.release import Release
 
 
@@ -31,6 +31,16 @@ class EvictionFailed(_Event, frozen=True):
     uid: str
     """The preemptor's."""
     message: str
+
+
+class ReleaseFailed(_Event, frozen=True):
+    key: str
+    """The resource claim's."""
+
+
+class AvailabilityChanged(_Event, frozen=True):
+    kind: Kind[Any]
+    unavailable: Unavailable | None
 
 
 class ProfileChanged(_Event, frozen=True):
@@ -70,6 +80,8 @@ Event = (
     ObjectChanged
     | BindFailed
     | EvictionFailed
+    | ReleaseFailed
+    | AvailabilityChanged
     | ProfileChanged
     | ReleaseChanged
     | FeedChanged

@@ -1,8 +1,11 @@
 """Applies objects to the cluster, and says what kind of change each one was."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from scheduler.cluster.assume_cache import Assumed
 from scheduler.cluster.state import Cluster
+from scheduler.engine.claim_users import ClaimUsers
 from scheduler.engine.wakeups import Wakeups
 from scheduler.framework.changes import Change, PodChange
 from scheduler.model import kinds
@@ -10,6 +13,7 @@ from scheduler.model.kinds import Kind
 from scheduler.model.mounts import ClaimUse
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.resource_claims import ResourceClaim
 from scheduler.model.storage import Volume
 
 _CHANGE_BY_KIND: dict[Kind[Any], Change] = {
@@ -17,6 +21,8 @@ _CHANGE_BY_KIND: dict[Kind[Any], Change] = {
     kinds.SERVICE: Change.SIBLINGS,
     **dict.fromkeys(kinds.WORKLOADS, Change.SIBLINGS),
     **dict.fromkeys(kinds.STORAGE, Change.STORAGE),
+    kinds.DEVICE_CLASS: Change.DEVICE_CLASSES,
+    kinds.DEVICE_TAINT_RULE: Change.DEVICES,
 }
 
 
@@ -25,6 +31,7 @@ class Ingest:
 
     def __init__(self, cluster: Cluster, wakeups: Wakeups) -> None:
         self._cluster, self._wakeups = cluster, wakeups
+        self.claim_users = ClaimUsers()
 
     def node(self, name: str, new: Node | None) -> None:
         old = self._cluster.node(name)
@@ -57,6 +64,12 @@ class Ingest:
         self._cluster.put_object(kind, key, new)
         self._note_object(kind, key, old, new)
 
+    def assume(self, pod_uid: str, objects: Sequence[Assumed]) -> None:
+        self._cluster.assume_cache.assume(pod_uid, objects)
+        for kind, record in objects:
+            if isinstance(record, ResourceClaim):
+                self.claim_users.claim_changed(self._cluster.objects[kind].get(record.key), record)
+
     def forget_assumed(self, pod_uid: str) -> None:
         """Drops the objects assumed for a pod, and notes that as a change to each."""
         for kind, assumed in self._cluster.assume_cache.forget(pod_uid):
@@ -65,10 +78,19 @@ class Ingest:
             )
 
     def _note_object(self, kind: Kind[Any], key: str, old: Any, new: Any) -> None:
+        if kind is kinds.RESOURCE_CLAIM:
+            self.claim_users.claim_changed(old, new)
         if not self._wakeups:
             return
         if kind is kinds.CLAIM:
             self._note_claim(key)
+        elif kind is kinds.RESOURCE_CLAIM:
+            taken = old.allocation.taken if old and old.allocation else ()
+            for node_name in self._cluster.devices.inventory.nodes_with_free(taken):
+                self._wakeups.note(Change.DEVICES, node_name)
+        elif kind is kinds.SLICE:
+            for node_name in {each.node_name for each in (old, new) if each}:
+                self._wakeups.note(Change.DEVICES, node_name)
         elif isinstance(new, Volume) and new.claim:  # no other claim can have it
             for claim_key in {each.claim for each in (old, new) if each and each.claim}:
                 self._note_claim(claim_key)

@@ -9,6 +9,7 @@
 | taken                | an error, or a roll-back               | RETRYING      |
 | UNSCHEDULABLE, GATED | a change that may help, during backoff | BACKOFF       |
 | UNSCHEDULABLE, GATED | such a change later, or a timer        | ACTIVE        |
+| ACTIVE, BACKOFF      | its turn, while its gang pauses        | RETRYING      |
 | BACKOFF, RETRYING    | the end of its backoff                 | ACTIVE        |
 
 As in kube-scheduler, a pod in BACKOFF is taken early when nothing is active: backoff is there to
@@ -80,6 +81,8 @@ class Entry:
     sorting: Sorting | None = None
     gated_because: str = ""
     """What was last reported of a user's pre-enqueue hook, until an attempt is made."""
+    told: tuple[str, str] | None = None
+    """The message and nominated node that were last reported on behalf of its gang."""
 
 
 class Queue:
@@ -153,10 +156,20 @@ class Queue:
             entry.arrival = next(self._arrivals)
         self._move(entry, state, "ScheduleAttemptFailure", now + MAX_SECONDS_UNSCHEDULABLE)
         if retry_in is not None:
-            # A time that has passed would make the pod spin.
-            due = now + max(retry_in, _SHORTEST_WAIT) if retry_in > 0 else entry.ready_at
-            self._alarms.push(entry.pod.uid, (due,))
-            self._no_timer_before = min(self._no_timer_before, due)
+            self._set_alarm(entry, now, retry_in)
+
+    def park_in_place(self, entry: Entry, now: float, retry_in: float | None = None) -> None:
+        """As `park`, with no backoff and no loss of its place in line."""
+        entry.ready_at = now
+        self._move(
+            entry, State.UNSCHEDULABLE, "ScheduleAttemptFailure", now + MAX_SECONDS_UNSCHEDULABLE
+        )
+        if retry_in is not None:
+            self._set_alarm(entry, now, retry_in)
+
+    def retry_at(self, entry: Entry, due: float) -> None:
+        entry.ready_at = due
+        self._move(entry, State.RETRYING, "ScheduleAttemptFailure", due)
 
     def retry_later(self, entry: Entry, now: float) -> None:
         entry.error_backoff = self._doubled(entry.error_backoff)
@@ -173,6 +186,12 @@ class Queue:
                 self._move(entry, State.BACKOFF, event, entry.ready_at)
             else:
                 self._move(entry, State.ACTIVE, event)
+
+    def _set_alarm(self, entry: Entry, now: float, seconds: float) -> None:
+        # A time that has passed would make the pod spin.
+        due = now + max(seconds, _SHORTEST_WAIT) if seconds > 0 else max(entry.ready_at, now + 1)
+        self._alarms.push(entry.pod.uid, (due,))
+        self._no_timer_before = min(self._no_timer_before, due)
 
     def _doubled(self, backoff: float) -> float:
         return min(2 * backoff or self._initial_backoff, self._max_backoff)

@@ -15,9 +15,10 @@ from scheduler.engine.roll_backs import RollBacks
 from scheduler.framework.binding_cycle import BindingCycle
 from scheduler.framework.cycle import SCHEDULER_ERROR, UNSCHEDULABLE, Decision
 from scheduler.framework.nodes import Nodes
-from scheduler.framework.one_node import Node, NodeObject
+from scheduler.framework.one_node import ChosenNode, Node
+from scheduler.framework.post_filtering import ClaimRelease
 from scheduler.framework.profile import Profile, Step
-from scheduler.framework.reasons import Wait
+from scheduler.framework.reasons import PodRejectedError, Wait
 from scheduler.framework.running import (
     PluginError,
     Timings,
@@ -41,7 +42,7 @@ class Refusal:
 class Reservation:
     entry: Entry
     profile: Profile
-    node: NodeObject
+    node: ChosenNode
     annotations: Mapping[str, str]
     attempted_at: float
     assumed: dict[str, Sequence[Assumed]] = field(default_factory=dict)
@@ -65,17 +66,16 @@ class Reservations:
         self._deadlines: KeyedHeap[str] = KeyedHeap()
         self._changes = 0
         """Since the permit hooks were last asked."""
+        self._writing: set[str] = set()
+        """Pods that went during their pre-bind. Their devices are held until its writes settle."""
 
     def reserve(self, entry: Entry, decision: Decision, now: float) -> Refusal | None:
         """Counts the pod on its node and runs the reserve hooks. A refusal needs a roll-back."""
-        assert decision.node is not None
-        pod, record = decision.pod, self._cluster.node(decision.node)
-        assert record is not None
+        pod, node = decision.pod, ChosenNode(decision)
         if self.roll_backs.in_doubt:
             self.roll_backs.resolve_doubt(pod.uid, "")
         if pod.uid in self._cluster.nominated:
             self._ingest.nomination(pod, "")
-        node = NodeObject(record, self._cluster)
         reservation = Reservation(entry, decision.profile, node, decision.annotations, now)
         self.by_uid[pod.uid] = reservation
         self.count(reservation)
@@ -84,6 +84,8 @@ class Reservations:
             return self._run_reserve_hooks(reservation, timings)
         except PluginError as error:
             return self._failed(reservation, error)
+        except PodRejectedError as error:
+            return Refusal(UNSCHEDULABLE, str(error))
         finally:
             if timings:
                 self._observer.ran(reservation.profile, timings)
@@ -139,10 +141,32 @@ class Reservations:
         """Drops a reservation. Taking the pod off its node, if need be, is left to the caller."""
         reservation = self.by_uid.pop(uid)
         self._stop_waiting(uid)
-        self._ingest.forget_assumed(uid)
+        if self.roll_backs.is_pre_binding(uid):
+            self._writing.add(uid)
+        else:
+            self._ingest.forget_assumed(uid)
         if roll_back and reservation.profile.roll_backs:
             self.roll_backs.run(reservation)
         return reservation
+
+    def pre_bind_ended(self, uid: str) -> None:
+        self.roll_backs.pre_bind_ended(uid)
+        if uid in self._writing:
+            self._writing.remove(uid)
+            self._ingest.forget_assumed(uid)
+
+    def pre_binds_cancelled(self) -> None:
+        for uid in self.roll_backs.pre_binding:
+            self.pre_bind_ended(uid)
+
+    def undone(self, reservation: Reservation) -> list[ClaimRelease]:
+        """The writes that undo those of the built-in plugins, for a reservation that has ended."""
+        return [
+            release
+            for step in reservation.profile.reservers
+            if step.builtin and step.hook.undo and reservation.assumed.get(step.hook.name)
+            for release in step.hook.undo(reservation.pod, reservation.node)
+        ]
 
     def _stop_waiting(self, uid: str) -> bool:
         if self.waiting.pop(uid, None) is None:
@@ -158,10 +182,12 @@ class Reservations:
         pod, now = reservation.pod, self._cluster.meter.now
         for step in reservation.profile.reservers:
             assumed: Sequence[Assumed] = ()
+            if step.hook.skips_plain_pods and pod.spec.plain:
+                continue
             if step.builtin:
                 started = now()
                 if assumed := step.call(pod, reservation.node):
-                    self._cluster.assume_cache.assume(pod.uid, assumed)
+                    self._ingest.assume(pod.uid, assumed)
                     timings.append((step, "Success", now() - started))
             elif reason := run_hook(
                 step, pod, self._view(reservation, pod), as_final_reason, timings

@@ -38,9 +38,12 @@ class RollBacks:
         if reservation := self._pre_binding.pop(uid, None):
             self.run(reservation)
 
-    def pre_binds_cancelled(self) -> None:
-        for uid in list(self._pre_binding):
-            self.pre_bind_ended(uid)
+    @property
+    def pre_binding(self) -> list[str]:
+        return list(self._pre_binding)
+
+    def is_pre_binding(self, uid: str) -> bool:
+        return uid in self._pre_binding
 
     def resolve_doubt(self, uid: str, node_name: str | None) -> None:
         """The pod is on this node, on none with "", or with None gone, which proves nothing."""

@@ -231,6 +231,8 @@ class Waiting:
         for resource in self._needs.resources():
             if not len(slots):
                 break
+            if cluster.devices.class_serving(resource, cluster.release):
+                continue
             free = (
                 cluster.nodes.allocatable.vector(resource, size)[row]
                 - cluster.requested.vector(resource, size)[row]
@@ -298,6 +300,8 @@ class Waiting:
             self._resemblance.put(slot, step, None)
         for step in listeners - replicas.listeners:
             reads = step.hook.reads(pod) if step.hook.reads else None
+            if step.hook.reads_claims:
+                reads = step.hook.reads_claims(replicas.first.pod, self._cluster)
             if reads is not None or step.hook.watched:
                 self._resemblance.put(slot, step, pod.uid if reads is None else reads)
         changes = dict.fromkeys(("local", "watching", "other"), 0)
@@ -327,7 +331,8 @@ def how_it_listens(hook: Hook) -> str:
 
 def likeness(pod: Pod) -> Hashable:
     """A key that is equal for replicas. It uses object identity, so keep the pod with it."""
-    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, pod.mounts
+    uses = pod.mounts, pod.resource_claims
+    return id(pod.spec), id(pod.labels), pod.namespace, pod.terminating, *uses
 
 
 def _requested_by(pods: Collection[Pod], resource: str, below: Numbers | float) -> Numbers:

@@ -8,7 +8,7 @@ is turned down, so is every suspect that the rejecting filters cannot tell from 
 """
 
 from collections import deque
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -50,6 +50,8 @@ _EVENT_NAMES = {
     Change.OWN_CLAIM: "PersistentVolumeClaimUpdate",
     Change.CLAIM_IN_USE: "PersistentVolumeClaimUpdate",
     Change.STORAGE: "PersistentVolumeUpdate",
+    Change.DEVICES: "ResourceClaimUpdate",
+    Change.DEVICE_CLASSES: "DeviceClassUpdate",
 }
 _NO_NEWS_TO_A_NOMINEE = Change.POD_ADDED | Change.POD_TERMINATING | Change.NODE_ANNOTATIONS
 
@@ -90,9 +92,12 @@ class Wakeups:
         self._pod_changes = self._reviewed = 0
         """The number of changes to pods so far, and at the last review."""
         self._heard_since: Rows = np.zeros(0, np.intp)
+        self.gangs: Callable[[Change], None] | None = None
+        """Is told of each change while a gang waits."""
 
-    def __len__(self) -> int:
-        return len(self._waiting)
+    def __bool__(self) -> bool:
+        """Whether anything waits for changes."""
+        return bool(self._waiting.by_uid or self.gangs)
 
     @property
     def busy(self) -> bool:
@@ -118,6 +123,8 @@ class Wakeups:
                 self._reviewed = self._pod_changes
 
     def note(self, changes: Change, name: str = "", pods: PodChange | None = None) -> None:
+        if self.gangs:
+            self.gangs(changes)
         if not self._waiting or not changes:
             return
         if changes is Change.NODE_ANNOTATIONS and changes not in self._waiting.listened_to:

@@ -76,7 +76,7 @@ class Extender:
             self._context = Context(
                 self._engine, self.worker, client, events, self._metrics, lambda: False
             )
-            self._informers = Informers(self._context)
+            self._informers = Informers(self._context, optional=())
             await until_first_ends(
                 self._serve(),
                 Feeds(self._context).run(then=self._informers.run),

@@ -32,11 +32,19 @@ class Handle(Protocol):
     def get(self, kind: Kind[R], key: str) -> R | None:
         """The latest record that the watches have shown."""
 
-    async def patch(self, kind: Kind[R], patch: object, patched: R) -> bool:
-        """Sends a merge patch that should lead to this record. False if it must be tried again.
+    async def patch(
+        self, kind: Kind[R], patch: object, patched: R, subresource: str = ""
+    ) -> str | None:
+        """Sends a merge patch that should lead to this record, and returns its new version.
 
-        Raises `BindError` if the API server refuses.
+        None if it must be tried again. Raises `BindError` if the API server refuses.
         """
+
+    async def create(self, kind: Kind[R], manifest: object, created: R) -> bool:
+        """As `patch`. False if it must be tried again, or if the name is taken."""
+
+    async def patch_status(self, pod: Pod, status: object) -> bool:
+        """As `create`, for fields of a pod's status that scheduling does not read."""
 
     async def pause(self) -> float:
         """Gives the controllers time to act. Returns the seconds since the cycle began."""

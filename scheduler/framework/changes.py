@@ -33,6 +33,9 @@ class Change(Flag):
     """A volume, storage class or CSI object."""
     NODE_FEATURES = auto()
     NODE_ANNOTATIONS = auto()
+    DEVICES = auto()
+    """A device was freed, or a resource slice or device taint changed."""
+    DEVICE_CLASSES = auto()
 
 
 ANY_CHANGE = ~Change.NOTHING

@@ -153,6 +153,6 @@ def _idle_fields(file: ConfigFile, registry: Mapping[str, Plugin]) -> Iterator[t
                     yield f"plugins.{point}.disabled: {entry.name}", f"no such plugin{hint}"
         for config in profile.plugin_config:
             if config.name == "DynamicResources" and config.args.get("filterTimeout"):
-                yield "filterTimeout", "resource claims are not supported"
+                yield "filterTimeout", "the search for devices is limited in steps, not in time"
             if config.name == "VolumeBinding" and config.args.get("shape"):
                 yield "shape, before Kubernetes 1.37,", "volumes are not scored there"

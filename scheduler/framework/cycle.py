@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from operator import attrgetter
 from random import Random
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scheduler.cluster.assume_cache import Assumed
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Rows
 from scheduler.framework import unsupported
+from scheduler.framework.device_view import ids_of
 from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
@@ -22,6 +25,10 @@ from scheduler.framework.running import PluginError, Timings, as_reason, refusal
 from scheduler.framework.scoring import Scores, score_nodes
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.model.pod import Pod
+from scheduler.model.resource_claims import DeviceId
+
+if TYPE_CHECKING:
+    from scheduler.framework.trial import GangPlan
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULER_ERROR = "SchedulerError"
@@ -56,6 +63,12 @@ class Decision:
     """The seconds after which a plugin has asked for another attempt."""
     timings: Timings = field(default_factory=list)
     seconds: float = 0.0
+    device_order: tuple[DeviceId, ...] = ()
+    """The node's devices that plugins want tried first."""
+    assumed: tuple[Assumed, ...] | None = None
+    """What the built-in reserve hooks gave, if they ran in a gang's trial."""
+    gang: "GangPlan | None" = None
+    """What was decided for the pod's whole gang, if that has yet to start."""
 
     @property
     def nominated_node(self) -> str:
@@ -69,7 +82,7 @@ class Decision:
         """Takes this node instead, for a caller that has a say. It must be one that fits."""
         self.node = node
         try:
-            _annotate(self, Node(self.nodes, self.nodes.cluster.nodes.row_of[node], {}))
+            _prepare_binding(self, Node(self.nodes, self.nodes.cluster.nodes.row_of[node], {}))
         except PluginError as fault:
             self.fail(fault)
 
@@ -107,7 +120,7 @@ def gate(
 def decide(profile: Profile, cluster: Cluster, pod: Pod, random: Random) -> Decision:
     started = cluster.meter.now()
     decision = Decision(pod, profile, Nodes(cluster, pod))
-    if refusal := unsupported.refusal(pod, profile.name) or (not cluster.nodes and _NO_NODES):
+    if refusal := unsupported.refusal(pod, profile, cluster) or (not cluster.nodes and _NO_NODES):
         decision.reason, decision.message = UNSCHEDULABLE, refusal
     else:
         try:
@@ -138,8 +151,8 @@ def _place(decision: Decision, random: Random) -> None:
         best = (scores == scores.item(scores.argmax())).nonzero()[0]
         position = _break_tie(best, feasible, profile.ties, random)
     decision.node = feasible.name_at(position)
-    if profile.annotators:
-        _annotate(decision, Node(feasible, position, {}))
+    if profile.annotators or profile.device_orders:
+        _prepare_binding(decision, Node(feasible, position, {}))
 
 
 def _break_tie(best: Rows, nodes: Nodes, ties: Ties, random: Random) -> int:
@@ -156,9 +169,12 @@ def _ranks(names: Iterable[str], seed: int | None) -> Rows:
     return np.argsort(np.argsort(keys))
 
 
-def _annotate(decision: Decision, chosen: Node) -> None:
-    """Where two plugins set one annotation, the later wins."""
-    decision.annotations = {}
+def _prepare_binding(decision: Decision, chosen: Node) -> None:
+    """Where two plugins set one annotation, the later wins. Of device orders, the earlier does."""
+    decision.annotations, decision.device_order = {}, ()
+    for step in decision.profile.device_orders:
+        if not decision.pod.spec.plain and chosen.wanted_devices:
+            decision.device_order += run_hook(step, decision.pod, chosen, ids_of, decision.timings)
     for step in decision.profile.annotators:
         decision.annotations |= run_hook(
             step, decision.pod, chosen, _checked_annotations, decision.timings

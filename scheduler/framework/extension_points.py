@@ -73,6 +73,14 @@ def post_filter(
     return _declare("postFilter", function, name, retry_on=retry_on)
 
 
+def device_order(function: Function | None = None, /, *, name: str | None = None) -> Any:
+    """Declares `function(pod, node, *, parameters)`, which runs for a pod that needs devices.
+
+    It returns some or all of `node.devices`, to be tried first and in that order, or None.
+    """
+    return _declare("deviceOrder", function, name)
+
+
 def try_reserve(
     function: Function | None = None,
     /,

@@ -15,6 +15,8 @@ from scheduler.framework.verdict import Verdict
 
 def filter_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Verdict:
     """The whole filtering phase."""
+    if nodes.pod.spec.plain:
+        profile = profile.for_plain_pods
     verdict = _pre_filter(profile, nodes, timings)
     if not verdict.outright:
         run_filters(profile.filters, nodes, timings, so_far=verdict)

@@ -15,6 +15,7 @@ METHODS: dict[str, Point] = {
     "post_filter": "postFilter",
     "score": "score",
     "annotate": "annotate",
+    "device_order": "deviceOrder",
     "try_reserve": "reserve",
     "roll_back": "rollBack",
     "permit": "permit",

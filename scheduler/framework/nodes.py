@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scheduler.cluster.columns import MISSING
 from scheduler.cluster.vectors import Mask, Numbers, Rows, Vector, frozen
 from scheduler.cluster.view import ClusterView, PodTableView, ResourceColumnsView, TallyView
+from scheduler.framework.device_view import count_devices, devices_wanted_by
 from scheduler.framework.what_if import Counted, ListedPods, WhatIf
 from scheduler.model.node import has_taint
 from scheduler.model.node_rules import NODE_NAME, NodeSelector
@@ -49,8 +50,9 @@ class Nodes:
     """The candidate nodes for one pod, as vectors in one order.
 
     Public: `len(nodes)`, `names`, `allocatable`, `requested`, `pods`, `label`, `has_label`,
-    `number`, `annotation`, `has_taint`, `matching`, `now`, `simulated`, `random` and `nodes[mask]`.
-    The rest serves the built-in plugins and may change.
+    `number`, `annotation`, `has_taint`, `matching`, `wanted_devices`, `free_devices`,
+    `total_devices`, `now`, `simulated`, `random` and `nodes[mask]`. The rest serves the built-in
+    plugins and may change.
     """
 
     __slots__ = ("_terms_acting", "cluster", "pod", "rows", "what_ifs")
@@ -177,6 +179,21 @@ class Nodes:
             namespaces = [namespaces or self.pod.namespace]
         group = PodGroup((PodSelector(read_selector(selector), frozenset(namespaces)),))
         return self.members(group, per or NODE_NAME)
+
+    @property
+    def wanted_devices(self) -> Mapping[str, int]:
+        """By DeviceClass, how many devices the pod has yet to be given."""
+        return devices_wanted_by(self.pod, self.cluster)
+
+    def free_devices(self, device_class: str, selector: str = "") -> Numbers:
+        """How many devices of a class each node could give. `selector` is a CEL expression."""
+        counts = count_devices(self.cluster, device_class, selector)
+        return frozen(self.pick(counts.free) if counts else np.zeros(len(self)))
+
+    def total_devices(self, device_class: str, selector: str = "") -> Numbers:
+        """As `free_devices`, with those that are taken or tainted."""
+        counts = count_devices(self.cluster, device_class, selector)
+        return frozen(self.pick(counts.total) if counts else np.zeros(len(self)))
 
     def pick(self, by_row: Vector) -> Vector:
         """The candidates' entries of a vector over every node."""

@@ -3,17 +3,21 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import wraps
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from scheduler.cluster.vectors import Mask
 from scheduler.cluster.view import ClusterView
+from scheduler.framework.device_view import Device, devices_on
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.reasons import Wait
 from scheduler.model.node import Node as NodeRecord
 from scheduler.model.node import has_taint
 from scheduler.model.pod import Pod
+
+if TYPE_CHECKING:
+    from scheduler.framework.cycle import Decision
 
 
 class Amounts(Mapping[str, float]):
@@ -101,10 +105,22 @@ class NodeObject:
         return has_taint(self._record.taints, key, effect)
 
 
+class ChosenNode(NodeObject):
+    """A reserved pod's node."""
+
+    __slots__ = ("device_order",)
+
+    def __init__(self, decided: "Decision") -> None:
+        cluster = decided.nodes.cluster
+        self._record = cluster.nodes.records[cluster.nodes.row_of[decided.node or ""]]
+        self.cluster, self.device_order = cluster, decided.device_order
+
+
 class Node(NodeObject):
     """What `Nodes` offers, as plain values for one node.
 
-    Public: the members of `NodeObject`, and `requested`, `pods`, `number`, `matching` and `random`.
+    Public: the members of `NodeObject`, and `requested`, `pods`, `number`, `matching`, `random`,
+    `devices`, `wanted_devices`, `free_devices` and `total_devices`.
     """
 
     __slots__ = ("_nodes", "_position", "_vectors", "row")
@@ -131,6 +147,23 @@ class Node(NodeObject):
     @property
     def random(self) -> "np.random.Generator":
         return self._nodes.random
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        """Those that the node reaches, in the order in which they are tried."""
+        return devices_on(self.cluster, self.row)
+
+    @property
+    def wanted_devices(self) -> Mapping[str, int]:
+        return self._nodes.wanted_devices
+
+    def free_devices(self, device_class: str, selector: str = "") -> float:
+        key = "free devices", device_class, selector
+        return float(self._entry(key, lambda: self._nodes.free_devices(device_class, selector)))
+
+    def total_devices(self, device_class: str, selector: str = "") -> float:
+        key = "total devices", device_class, selector
+        return float(self._entry(key, lambda: self._nodes.total_devices(device_class, selector)))
 
     def number(self, key: str, default: float = 0) -> float:
         return float(self._entry((key, default), lambda: self._nodes.number(key, default)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, overload
 
 from scheduler.cluster.vectors import Mask
+from scheduler.cluster.view import ClusterView
 from scheduler.errors import InputError
 from scheduler.framework.changes import ANY_CHANGE, Change, PodChange
 from scheduler.framework.feeds import Feed
@@ -21,11 +22,13 @@ HOOK_TIMEOUT_SECONDS = 60.0
 Point = Literal[
     "queueSort",
     "preEnqueue",
+    "gang",
     "preFilter",
     "filter",
     "postFilter",
     "score",
     "annotate",
+    "deviceOrder",
     "reserve",
     "rollBack",
     "permit",
@@ -40,6 +43,10 @@ RetryIf = Callable[[Pod, Nodes, PodChange], bool]
 
 _PARAMETERS = {"queueSort": "pod"} | dict.fromkeys(
     ("preEnqueue", "preFilter", "filter", "postFilter", "score"), "pod, nodes"
+)
+_MAY_YIELD = ("preFilter", "filter", "postFilter", "score", "deviceOrder")
+_CONFIGURED_AT = {"gang": "preFilter"} | dict.fromkeys(
+    ("annotate", "deviceOrder", "rollBack"), "reserve"
 )
 
 
@@ -65,6 +72,10 @@ class Hook:
 
     Pods for which it is equal, and not None, are rejected together without asking about each.
     """
+    reads_claims: Callable[[Pod, ClusterView], Hashable] | None = None
+    """As `reads`, for a filter that reads the pod's resource claims too."""
+    skips_plain_pods: bool = False
+    """It is not even called for a pod without a gang, resource claims or extended resources."""
     group_by: Callable[[Pod], Hashable] | None = None
     """For a queue sort whose keys change: equal for the pods that always have the same key."""
     undo: "Hook | None" = None
@@ -84,7 +95,7 @@ class Hook:
             raise InputError(f"plugin {self.name}: only pre_bind and post_bind may be async")
         body = inspect.unwrap(self.function)
         yields = inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body)
-        if yields and self.point not in ("preFilter", "filter", "postFilter", "score"):
+        if yields and self.point not in _MAY_YIELD:
             raise InputError(f"plugin {self.name}: {body.__name__} must return, not yield")
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise InputError(f"plugin {self.name}: timeout must be a number of seconds")
@@ -105,7 +116,7 @@ class Hook:
     @property
     def configured_at(self) -> str:
         """kube-scheduler's name for the point."""
-        return "reserve" if self.point in ("annotate", "rollBack") else self.point
+        return _CONFIGURED_AT.get(self.point, self.point)
 
     @property
     def measured_as(self) -> str:

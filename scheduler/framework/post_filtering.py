@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from scheduler.framework.verdict import Verdict
 from scheduler.framework.victims import reprieve
 from scheduler.framework.what_if import ListedPods
 from scheduler.model.pod import Pod
+from scheduler.model.resource_claims import ResourceClaim
 
 VICTIMS_TERMINATING = "preemption: not eligible due to a terminating pod on the nominated node."
 
@@ -40,6 +41,12 @@ class Failure:
         return [pod for pod in cluster.pods_on(node) if pod.terminating and pod.preempted]
 
 
+class ClaimRelease(NamedTuple):
+    claim: ResourceClaim
+    after: ResourceClaim | None
+    """With fewer consumers or no allocation. None if it is to be deleted."""
+
+
 @dataclass(frozen=True, slots=True)
 class PostFilterResult:
     message: str = ""
@@ -50,6 +57,7 @@ class PostFilterResult:
     victims: tuple[Pod, ...] = ()
     blocked_by: frozenset[Step] = frozenset()
     """The hooks that might answer otherwise after a change, besides the filters in the verdict."""
+    released: tuple[ClaimRelease, ...] = ()
 
 
 def run_post_filters(failure: Failure, timings: Timings) -> PostFilterResult:
@@ -74,6 +82,7 @@ def run_post_filters(failure: Failure, timings: Timings) -> PostFilterResult:
         nominated_node=nominations[-1] if nominations else None,
         victims=results[-1].victims if results else (),
         blocked_by=frozenset().union(*(each.blocked_by for each in told)),
+        released=tuple(release for each in results for release in each.released),
     )
 
 
@@ -86,7 +95,7 @@ def _ask_for_victims(step: Step, failure: Failure, timings: Timings) -> PostFilt
         return PostFilterResult(VICTIMS_TERMINATING, final=True)
     table = nodes.cluster.pod_table
     offered = run_hook(step, nodes.pod, nodes[resolvable], partial(_slots_of, table), timings)
-    victims = _fewest_needed(failure, offered[resolvable[table.rows[offered]]])
+    victims = fewest_needed(failure, offered[resolvable[table.rows[offered]]])
     if victims:
         return PostFilterResult(
             final=True, nominated_node=victims[0].node_name, victims=tuple(victims)
@@ -107,7 +116,7 @@ def _slots_of(table: PodTableView, offered: Iterable[Any] | None) -> Rows:
     return np.array(list(slots), np.intp)
 
 
-def _fewest_needed(failure: Failure, offered: Rows) -> list[Pod]:
+def fewest_needed(failure: Failure, offered: Rows) -> list[Pod]:
     """The victims on the node where the least expendable one comes earliest in the offer."""
     if not len(offered):
         return []

@@ -29,11 +29,13 @@ class Profile:
     name: str
     queue_sorts: tuple[Step, ...]
     pre_enqueues: tuple[Step, ...]
+    gang_planners: tuple[Step, ...]
     pre_filters: tuple[Step, ...]
     filters: tuple[Step, ...]
     post_filters: tuple[Step, ...]
     scorers: tuple[Step, ...]
     annotators: tuple[Step, ...]
+    device_orders: tuple[Step, ...]
     reservers: tuple[Step, ...]
     roll_backs: tuple[Step, ...]
     permits: tuple[Step, ...]
@@ -46,6 +48,11 @@ class Profile:
     @property
     def builtin_filters(self) -> list[Step]:
         return [step for step in self.filters if step.builtin]
+
+    @cached_property
+    def for_plain_pods(self) -> "Profile":
+        """Without the hooks that have nothing to say of such pods, which then cost them nothing."""
+        return self.only(lambda step: not step.hook.skips_plain_pods)
 
     @cached_property
     def has_users_rules(self) -> bool:
@@ -71,11 +78,13 @@ class Profile:
 _STEPS: dict[Point, str] = {
     "queueSort": "queue_sorts",
     "preEnqueue": "pre_enqueues",
+    "gang": "gang_planners",
     "preFilter": "pre_filters",
     "filter": "filters",
     "postFilter": "post_filters",
     "score": "scorers",
     "annotate": "annotators",
+    "deviceOrder": "device_orders",
     "reserve": "reservers",
     "rollBack": "roll_backs",
     "permit": "permits",
@@ -120,11 +129,13 @@ def build_profile(
         name=name,
         queue_sorts=tuple(sorted(steps("queueSort"), key=lambda step: not step.builtin)),
         pre_enqueues=steps("preEnqueue"),
+        gang_planners=steps("gang", "preFilter"),
         pre_filters=steps("preFilter"),
         filters=steps("filter"),
         post_filters=steps("postFilter"),
         scorers=steps("score"),
         annotators=tuple(s for s in steps("annotate", "reserve") if takes_part(s.hook.name)),
+        device_orders=tuple(s for s in steps("deviceOrder", "reserve") if takes_part(s.hook.name)),
         reservers=steps("reserve"),
         roll_backs=steps("rollBack", "reserve"),
         permits=steps("permit"),

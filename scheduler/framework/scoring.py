@@ -42,6 +42,22 @@ class Scores:
             local = step.hook.local and isinstance(score, np.ndarray)
             yield step, self.nodes.pick(np.asarray(score)) if local else score
 
+    def copied(self) -> "Scores":
+        """Scores that still hold after the cluster has changed."""
+        steps = {s: v.copy() if isinstance(v, np.ndarray) else v for s, v in self.steps.items()}
+        return Scores(self.nodes, self.varying.copy(), self.constant, steps, self.failures)
+
+    def of_one(self, row: int) -> "Scores":
+        """As `copied`, for one candidate alone, which takes next to no memory."""
+        rows = self.nodes.rows
+        position = row if rows is None else int(rows.searchsorted(row))
+        steps: dict[Step, Score] = {
+            s: v.item(row if s.hook.local else position) if isinstance(v, np.ndarray) else v
+            for s, v in self.steps.items()
+        }
+        nodes, varying = self.nodes.narrowed(np.array([row])), self.varying[[position]]
+        return Scores(nodes, varying, self.constant, steps, self.failures)
+
 
 def score_nodes(profile: Profile, nodes: Nodes, timings: Timings) -> Scores:
     """Sums the weighted scores. A scorer that fails is left out, so the pod is still placed.

@@ -27,6 +27,7 @@ from scheduler.kube.transport import (
 from scheduler.model.kinds import Kind
 
 JSON = "application/json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
@@ -123,7 +124,9 @@ class Client:
             await self._rate_limit.wait()
         send = self._write if method in ("POST", "PATCH") else self._fetch
         target = f"{path}?{urlencode(query)}" if query else path
-        data = b"" if body is None else msgspec.json.encode(body)
+        data = (
+            body if isinstance(body, bytes) else b"" if body is None else msgspec.json.encode(body)
+        )
         await self._slow_start.enter()
         try:
             renewed = False
@@ -196,6 +199,8 @@ class Client:
         guard: Callable[[], None] | None,
     ) -> aiohttp.ClientResponse:
         headers = {"Content-Type": content_type}
+        if (method, content_type) == ("GET", PROTOBUF):
+            headers["Accept"] = PROTOBUF
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization
         if guard:

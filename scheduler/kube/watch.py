@@ -58,9 +58,10 @@ class Watch(Generic[R]):
         selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._query = {name: value for name, value in selectors.items() if value}
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
+        self._name = kind.resource
         self._known: set[str] = set()
         self._version = ""
-        self._interrupted = False
+        self._interrupted = self._current = False
         self._reported = ""
         self._following: asyncio.Task[None] | None = None
         self.problem: str | None = f"listing {kind.resource}"
@@ -88,19 +89,22 @@ class Watch(Generic[R]):
             try:
                 await (self._watch() if self._version else self._list())
             except RequestError as error:
-                self._note_fault(verb, error)
-                self._interrupted = True
-                if _must_list_again(error):
-                    self._version = ""
                 if verb == "watch" and time.monotonic() - started > WATCH_SECONDS[0]:
                     backoff.reset()
-                await backoff.wait(error)
+                await self._recover(verb, error, backoff)
             else:
                 if verb == "watch" and self._version:
                     if time.monotonic() - started > 1:
                         backoff, self._reported = Backoff(longest=3), ""
                     else:
                         await backoff.wait()
+
+    async def _recover(self, verb: str, error: RequestError, backoff: Backoff) -> None:
+        self._note_fault(verb, error)
+        self._interrupted = True
+        if must_list_again(error):
+            self._version = ""
+        await backoff.wait(error)
 
     async def _list(self) -> None:
         keys, version = await list_collection(
@@ -110,10 +114,13 @@ class Watch(Generic[R]):
             selectors=self._query,
             on_retry=lambda error: self._note_fault("list", error),
         )
-        for key in self._known.difference(keys):
+        self._forget(set(keys))
+        self._version, self._interrupted = version, False
+
+    def _forget(self, but: set[str]) -> None:
+        for key in self._known - but:
             self._known.remove(key)
             self._on_change(key, None)
-        self._version, self._interrupted = version, False
 
     async def _watch(self) -> None:
         seconds = random.randint(*WATCH_SECONDS)
@@ -132,8 +139,8 @@ class Watch(Generic[R]):
                     # Opening the watch first spares a failing server the cost of a list.
                     self._version = ""
                     return
-                if self.problem:
-                    self.problem = None
+                if self.problem or not self._current:
+                    self.problem, self._current = None, True
                     self._on_current()
                 for line in filter(None, lines):
                     self._handle(_parsed(_decode_event, line))
@@ -167,15 +174,15 @@ class Watch(Generic[R]):
 
     def _note_fault(self, verb: str, error: RequestError) -> None:
         if isinstance(error, ApiError) and error.lacks_permission:
-            self.problem = f"missing permission: {verb} {self.kind.resource}"
+            self.problem = f"missing permission: {verb} {self._name}"
         else:
-            self.problem = f"cannot {verb} {self.kind.resource}: {error}"
-        if self.problem != self._reported and not _must_list_again(error):
+            self.problem = f"cannot {verb} {self._name}: {error}"
+        if self.problem != self._reported and not must_list_again(error):
             self._reported = self.problem
             logger.warning("%s", self.problem)
 
 
-def _must_list_again(error: RequestError) -> bool:
+def must_list_again(error: RequestError) -> bool:
     """The version has expired, or is ahead of a server that was restored from a backup."""
     return isinstance(error, ApiError) and (
         error.status == 410 or "Too large resource version" in str(error)

@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduler.framework.cycle import Decision
 from scheduler.lab.gauges import Gauges, Observed
+from scheduler.lab.scenario import together
 from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.model.pod import Pod
 
@@ -24,23 +25,27 @@ def place_as_given(
 def fill(
     run: ScenarioRun, gauges: Gauges, pods: Sequence[Pod], percent: int
 ) -> Generator[Decision, None, Observed]:
-    """Adds pods one by one. One that fits nowhere is dropped, and still counts as arrived."""
+    """Adds one pod or gang at a time. What fits nowhere is dropped, and still counts as arrived."""
     scenario, occupancy = run.scenario, run.ledger.occupancy
     if run.profile.users_steps("queueSort"):
         run.warn("A fill has one pod at a time, so a queue sort has no say. Try a replay.")
     yield from run.schedule_until_settled()
     steps = [occupancy.shares()]
-    for pod in pods:
-        run.arrive(pod)
+    jobs = together(pods)
+    for job in jobs:
+        for pod in job:
+            run.arrive(pod)
         # A pod that waits for its permit keeps its node, as it may be waiting for the next pods.
         yield from run.schedule_until_settled(permits=False)
-        if pod.uid not in run.cluster.pods:
-            run.delete(pod.uid)
+        for pod in job:
+            if pod.uid not in run.cluster.pods:
+                run.delete(pod.uid)
         steps.append(occupancy.shares())
     yield from run.schedule_until_settled()
     steps[-1] = occupancy.shares()
     arrived = np.cumsum(
-        [scenario.present[scenario.scarce], *map(scenario.size_of, pods)], dtype=float
+        [scenario.present[scenario.scarce], *(sum(map(scenario.size_of, job)) for job in jobs)],
+        dtype=float,
     )
     percents = np.rint(100 * arrived / scenario.capacity[scenario.scarce])
     ends = np.searchsorted(percents, np.arange(percent + 1), "right").tolist()

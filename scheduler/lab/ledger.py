@@ -6,6 +6,7 @@ from scheduler.lab.occupancy import Occupancy
 from scheduler.lab.records import Origin, PodRecord
 from scheduler.lab.scenario import Scenario
 from scheduler.lab.sizes import size_class
+from scheduler.model.gangs import Gang
 from scheduler.model.pod import Pod
 
 
@@ -17,6 +18,8 @@ class Ledger:
         """In the order of arrival."""
         self.lives: dict[str, list[PodRecord]] = defaultdict(list)
         """By UID, a pod's record and those of its replacements."""
+        self.gangs: dict[Gang, list[PodRecord]] = defaultdict(list)
+        """Each gang's members that arrived, without replacements."""
         self.pending: dict[str, PodRecord] = {}
         self.running: dict[str, tuple[Pod, PodRecord]] = {}
         self.unplaced = 0

@@ -1,6 +1,6 @@
 """A workload from manifests or a snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +64,18 @@ def scenario_of(objects: ObjectSet, *, from_empty: bool = False) -> Scenario:
             pods.append(structs.replace(record, node_name="", nominated_node=nominated_node))
         else:
             cluster.append((kind, record))
-    return Scenario(cluster, pods)
+    moved = {pod.uid for pod in objects.of(kinds.POD) if pod.node_name} & {p.uid for p in pods}
+    return Scenario(list(_without_the_devices_of(moved, cluster)), pods)
+
+
+def _without_the_devices_of(uids: set[str], objects: Iterable[Pair]) -> Iterator[Pair]:
+    for kind, record in objects:
+        if kind is kinds.RESOURCE_CLAIM:
+            if record.for_extended_resources and record.owner_uid in uids:
+                continue
+            for uid in uids.intersection(each.uid for each in record.reserved_for):
+                record = record.without_consumer(uid)
+        yield kind, record
 
 
 def _shifted(pod: Pod, seconds: float) -> Pod:

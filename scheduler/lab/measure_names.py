@@ -33,6 +33,8 @@ _NAMES = {
     "makespan_seconds": Name("time", "MAKESPAN S", "Makespan, s"),
     "fairness": Name("time", "FAIRNESS", "Fairness between pods, Jain's index", _INDEX),
     "lost": Name("placement", "LOST", "Pods evicted for good"),
+    "gangs_unplaced": Name("placement", "GANGS UNPLACED", "Gangs that never started"),
+    "gang_wait_seconds": Name("time", "GANG WAIT S", "Mean wait of a gang, s"),
 }
 _ALLOCATED, _FAIRNESS = "_allocated", "fairness_by_"
 _OTHER_KEYS = ("policy", "seed", "window_start", "window_end", "time", "waited_seconds")

@@ -39,6 +39,10 @@ def outcomes(ledger: Ledger, window: Window) -> Measures:
         measures["fairness"] = _jain([_service(life, window) for life in lives])
     if evicted := sum(record.outcome == "evicted" for record in ledger.records):
         measures |= {"evicted": evicted, "lost": sum(map(_is_lost, ledger.lives.values()))}
+    if gangs := ledger.gangs.values():
+        measures["gangs_unplaced"] = sum(all(e.start is None for e in each) for each in gangs)
+        if window:
+            measures["gang_wait_seconds"] = fmean(map(_gang_wait, gangs))
     return measures
 
 
@@ -124,6 +128,13 @@ def _seconds_running(record: PodRecord, window: tuple[float, float]) -> float:
 
 def _wait(life: Life) -> float:
     return sum(record.wait for record in life)
+
+
+def _gang_wait(members: Sequence[PodRecord]) -> float:
+    """From the first member's arrival until the gang started, or else until the last gave up."""
+    starts = [each.start for each in members if each.start is not None]
+    until = min(starts) if starts else max(each.arrival + each.wait for each in members)
+    return until - members[0].arrival
 
 
 def _completion(life: Life) -> float:

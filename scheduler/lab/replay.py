@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scheduler.framework.cycle import Decision
 from scheduler.lab.gauges import Gauges, Observed
 from scheduler.lab.records import PodRecord
-from scheduler.lab.scenario import TimedPod, Timing, successor_of
+from scheduler.lab.scenario import TimedPod, Timing, again, successor_of, together
 from scheduler.lab.scenario_run import Choices, ScenarioRun
 from scheduler.lab.timeline import Timeline
 from scheduler.model.pod import Pod
@@ -26,16 +26,17 @@ def traced(pods: Sequence[TimedPod], speedup: float) -> list[TimedPod]:
 
 
 def coming_and_going(pods: Sequence[Pod], random: Random) -> Iterator[TimedPod]:
-    """Each pod comes and goes by itself, so a service never has more than its replicas.
+    """Each pod or gang comes and goes by itself, so a service never has more than its replicas.
 
     The periods have no memory, so the run starts in its steady state.
     """
     numbers = count(len(pods))  # lower ones name the copies among them
-    for pod in pods:
+    for job in together(pods):
         now = 0.0 if random.random() < PRESENCE else random.expovariate(1 / _MEAN_ABSENCE)
         while now < _SECONDS:
             lifetime = random.expovariate(1 / _MEAN_LIFETIME)
-            yield successor_of(pod, next(numbers)) if now else pod, Timing(now, lifetime)
+            for pod in again(job, next(numbers), successor_of) if now else job:
+                yield pod, Timing(now, lifetime)
             now += lifetime + random.expovariate(1 / _MEAN_ABSENCE)
 
 
@@ -74,12 +75,14 @@ class Replay:
         """Runs until every pod has ended, given up, or started for good."""
         run = self._run
         yield from self._schedule()
-        while due := self._next_event():
+        while (due := self._next_event()) or run.engine.gangs.next_attempt() < math.inf:
             since = run.now
             # A pod that a timer lets in may end before the next event that was planned.
-            stopped_early = run.advance(due.time)
+            stopped_early = run.advance(due.time if due else math.inf)
             self._timeline.hold(since, run.now)
-            while not stopped_early and (event := self._next_event()) and event[:2] == due[:2]:
+            while (
+                due and not stopped_early and (event := self._next_event()) and event[:2] == due[:2]
+            ):
                 self._apply(heapq.heappop(self._events))
             yield from self._schedule()
         return self._timeline.observed()

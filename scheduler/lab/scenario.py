@@ -1,7 +1,7 @@
 """What one seed of a workload gives a run: a cluster, and the pods that arrive in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from scheduler.errors import InputError
 from scheduler.model import kinds
+from scheduler.model.gangs import Gang
 from scheduler.model.mounts import ClaimUse, Mount
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -98,13 +99,32 @@ class Scenario:
             raise InputError(
                 f"{percent:g}% of {self.scarce} is over {MAX_ARRIVALS:,} of these pods"
             )
-        shuffled, drawn = random.sample(self.pods, len(self.pods)), list[Pod]()
+        jobs = together(self.pods)
+        shuffled, drawn = random.sample(jobs, len(jobs)), list[Pod]()
         while True:
-            pod = shuffled.pop() if shuffled else copy_of(random.choice(self.pods), len(drawn))
-            room -= self.size_of(pod)
+            pods = shuffled.pop() if shuffled else again(random.choice(jobs), len(drawn), copy_of)
+            room -= sum(map(self.size_of, pods))
             if room < 0:
                 return drawn
-            drawn.append(pod)
+            drawn += pods
+
+
+def together(pods: Iterable[Pod]) -> list[list[Pod]]:
+    """Each gang's members, and each other pod by itself. They come and go as one."""
+    jobs: dict[object, list[Pod]] = {}
+    for pod in pods:
+        jobs.setdefault(pod.spec.gang or len(jobs), []).append(pod)
+    return list(jobs.values())
+
+
+def again(job: Sequence[Pod], number: int, renamed: Callable[[Pod, int], Pod]) -> list[Pod]:
+    """Other pods like these. A gang's form a new gang, whose PodGroup is a copy of the first's."""
+    pods = [renamed(pod, number) for pod in job]
+    if (gang := job[0].spec.gang) is None:
+        return pods
+    copy = gang._replace(key=f"{gang.key} {number}")
+    specs = {id(pod.spec): structs.replace(pod.spec, gang=copy) for pod in pods}
+    return [structs.replace(pod, spec=specs[id(pod.spec)]) for pod in pods]
 
 
 def copy_of(pod: Pod, number: int) -> Pod:
@@ -119,9 +139,9 @@ def successor_of(pod: Pod, number: int) -> Pod:
     return _renamed(pod, number, [use for use in pod.claims if use.ephemeral])
 
 
-def original_key(claim: ClaimUse) -> str:
-    """The key of the given claim that this one is, or is a copy of."""
-    return claim.key.partition(" ")[0]
+def original_key(named: ClaimUse | Gang) -> str:
+    """The key of the given claim or PodGroup that this one is, or is a copy of."""
+    return named.key.partition(" ")[0]
 
 
 def _renamed(pod: Pod, number: int, own: Sequence[ClaimUse]) -> Pod:

@@ -63,17 +63,23 @@ class ScenarioRun(Simulation):
             self.submit(daemon, "start")
 
     def arrive(self, pod: Pod, origin: Origin = "arrival") -> None:
-        """Creates a pod now, with no nomination. A copy's own claims are created with it."""
+        """Creates a pod now, with no nomination. A copy's claims and PodGroup come with it."""
         for use in pod.claims:
             original = self.get(kinds.CLAIM, original_key(use))
             if original and self.get(kinds.CLAIM, use.key) is None:
                 claim = structs.replace(original, key=use.key, uid=use.key, controller_uid=pod.uid)
                 self.put(kinds.CLAIM, use.key, as_new(claim))
+        if (gang := pod.spec.gang) and not self.cluster.gangs.group(gang):
+            group = self.cluster.gangs.group(gang._replace(key=original_key(gang)))
+            if group:
+                self.put(kinds.BY_NAME[gang.kind], gang.key, structs.replace(group, key=gang.key))
         self.submit(structs.replace(pod, created=None, nominated_node=""), origin)
 
     def submit(self, pod: Pod, origin: Origin = "replacement") -> None:
         """The simulation itself submits only the replacements of victims."""
-        self.ledger.arrive(pod, origin, self.now)
+        record, gang = self.ledger.arrive(pod, origin, self.now), pod.spec.gang
+        if origin == "arrival" and gang and self.cluster.gangs.group(gang):
+            self.ledger.gangs[gang].append(record)
         self.changed.append(pod)
         super().submit(pod)
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from msgspec import structs
 
 from scheduler.analysis.phrases import listed
+from scheduler.cluster.state import Cluster
 from scheduler.errors import InputError, refuse
 from scheduler.framework import unsupported
 from scheduler.framework.config import Config
@@ -27,6 +28,7 @@ from scheduler.lab.scenario_run import ScenarioRun
 from scheduler.lab.services import Services
 from scheduler.lab.trace import Trace
 from scheduler.loader.policy import Policy, Resolver
+from scheduler.model import kinds
 from scheduler.model.release import REFERENCE, Release, named_release
 from scheduler.policies.gpu_cards import GPU
 
@@ -150,8 +152,7 @@ class Setup:
             if self.protocol.name == "replay"
             else warnings_for_one_moment(series)
         )
-        names = dict.fromkeys(name for each in configs for name in each.profiles)
-        return list(dict.fromkeys([*warnings, *(w for n in names for w in _limits(sample, n))]))
+        return list(dict.fromkeys([*warnings, *(w for c in configs for w in _limits(sample, c))]))
 
     def begin(
         self, policy: Policy, series: Mapping[str, Series], seed: int, candidates: int = 0
@@ -175,12 +176,15 @@ def _check_load(arrive: Any, speedup: Any, *, replays_a_trace: bool) -> None:
     )
 
 
-def _limits(scenario: Scenario, scheduler_name: str) -> Iterator[str]:
+def _limits(scenario: Scenario, config: Config) -> Iterator[str]:
     """Where Tessera's limits, and no policy, decide what becomes of pods."""
     refused: dict[str, list[str]] = {}
+    cluster, (profile,) = Cluster(), config.profiles.values()
+    for kind, record in (each for each in scenario.cluster if each[0] in kinds.OPTIONAL):
+        cluster.put_object(kind, record.key, record)
     for pod in scenario.pods:
-        if why := unsupported.refusal(pod, scheduler_name):
+        if why := unsupported.refusal(pod, profile, cluster):
             refused.setdefault(why, []).append(pod.full_name)
-        elif caveat := unsupported.caveat(pod, scheduler_name):
+        elif caveat := unsupported.caveat(pod, profile, cluster):
             yield caveat
     yield from (f"no policy places {listed(names)}: {why}" for why, names in refused.items())

@@ -14,8 +14,8 @@ from scheduler.kube.pacing import Backoff
 from scheduler.live.context import Context
 from scheduler.model import kinds, wire
 
-# The server gives a bind up after this, so one in doubt cannot land much later.
-_SERVER_TIMEOUT = "timeout=10s"
+# The server gives a write up after this, so one in doubt cannot land much later.
+SERVER_TIMEOUT = "timeout=10s"
 _DOUBT_SECONDS = REQUEST_SECONDS
 
 
@@ -57,7 +57,7 @@ async def bind_pod(context: Context, bind: Bind, on_doubt: Callable[[RequestErro
     while True:
         try:
             await context.client.request(
-                "POST", f"{path}/binding?{_SERVER_TIMEOUT}", body, guard=guard
+                "POST", f"{path}/binding?{SERVER_TIMEOUT}", body, guard=guard
             )
         except _SettledError:
             return _as_watched(context, pod.uid) == bind.node

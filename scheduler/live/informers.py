@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from scheduler.engine.conflicts import CONFLICT_RULES, Conflict, find_conflicts
-from scheduler.engine.events import ObjectChanged
+from scheduler.engine.events import AvailabilityChanged, ObjectChanged
+from scheduler.kube.optional_watch import OptionalWatch
 from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.watch import Watch
 from scheduler.live.context import Context
@@ -18,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LAG_WARNING_SECONDS = 60.0
+_AVAILABILITY = ""
+"""In place of an object's key: the change is to whether its kind can be read."""
 
 _Changes = dict[tuple[Kind[Any], str], tuple[Any, bool]]
 """By kind and key: the latest record, and whether it is a pod that someone else has just placed."""
@@ -26,7 +30,7 @@ _Changes = dict[tuple[Kind[Any], str], tuple[Any, bool]]
 class Informers:
     """The watches never wait for the engine. Changes that it cannot take at once form a backlog."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, optional: Iterable[Kind[Any]] = kinds.OPTIONAL) -> None:
         self._context = context
         self._watches = [
             Watch(
@@ -36,8 +40,17 @@ class Informers:
                 field_selector=_UNFINISHED if kind is kinds.POD else "",
                 on_current=context.changed.set,
             )
-            for kind in kinds.KINDS
+            for kind in kinds.REQUIRED
         ]
+        self._watches += (
+            OptionalWatch(
+                context.client,
+                kind,
+                partial(self._receive, kind),
+                partial(self._receive, kind, _AVAILABILITY),
+            )
+            for kind in optional
+        )
         self._pods = next(watch for watch in self._watches if watch.kind is kinds.POD)
         self.received = 0
         """How many changes the watches have shown."""
@@ -54,7 +67,7 @@ class Informers:
     def catch_up(self) -> None:
         """Lists again what the last leader wrote, which a new leader's watches may not yet show."""
         for watch in self._watches:
-            if watch.kind in (kinds.POD, kinds.CLAIM, kinds.VOLUME):
+            if watch.kind in (kinds.POD, kinds.CLAIM, kinds.VOLUME, kinds.RESOURCE_CLAIM):
                 watch.list_again()
 
     async def run(self) -> None:
@@ -85,7 +98,8 @@ class Informers:
         context = self._context
         self.received += 1
         foreign = kind is kinds.POD and self._was_placed_by_another(key, record)
-        record = context.store.put(kind, key, record)
+        if key != _AVAILABILITY:
+            record = context.store.put(kind, key, record)
         if kind is kinds.POD and record is None:
             context.events.forget(key)
         # A change runs the stateful plugins' reserve and release, and may roll a pod back.
@@ -118,8 +132,11 @@ class Informers:
 
     def _apply(self, kind: Kind[Any], key: str, record: Any, foreign: bool) -> list[Conflict]:
         engine, started = self._context.engine, time.monotonic()
+        if key == _AVAILABILITY:
+            engine.handle(AvailabilityChanged(started, kind, record))
+            return []
         conflicts = list(find_conflicts(engine, record)) if foreign and record else []
-        event = kind.name
+        event = kind.in_manifests
         if kind is kinds.POD:
             placed = key in engine.cluster.pods or (record and record.node_name)
             event = "AssignedPod" if placed else "UnschedulablePod"

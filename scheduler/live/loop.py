@@ -10,14 +10,21 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from scheduler.engine.effects import Bind, Effect, Evict, Report
-from scheduler.engine.events import BindFailed, EvictionFailed, PreBindEnded, PreBindStarted
-from scheduler.engine.recheck import still_holds
+from scheduler.engine.effects import Bind, Effect, Evict, ReleaseClaim, Report
+from scheduler.engine.events import (
+    BindFailed,
+    EvictionFailed,
+    PreBindEnded,
+    PreBindStarted,
+    ReleaseFailed,
+)
+from scheduler.engine.recheck import outdated
 from scheduler.framework.binding_cycle import BindError, BindingCycle
 from scheduler.framework.running import PluginError, Timings
 from scheduler.kube.errors import RequestError
 from scheduler.kube.tasks import until_first_ends
 from scheduler.live.binding import bind_pod
+from scheduler.live.claims import release_claim
 from scheduler.live.context import Context, NotLeaderError
 from scheduler.live.eviction import evict
 from scheduler.live.handle import LiveHandle
@@ -112,7 +119,9 @@ class SchedulingLoop:
             return due
         # What is decided before a slow decision does not wait for it.
         due = await worker.call(
-            partial(self._decide, now, room), if_slow=lambda: self._carry_out(self._take_decided())
+            partial(self._decide, now, room),
+            if_slow=lambda: self._carry_out(self._take_decided()),
+            lengthy=bool(engine.gangs.large),
         )
         # The loop stands still for a quick decision, so only a slow one can be overtaken.
         if self._informers.received > received or not self._is_informed():
@@ -127,18 +136,18 @@ class SchedulingLoop:
         """Steps the engine, on the worker, until the slice ends or `room` binds are waiting."""
         engine, end = self._context.engine, now + _SLICE_SECONDS
         while now < end and room > 0 and (effects := engine.step(now)) is not None:
-            for effect in effects:
+            for i, effect in enumerate(effects):
                 if isinstance(effect, Bind):
                     room -= not (effect.hooks and effect.hooks.pre_binds)
-                    effect = self._policies.signed(effect)
-                self._decided.append(effect)
+                    effects[i] = self._policies.signed(effect)
+            self._decided.extend(effects)  # at once, so that a gang is not carried out in part
             now = time.monotonic()
         return engine.next_due()
 
     def _take_decided(self) -> list[Effect]:
         return [self._decided.popleft() for _ in range(len(self._decided))]
 
-    async def _carry_out_what_holds(self, effects: Iterable[Effect]) -> None:
+    async def _carry_out_what_holds(self, effects: list[Effect]) -> None:
         """Catches up with the cluster first. A decision that no longer holds is made again."""
         engine = self._context.engine
         await self._informers.sync()
@@ -146,11 +155,12 @@ class SchedulingLoop:
             self._context.changed.clear()
             await self._pause(math.inf)
             await self._informers.sync()
+        overtaken = outdated(engine, effects)
         for effect in effects:
             match effect:
-                case Bind() if not still_holds(engine, effect):
+                case Bind() if effect.pod.uid in overtaken:
                     self._start(self._fail(BindFailed, effect.pod.uid, _OUTDATED))
-                case Evict() if not still_holds(engine, effect):
+                case Evict() if effect.preemptor.uid in overtaken:
                     self._start(self._fail(EvictionFailed, effect.preemptor.uid, _OUTDATED))
                 case _:
                     self._carry_out([effect])
@@ -183,27 +193,43 @@ class SchedulingLoop:
                         self._start(self._status.write(pod.uid))
                 case Evict():
                     self._start(self._evict(effect))
+                case ReleaseClaim():
+                    self._start(self._release_claim(effect))
 
     async def _pre_bind(self, bind: Bind, hooks: BindingCycle) -> None:
         """Runs the pre-bind hooks and then binds. The wait takes no place in the window."""
         context, started, timings, failure = self._context, time.monotonic(), Timings(), None
-        # Built-in hooks alone must not wait for the worker, which a slow decision may hold.
-        if has_users_hooks := not all(step.builtin for step in hooks.pre_binds):
+        # Volumes alone must not wait for the worker, which a slow decision may hold.
+        if followed := any(not s.builtin or s.hook.skips_plain_pods for s in hooks.pre_binds):
             await self._tell(PreBindStarted(started, bind.pod.uid))
         try:
             await hooks.pre_bind(LiveHandle(context), timings)
         except (BindError, PluginError) as error:
             failure = error
-        if has_users_hooks:
-            self._start(self._tell(PreBindEnded(time.monotonic(), bind.pod.uid)))
+        if followed and failure:
+            await self._end_pre_bind(bind)
+        elif followed:
+            self._start(self._end_pre_bind(bind))
         context.metrics.ran(context.engine.profile_for(bind.pod), timings)
         if failure:
             self._release(bind, started, str(failure))
         else:
             await self._bind(bind)
 
-    async def _tell(self, event: PreBindStarted | PreBindEnded) -> None:
+    async def _end_pre_bind(self, bind: Bind) -> None:
+        await self._informers.sync()  # the engine must have what was written
+        await self._tell(PreBindEnded(time.monotonic(), bind.pod.uid))
+
+    async def _tell(self, event: PreBindStarted | PreBindEnded | ReleaseFailed) -> None:
         await self._context.worker.call(partial(self._context.engine.handle, event))
+        self._context.changed.set()
+
+    async def _release_claim(self, release: ReleaseClaim) -> None:
+        try:
+            await release_claim(self._context, release)
+        except RequestError as error:
+            logger.warning("cannot release the resource claim %s: %s", release.claim.key, error)
+            await self._tell(ReleaseFailed(time.monotonic(), release.claim.key))
 
     async def _post_bind(self, hooks: BindingCycle) -> None:
         context, timings = self._context, Timings()

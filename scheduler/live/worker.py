@@ -29,7 +29,7 @@ _SAMPLE_SECONDS = 0.1
 
 
 class Worker:
-    """Calls go to the main thread, one at a time, or run on the loop if no plugin is loaded.
+    """Calls go to the main thread, one at a time, or run on the loop if they are sure to be quick.
 
     The loop may touch the engine only while `busy` is False.
     """
@@ -63,24 +63,34 @@ class Worker:
         while self.busy:
             await self._returned.wait()
 
-    async def call(self, function: Callable[[], T], if_slow: Callable[[], None] | None = None) -> T:
-        """Runs a function on the worker, and `if_slow` if that outlasts the loop's patience."""
-        if not self._plugins:
-            return function()
+    async def call(
+        self,
+        function: Callable[[], T],
+        if_slow: Callable[[], None] | None = None,
+        *,
+        lengthy: bool = False,
+    ) -> T:
+        """Runs a function on the worker, and `if_slow` if that outlasts the loop's patience.
+
+        A `lengthy` one may take its time in our own code, as a large gang's decision does.
+        """
         await self.wait_until_free()
+        if not (self._plugins or lengthy):
+            return function()
         outcome: Future[T] = Future()
         self._calls.put((function, outcome))
         try:
             outcome.exception(PATIENCE_SECONDS)
         except TimeoutError:
-            self._leave_running(outcome)
+            self._leave_running(outcome, lengthy)
             if if_slow:
                 if_slow()
             await self._returned.wait()
         return outcome.result()
 
-    def _leave_running(self, outcome: Future[Any]) -> None:
-        loop, watchdog = asyncio.get_running_loop(), asyncio.create_task(self._watch_for_a_hang())
+    def _leave_running(self, outcome: Future[Any], lengthy: bool) -> None:
+        loop = asyncio.get_running_loop()
+        watchdog = asyncio.create_task(self._watch_for_a_hang(lengthy))
         self.busy = True
         self._returned.clear()
 
@@ -98,14 +108,14 @@ class Worker:
 
         outcome.add_done_callback(notify)
 
-    async def _watch_for_a_hang(self) -> None:
+    async def _watch_for_a_hang(self, lengthy: bool) -> None:
         """Times each call of a hook by its frame: a decision may make many that are only slow."""
         first_seen: dict[FrameType | None, float] = {}
         while True:
             await asyncio.sleep(_SAMPLE_SECONDS)
             stack, now = _stack(self._serving_thread), time.monotonic()
             hook = next(iter(plugin_frames(stack)), None)
-            if hook:
+            if hook or lengthy:
                 first_seen.pop(None, None)
             if now - first_seen.setdefault(hook, now) >= HUNG_SECONDS:
                 break

@@ -53,7 +53,8 @@ class Entry(Struct, frozen=True, gc=False):
 
     @property
     def title(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+        kind = self.kind.partition(".")[0]
+        return f"{kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
 
     @property
     def body(self) -> Object:
@@ -99,12 +100,13 @@ class Entry(Struct, frozen=True, gc=False):
             raise self.error(TOO_DEEP) from None
 
 
-def is_read(kind: str, api_version: object) -> bool:
-    """Whether Tessera reads this kind. The group counts: others reuse names such as Service."""
-    known = READ_KINDS.get(kind)
-    if known is None or not api_version:
-        return known is not None
-    return str(api_version).rpartition("/")[0] == known.api_version.rpartition("/")[0]
+def read_as(kind: str, api_version: object) -> str | None:
+    """Our name for a kind that we read. The group counts: others reuse names such as Service."""
+    group = str(api_version).rpartition("/")[0]
+    known = READ_KINDS.get(kind) or READ_KINDS.get(f"{kind}.{group}")
+    if known is None or (api_version and group != known.api_version.rpartition("/")[0]):
+        return None
+    return known.name
 
 
 def new_entry(
@@ -151,7 +153,7 @@ def entries_of_dicts(
                 yield from of_snapshot(items) if is_snapshot else items
             elif not isinstance(metadata, dict):
                 raise InputError(f"object {i} ({kind}): metadata: expected a mapping")
-            elif is_read(kind, given.get("apiVersion")):
-                yield new_entry(kind, metadata, dict(given), "default", suffixes, trusted=True)
+            elif name := read_as(kind, given.get("apiVersion")):
+                yield new_entry(name, metadata, dict(given), "default", suffixes, trusted=True)
         elif given is not None:
             raise InputError(f"object {i}: expected a mapping, got {type(given).__name__}")

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.errors import InputError
-from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, is_read, new_entry, of_snapshot
+from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, new_entry, of_snapshot, read_as
 from scheduler.loader.formats.outline import Place
 from scheduler.loader.formats.yaml_errors import TOO_DEEP, cause_in
 from scheduler.loader.formats.yaml_reader import read_yaml
@@ -28,10 +28,6 @@ SNAPSHOT_VERSION = 1
 RELEASE_FIELD = "tessera.dev/kubernetes-version"
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
 _BLANK = re.compile(r"\s*")
-_DEVICES_LEFT_OUT = (
-    "the devices of this DeviceClass are left out: its extendedResourceName counts only "
-    "where a node has it in status.allocatable"
-)
 
 
 class _Names(Struct, gc=False):
@@ -130,7 +126,8 @@ class Splitter:
             for item, item_place in self._items(head.items, place, outline):
                 opened = self._open(item, item_place, kind.removesuffix("List"), trusted, depth + 1)
                 yield from of_snapshot(opened) if trusted else opened
-        elif kind in READ_KINDS and not _is_custom(head, kind):
+        elif (kind in READ_KINDS and not _is_custom(head, kind)) or read_as(kind, head.apiVersion):
+            kind = read_as(kind, head.apiVersion) or kind
             names = msgspec.structs.asdict(head.metadata or _Names())
             try:
                 yield new_entry(kind, names, data, self.namespace, self.suffixes, place, trusted)
@@ -141,8 +138,9 @@ class Splitter:
             self._pass_over(kind, head, place, depth)
             if _has(data, "spec", "template", "spec", "containers"):  # as in an Argo Rollout
                 logger.warning("%s", _error(place, "", f"the pods of this {kind} are left out"))
-            elif kind == "DeviceClass" and _has(data, "spec", "extendedResourceName"):
-                logger.warning("%s", _error(place, "spec", _DEVICES_LEFT_OUT))
+            elif kind == "PodGroup":
+                problem = f"a PodGroup of {head.apiVersion or 'no apiVersion'} is not supported"
+                logger.warning("%s", _error(place, "apiVersion", problem))
 
     def _head(self, data: Raw, place: Place) -> _Head:
         try:
@@ -209,7 +207,7 @@ def _has(data: Raw, *path: str) -> bool:
 def _is_custom(head: _Head, kind: str) -> bool:
     """Whether it is a custom resource named like a built-in kind. Its group then has a dot."""
     group = (head.apiVersion or "").rpartition("/")[0]
-    return "." in group and not is_read(kind, head.apiVersion)
+    return "." in group and not read_as(kind, head.apiVersion)
 
 
 def _first_byte(value: Raw) -> bytes:

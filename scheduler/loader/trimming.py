@@ -7,7 +7,8 @@ from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
 from scheduler.loader.templates import mapping_at, template_path
 from scheduler.model.annotations import LAST_APPLIED
-from scheduler.model.gangs import VOLCANO_ANNOTATION
+from scheduler.model.gangs import VOLCANO_ANNOTATION, VOLCANO_TASK
+from scheduler.model.resource_claims import EXTENDED_RESOURCE_CLAIM
 from scheduler.model.shapes import trimmed
 
 READ_ANNOTATIONS = (
@@ -23,8 +24,16 @@ READ_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
     VOLCANO_ANNOTATION,
+    VOLCANO_TASK,
+    EXTENDED_RESOURCE_CLAIM,
 )
 """The prefixes of the annotations that Tessera itself reads. A snapshot always keeps them."""
+# They are opaque, and may hold secrets.
+_DRIVERS_PARAMETERS = {
+    "DeviceClass": "spec",
+    "ResourceClaim": "spec.devices",
+    "ResourceClaimTemplate": "spec.spec.devices",
+}
 _POD_CONDITIONS = ("Ready", "PodScheduled", "DisruptionTarget", "PodResizePending")
 
 
@@ -40,6 +49,8 @@ def trim(whole: Object, annotations: tuple[str, ...]) -> Object:
         _trim_status(item.get("status", {}), kind)
     elif kind == "Node":
         _keep(item.get("status", {}), "conditions", lambda each: each.get("type") == "Ready")
+    elif kind in _DRIVERS_PARAMETERS:
+        mapping_at(item, _DRIVERS_PARAMETERS[kind]).pop("config", None)
     for metadata in (each.get("metadata", {}) for each in holders):
         given = metadata.pop("annotations", {})
         kept = {k: v for k, v in given.items() if k.startswith(annotations) and k != LAST_APPLIED}

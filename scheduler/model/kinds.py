@@ -2,9 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from scheduler.model import groupings, storage, wire, wire_storage
+from scheduler.model import (
+    devices,
+    gangs,
+    groupings,
+    resource_claims,
+    storage,
+    wire,
+    wire_devices,
+    wire_gangs,
+    wire_storage,
+)
 from scheduler.model.node import read_node
 from scheduler.model.pod import read_pod
 
@@ -20,11 +30,25 @@ R = TypeVar("R", bound=Record)
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[R]):
     name: str
+    """With its API group after a dot, if several groups have a kind of that name."""
     api_version: str
     resource: str
     wire_type: type[wire.Object]
     read: Callable[[Any], R]
     namespaced: bool = True
+
+    @property
+    def in_manifests(self) -> str:
+        """The value of an object's `kind`."""
+        return self.name.partition(".")[0]
+
+
+class Unavailable(NamedTuple):
+    """Why a cluster's objects of an optional kind are not known."""
+
+    reason: str
+    served: bool
+    """False if the cluster has no such API, and so no such objects."""
 
 
 POD = Kind("Pod", "v1", "pods", wire.Pod, read_pod)
@@ -95,7 +119,75 @@ ATTACHMENT = Kind(
     namespaced=False,
 )
 
+_RESOURCE = "resource.k8s.io/v1"
+DEVICE_CLASS = Kind(
+    "DeviceClass",
+    _RESOURCE,
+    "deviceclasses",
+    wire_devices.DeviceClass,
+    devices.read_device_class,
+    namespaced=False,
+)
+SLICE = Kind(
+    "ResourceSlice",
+    _RESOURCE,
+    "resourceslices",
+    wire_devices.ResourceSlice,
+    devices.read_slice,
+    namespaced=False,
+)
+DEVICE_TAINT_RULE = Kind(
+    "DeviceTaintRule",
+    _RESOURCE,
+    "devicetaintrules",
+    wire_devices.DeviceTaintRule,
+    devices.read_taint_rule,
+    namespaced=False,
+)
+RESOURCE_CLAIM = Kind(
+    "ResourceClaim",
+    _RESOURCE,
+    "resourceclaims",
+    wire_devices.ResourceClaim,
+    resource_claims.read_resource_claim,
+)
+CLAIM_TEMPLATE = Kind(
+    "ResourceClaimTemplate",
+    _RESOURCE,
+    "resourceclaimtemplates",
+    wire_devices.ResourceClaimTemplate,
+    resource_claims.read_template,
+)
+"""Only the simulator's controllers read it."""
+
+POD_GROUPS = (
+    Kind(
+        gangs.COSCHEDULING_KIND,
+        "scheduling.x-k8s.io/v1alpha1",
+        "podgroups",
+        wire_gangs.CoschedulingGroup,
+        gangs.read_coscheduling_group,
+    ),
+    Kind(
+        gangs.VOLCANO_KIND,
+        "scheduling.volcano.sh/v1beta1",
+        "podgroups",
+        wire_gangs.VolcanoGroup,
+        gangs.read_volcano_group,
+    ),
+    Kind(
+        gangs.NATIVE_KIND,
+        "scheduling.k8s.io/v1beta1",
+        "podgroups",
+        wire_gangs.NativeGroup,
+        gangs.read_native_group,
+    ),
+)
+DEVICES: tuple[Kind[Any], ...] = (DEVICE_CLASS, SLICE, DEVICE_TAINT_RULE, RESOURCE_CLAIM)
 STORAGE = (CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, CSI_DRIVER, CAPACITY, ATTACHMENT)
 WORKLOADS = (REPLICATION_CONTROLLER, REPLICA_SET, STATEFUL_SET)
-KINDS: tuple[Kind[Any], ...] = (NAMESPACE, NODE, POD, SERVICE, *WORKLOADS, BUDGET, *STORAGE)
+REQUIRED: tuple[Kind[Any], ...] = (NAMESPACE, NODE, POD, SERVICE, *WORKLOADS, BUDGET, *STORAGE)
+OPTIONAL: tuple[Kind[Any], ...] = (*DEVICES, *POD_GROUPS)
+"""A cluster need not serve these. Only the pods that use them depend on them."""
+KINDS: tuple[Kind[Any], ...] = (*REQUIRED, *OPTIONAL, CLAIM_TEMPLATE)
 BY_NAME = {kind.name: kind for kind in KINDS}

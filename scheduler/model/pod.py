@@ -9,6 +9,12 @@ from msgspec import Struct, structs
 
 from scheduler.model import node_rules, wire
 from scheduler.model.annotations import without_last_applied
+from scheduler.model.device_uses import (
+    ExtendedRequest,
+    ResourceClaimUse,
+    read_claim_uses,
+    read_extended_requests,
+)
 from scheduler.model.features import required_features
 from scheduler.model.gangs import Gang, read_gang
 from scheduler.model.mounts import ClaimUse, Mount, read_mounts
@@ -63,10 +69,12 @@ class PodSpec(Struct, frozen=True, weakref=True):
     affinity: PodAffinity
     spread: tuple[wire.SpreadConstraint, ...]
     controller: Controller | None
-    resource_claims: tuple[str, ...]
+    extended_requests: tuple[ExtendedRequest, ...]
     features: tuple[str, ...]
     """What a node must list in `status.declaredFeatures` to run the pod."""
     gang: Gang | None
+    plain: bool
+    """It has no gang, resource claim or extended resource."""
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -97,6 +105,7 @@ class Pod(Struct, frozen=True, gc=False):
     """The `resourceVersion`, kept only while the pod is pending."""
     condition: wire.Condition | None
     """`PodScheduled`, kept only while the pod is pending."""
+    resource_claims: tuple[ResourceClaimUse, ...] = ()
 
     @property
     def key(self) -> str:
@@ -143,6 +152,7 @@ class Pod(Struct, frozen=True, gc=False):
             self.spec == other.spec
             and self.labels == other.labels
             and self.mounts == other.mounts
+            and self.resource_claims == other.resource_claims
             and self.terminating == other.terminating
         )
 
@@ -178,6 +188,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         generation=metadata.generation,
         version="" if spec.node_name else metadata.resource_version,
         condition=None if spec.node_name else conditions.get("PodScheduled"),
+        resource_claims=tuple(read_claim_uses(pod)) if spec.resource_claims else (),
     )
 
 
@@ -198,6 +209,7 @@ def _read_spec(
         if port.host_port > 0
     )
     controllers = (Controller(o.api_version, o.kind, o.name) for o in owners if o.controller)
+    extended_requests = tuple(read_extended_requests(spec))
     return PodSpec(
         scheduler_name=spec.scheduler_name,
         priority=spec.priority,
@@ -215,9 +227,10 @@ def _read_spec(
         affinity=read_pod_affinity(spec.affinity, namespace),
         spread=spec.topology_spread_constraints,
         controller=next(controllers, None),
-        resource_claims=tuple(claim.name for claim in spec.resource_claims),
+        extended_requests=extended_requests,
         features=tuple(required_features(spec)),
         gang=gang,
+        plain=not (gang or spec.resource_claims or extended_requests),
     )
 
 

@@ -30,13 +30,18 @@ _BINARY_EXPONENTS = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 @lru_cache(maxsize=4096)
 def parse_milli(quantity: Quantity) -> int:
     """A quantity in thousandths, rounded up."""
+    value = parse_exactly(quantity)
+    if value < 0:
+        raise InputError(f"{quantity!r} is negative")
+    return min(math.ceil(value * 1000), MAX_REQUEST * 1000)
+
+
+def parse_exactly(quantity: Quantity) -> Fraction:
     match = _SYNTAX.fullmatch(str(quantity).strip())
     if match is None:
         raise InputError(f"{quantity!r} is not a quantity, such as 500m, 2 or 256Mi")
     digits, exponent, suffix = match.groups()
     value = Fraction(Decimal(digits))  # int() refuses thousands of digits
-    if value < 0:
-        raise InputError(f"{quantity!r} is negative")
     if suffix in _BINARY_EXPONENTS:
         value *= 2 ** _BINARY_EXPONENTS[suffix]
     else:
@@ -44,7 +49,7 @@ def parse_milli(quantity: Quantity) -> int:
         bound = len(digits) + 30
         power = int(exponent) if exponent else _DECIMAL_EXPONENTS.get(suffix, 0)
         value *= Fraction(10) ** max(-bound, min(power, bound))
-    return min(math.ceil(value * 1000), MAX_REQUEST * 1000)
+    return value
 
 
 def parse_list(quantities: Mapping[str, Quantity]) -> dict[str, int]:

@@ -154,6 +154,15 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
+class PodResourceClaim(Named, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodResourceClaimStatus(Named, frozen=True):
+    resource_claim_name: str = ""
+
+
 class ClaimSource(Wire, frozen=True):
     claim_name: str = ""
 
@@ -216,7 +225,7 @@ class PodSpec(Wire, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     volumes: tuple[PodVolume, ...] = ()
     host_network: bool = False
     host_users: bool = True
@@ -244,6 +253,7 @@ class PodStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
 

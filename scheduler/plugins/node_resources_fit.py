@@ -70,7 +70,10 @@ def _checked_requests(
     local=True,
     needs=_needs,
     reads=lambda pod: tuple(pod.requests.items()),
-    retry_on=Change.POD_REMOVED | Change.POD_RESIZED | Change.NODE_ALLOCATABLE,
+    retry_on=Change.POD_REMOVED
+    | Change.POD_RESIZED
+    | Change.NODE_ALLOCATABLE
+    | Change.DEVICE_CLASSES,
 )
 def full_nodes(
     pod: Pod,
@@ -91,9 +94,13 @@ def full_nodes(
         yield TOO_MANY_PODS, places < 1
     for (resource, amount), room, least in zip(requests.items(), rooms, floors):
         if least < float(amount) and _any_below(room, float(amount)):
-            reason = INSUFFICIENT.format(resource)
-            yield reason, room < float(amount)
-            yield Unresolvable(reason), nodes.allocatable[resource] < float(amount)
+            reason, allocatable = INSUFFICIENT.format(resource), nodes.allocatable[resource]
+            short, too_small = room < float(amount), allocatable < float(amount)
+            if nodes.cluster.devices.class_serving(resource, nodes.cluster.release):
+                # Where no device plugin has the resource, DynamicResources has the say.
+                short, too_small = short & (allocatable > 0), too_small & (allocatable > 0)
+            yield reason, short
+            yield Unresolvable(reason), too_small
 
 
 def _free(nodes: Nodes, resources: Sequence[str]) -> Formula:

@@ -5,6 +5,7 @@ from scheduler.plugins import (
     balanced_allocation,
     default_preemption,
     dynamic_resources,
+    gang_scheduling,
     image_locality,
     inter_pod_affinity,
     node_affinity,
@@ -44,4 +45,5 @@ BUILTIN_PLUGINS = (
     balanced_allocation.PLUGIN,
     image_locality.PLUGIN,
     node_declared_features.PLUGIN,
+    gang_scheduling.PLUGIN,
 )

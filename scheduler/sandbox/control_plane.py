@@ -21,7 +21,8 @@ _START_SECONDS = 90
 _CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,"
     "garbagecollector,podgc,namespace,serviceaccount,disruption,persistentvolume-binder,"
-    "pvc-protection,pv-protection,ephemeral-volume,clusterrole-aggregation"
+    "pvc-protection,pv-protection,ephemeral-volume,clusterrole-aggregation,"
+    "resourceclaim-controller"
 )
 
 

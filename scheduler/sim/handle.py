@@ -29,8 +29,15 @@ class SimulatedHandle:
     def get(self, kind: Kind[R], key: str) -> R | None:
         return self._simulation.get(kind, key)
 
-    async def patch(self, kind: Kind[R], patch: object, patched: R) -> bool:
+    async def patch(self, kind: Kind[R], patch: object, patched: R, subresource: str = "") -> str:
         self._simulation.put(kind, patched.key, patched)
+        return ""
+
+    async def create(self, kind: Kind[R], manifest: object, created: R) -> bool:
+        self._simulation.put(kind, created.key, created)
+        return True
+
+    async def patch_status(self, pod: Pod, status: object) -> bool:
         return True
 
     async def pause(self) -> float:

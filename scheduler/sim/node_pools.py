@@ -9,6 +9,7 @@ from msgspec import structs
 
 from scheduler.errors import InputError
 from scheduler.model import kinds
+from scheduler.model.devices import ResourceSlice
 from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.pod import Pod
@@ -27,6 +28,7 @@ _PASSING_TAINTS = (
 class Pool:
     template: Node
     daemon_sets: Sequence[Replicas]
+    slices: Sequence[ResourceSlice] = ()
 
     @property
     def name(self) -> str:
@@ -47,6 +49,13 @@ class Pool:
         simulation.put(kinds.NODE, name, node)
         if limits := simulation.cluster.objects[kinds.CSI_NODE].get(self.name):
             simulation.put(kinds.CSI_NODE, name, structs.replace(limits, key=name))
+        for each in self.slices:
+            key, pool = f"{name}-{each.key}", f"{name}-{each.pool.name}"
+            pool = name if each.pool.name == self.name else pool
+            copy = structs.replace(
+                each, key=key, node_name=name, pool=structs.replace(each.pool, name=pool)
+            )
+            simulation.put(kinds.SLICE, key, copy)
         daemons = [each.on_node(node) for each in self.daemon_sets if each.runs_on(node)]
         for replica in daemons:
             simulation.add(replica.records)
@@ -61,16 +70,18 @@ def read_pools(templates: Iterable[str], objects: ObjectSet) -> list[Pool]:
         Replicas(objects, each) for each in objects.workloads if nodes and each.kind == "DaemonSet"
     ]
     pools: dict[str, Pool] = {}
-    for node in nodes:
-        if pools.setdefault(node.name, Pool(node, daemon_sets)).template != node:
+    for node, source in nodes:
+        slices = [each for each in source.of(kinds.SLICE) if each.node_name == node.name]
+        if pools.setdefault(node.name, Pool(node, daemon_sets, slices)).template != node:
             raise InputError(f"--node-template: two different templates are named {node.name}")
     return list(pools.values())
 
 
-def _templates(template: str, objects: ObjectSet) -> Iterator[Node]:
+def _templates(template: str, objects: ObjectSet) -> Iterator[tuple[Node, ObjectSet]]:
+    """Each with the objects that it is among."""
     existing = objects.entry("Node", "", template)
     if existing and not Path(template).exists():
-        yield objects.read(existing)
+        yield objects.read(existing), objects
         return
     given = read_objects([template])
     if not given.entries("Node"):
@@ -79,4 +90,4 @@ def _templates(template: str, objects: ObjectSet) -> Iterator[Node]:
         node = given.read(entry)
         if not node.allocatable.get("pods"):
             raise entry.error("status.allocatable.pods: a template must say how many pods fit")
-        yield node
+        yield node, given

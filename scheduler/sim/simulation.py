@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from scheduler.engine.core import Decide, Engine
-from scheduler.engine.effects import Bind, Effect, Evict, Report
+from scheduler.engine.effects import Bind, Effect, Evict, ReleaseClaim, Report
 from scheduler.engine.events import BindFailed, ObjectChanged
 from scheduler.engine.observer import Observer
 from scheduler.engine.queue import State
@@ -28,6 +28,7 @@ from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
 from scheduler.sim import provisioning
 from scheduler.sim.controllers.replacement import comes_back, evict
+from scheduler.sim.controllers.resource_claims import release_claims, with_claims
 from scheduler.sim.feeds import SimulatedFeeds
 from scheduler.sim.handle import SimulatedHandle, finish
 
@@ -122,7 +123,10 @@ class Simulation:
         self.revision += (
             kind is not kinds.POD or key in self.cluster.pods or bool(record and record.node_name)
         )
+        ended = self.cluster.pods.get(key) if record is None and kind is kinds.POD else None
         self.engine.handle(ObjectChanged(self.now, kind, key, record))
+        if ended and not ended.spec.plain and self._controllers:
+            release_claims(self, key)
 
     def submit(self, pod: Pod) -> None:
         """Creates a pending pod, in place of any with its UID."""
@@ -131,6 +135,8 @@ class Simulation:
         self.need_namespace(pod.namespace)
         if pod.mounts and self._controllers:
             provisioning.bind_immediate_claims(self, pod)
+        if pod.resource_claims and self._controllers:
+            pod = with_claims(self, pod)
         self.put(kinds.POD, pod.uid, self.stamped(pod))
 
     def withdraw(self, uid: str) -> None:
@@ -166,6 +172,7 @@ class Simulation:
     def stages(self, decide: Decide | None = None) -> Iterator[Effect | Decision]:
         """As `run`, and yields each decision for a node too, while the caller can still change it.
 
+        A gang's members are not yielded, since the choice for one is not free of the others'.
         Victims are slow to end compared with a decision. So they end when the queue is empty, and
         their replacements come after that.
         """
@@ -175,7 +182,8 @@ class Simulation:
             if self.now >= self._feeds.next_due:
                 self._feeds.catch_up()
             if isinstance(due := engine.next_pod(self.now), Pod):
-                if (decision := (decide or engine.decide)(due)).node is not None:
+                decision = (decide or engine.decide)(due)
+                if decision.node is not None and decision.gang is None:
                     yield decision
                 due = engine.conclude(decision, self.now)
             if due is not None:
@@ -244,8 +252,11 @@ class Simulation:
         """A bind that fails gives the effects of its failure instead."""
         for effect in effects:
             if isinstance(effect, Bind) and (failure := self._bind(effect)):
-                yield from self.engine.handle(BindFailed(self.now, effect.pod.uid, failure))
+                failed = BindFailed(self.now, effect.pod.uid, failure)
+                yield from self.carry_out(self.engine.handle(failed))
                 continue
+            if isinstance(effect, ReleaseClaim):
+                self.put(kinds.RESOURCE_CLAIM, effect.claim.key, effect.after)
             for victim in effect.victims if isinstance(effect, Evict) else ():
                 returning = self._controllers and comes_back(victim)
                 self.ending.setdefault(victim.uid, victim if returning else None)

@@ -4,12 +4,13 @@ import msgspec
 
 from scheduler.engine.effects import Bind
 from scheduler.loader.configuration import load_config
+from scheduler.loader.entries import read_as
 from scheduler.model import kinds
 from scheduler.sim.simulation import Simulation
 
 
 def record_of(item):
-    kind, metadata = kinds.BY_NAME[item["kind"]], item["metadata"]
+    kind, metadata = kinds.BY_NAME[read_as(item["kind"], item.get("apiVersion"))], item["metadata"]
     with_uid = item | {"metadata": {"uid": metadata["name"]} | metadata}
     return kind, kind.read(msgspec.convert(with_uid, kind.wire_type))
 

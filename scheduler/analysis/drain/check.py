@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from scheduler.analysis import node_choice, phrases
 from scheduler.analysis.drain.floor import Floor, anti_affinity_floor
+from scheduler.analysis.drain.gangs import gangs_at_stake
 from scheduler.analysis.drain.guards import Blocker, DrainOptions, Guards
 from scheduler.analysis.drain.moving import Mover, Moves
 from scheduler.analysis.inquiry import Inquiry
@@ -107,6 +108,7 @@ class _Drains:
         notes = [] if blockers else self._guards.budgets.delays(moving)
         if moves.needed_reordering and not blockers:
             notes.append(_ORDER_MATTERS)
+        notes += gangs_at_stake(moving, self._simulation.cluster)
         placed = moves.placed if every_move else None
         return Verdict(not blockers, blockers, len(moving), placed, notes)
 

@@ -101,7 +101,7 @@ def _is_steered_otherwise(subject: Subject) -> bool:
         (subject.pod.node_name and subject.replicas)
         or spec.named_nodes
         or spec.affinity.required
-        or spec.resource_claims
+        or subject.pod.resource_claims
         or any(map(is_extended, subject.pod.requests))
     )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.analysis import phrases
-from scheduler.analysis.why import node_evidence, pod_evidence, volume_evidence
+from scheduler.analysis.why import device_evidence, node_evidence, pod_evidence, volume_evidence
 from scheduler.analysis.why.case import Case
 from scheduler.analysis.why.rules import Rule
 from scheduler.framework.cycle import Decision
@@ -18,7 +18,12 @@ from scheduler.framework.filtering import run_filters
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Step
 
-_DESCRIBERS = node_evidence.DESCRIBERS | pod_evidence.DESCRIBERS | volume_evidence.DESCRIBERS
+_DESCRIBERS = (
+    node_evidence.DESCRIBERS
+    | pod_evidence.DESCRIBERS
+    | volume_evidence.DESCRIBERS
+    | device_evidence.DESCRIBERS
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ def causes_of(decision: Decision, rules: Sequence[Rule]) -> list[Cause]:
     verdict, nodes = decision.verdict, decision.nodes
     if verdict is None:
         return []
+    if decision.gang and decision.node is None:
+        # The members that went before the one which was stopped have been taken back.
+        return [
+            Cause(step.hook.name, text, None, dict.fromkeys(nodes.names[rejected], ""))
+            for step, text, rejected in verdict.reasons()
+        ]
     if verdict.outright:
         [reason] = verdict.reasons()
         return [Cause(reason.step.hook.name, reason.text, None, dict.fromkeys(nodes.names, ""))]

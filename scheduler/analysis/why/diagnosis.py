@@ -15,6 +15,7 @@ from scheduler.analysis.why.relaxations import Relaxation, relaxations_of
 from scheduler.analysis.why.rules import Rule, rules_of
 from scheduler.analysis.why.subject import find_subject
 from scheduler.framework.config import Config
+from scheduler.framework.cycle import Decision
 from scheduler.framework.nodes import Nodes
 from scheduler.model import kinds, wire
 from scheduler.model.node_rules import CORDON
@@ -39,6 +40,15 @@ class BoundPodCheck:
 
 
 @dataclass(frozen=True)
+class GangStart:
+    """The gang that the pod can only start with."""
+
+    name: str
+    placements: dict[str, str]
+    """By member, its node, once any victims have gone. Empty if the gang cannot start."""
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     explanation: Explanation
     pod: str
@@ -48,6 +58,7 @@ class Diagnosis:
     ranking: list[Ranked] = field(default_factory=list)
     bound: BoundPodCheck | None = None
     warnings: list[str] = field(default_factory=list)
+    gang: GangStart | None = None
 
     @property
     def is_fine(self) -> bool:
@@ -90,10 +101,25 @@ def _of_unbound_pod(
     causes = causes_of(decision, rules)
     ranking = ranking_of(decision, top) if explanation.node else []
     # Last, because its trials change the cluster and so invalidate `decision`.
-    relaxations = [] if explanation.node else relaxations_of(simulation, pod, manifest, rules)
+    relaxations = []
+    if not (explanation.node or simulation.starts_as_a_gang(pod)):
+        relaxations = relaxations_of(simulation, pod, manifest, rules)
     return Diagnosis(
-        explanation, pod.full_name, decision.profile.name, causes, relaxations, ranking
+        explanation,
+        pod.full_name,
+        decision.profile.name,
+        causes,
+        relaxations,
+        ranking,
+        gang=_gang_of(decision),
     )
+
+
+def _gang_of(decision: Decision) -> GangStart | None:
+    if decision.gang is None or decision.pod.spec.gang is None:
+        return None
+    nodes = {each.pod.full_name: each.node or "" for each in decision.gang.placements}
+    return GangStart(decision.pod.spec.gang.key, nodes)
 
 
 def _of_bound_pod(simulation: Inquiry, pod: Pod, rules: list[Rule]) -> Diagnosis:

@@ -42,7 +42,10 @@ def find_subject(
     simulation.put(kinds.POD, pod.uid, None)
     if minted or pod.node_name:
         provisioning.bind_immediate_claims(simulation, pod)
-    return simulation, simulation.stamped(pod), manifest
+    for claim in simulation.cluster.devices.claims_of(pod.uid) if pod.node_name else ():
+        if claim.for_extended_resources:  # as if the pod had yet to be given it
+            simulation.put(kinds.RESOURCE_CLAIM, claim.key, None)
+    return simulation, simulation.stamped(simulation.introduce(pod)), manifest
 
 
 class _TurnReachedError(Exception):
@@ -54,7 +57,8 @@ def _play_until(simulation: Inquiry, pod: Pod) -> None:
 
     class Stopping(Placer):
         def decide(self, each: Pod) -> Decision:
-            if each.uid == pod.uid:
+            gang = pod.spec.gang if each.spec.gang == pod.spec.gang else None
+            if each.uid == pod.uid or (gang and simulation.starts_as_a_gang(each)):
                 decision = simulation.decide(each)
                 if decision.node or decision.post_filter.victims:
                     raise _TurnReachedError

@@ -29,8 +29,8 @@ class LoopbackServer:
         self.progress = Progress()
         self.faults: list[str] = []
         """The writes that a real server would have refused, or that no workload calls for."""
-        self._collections = {kind.name: Collection() for kind in kinds.KINDS}
-        self._by_path = {path_of(kind): self._collections[kind.name] for kind in kinds.KINDS}
+        self._collections = {kind.name: Collection() for kind in kinds.REQUIRED}
+        self._by_path = {path_of(kind): self._collections[kind.name] for kind in kinds.REQUIRED}
         self._pods = self._collections[kinds.POD.name]
         self._now = now_in_seconds()
         for item in objects:

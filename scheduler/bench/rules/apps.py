@@ -163,8 +163,6 @@ def _left_out(pod: Pod, spec: Object, *, pinned: bool) -> Iterator[str]:
         "host ports": pod.spec.host_ports,
         "priority classes": spec.get("priorityClassName"),
         "runtime classes": spec.get("runtimeClassName"),
-        "resource claims, gangs and gates": pod.spec.resource_claims
-        or pod.spec.gang
-        or pod.spec.gated,
+        "resource claims, gangs and gates": pod.resource_claims or pod.spec.gang or pod.spec.gated,
     }
     return (name for name, present in found.items() if present)

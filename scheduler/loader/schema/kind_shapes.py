@@ -8,7 +8,7 @@ from functools import cache
 
 from scheduler.loader.schema import wire_extras
 from scheduler.loader.schema.input_kinds import READ_KINDS
-from scheduler.model import wire, wire_storage
+from scheduler.model import wire, wire_devices, wire_gangs, wire_storage
 from scheduler.model.shapes import Fields, Leaf, ListOf, MapOf, Schema, Shape
 
 TEXT, INTEGER, BOOLEAN, COUNT = Leaf.TEXT, Leaf.INTEGER, Leaf.BOOLEAN, Leaf.COUNT_OR_PERCENT
@@ -36,6 +36,12 @@ _UNREAD: dict[type, str] = {
         mountOptions nfs persistentVolumeReclaimPolicy photonPersistentDisk quobyte rbd scaleIO
         storageos vsphereVolume""",
     wire_storage.StorageClass: "allowVolumeExpansion mountOptions parameters reclaimPolicy",
+    wire.PodResourceClaim: "",
+    wire_devices.Device: "allNodes bindingFailureConditions nodeName nodeSelector",
+    wire_devices.SliceSpec: "sharedCounters",
+    wire_devices.TemplateSpec: "metadata",
+    wire_gangs.CoschedulingSpec: "scheduleTimeoutSeconds",
+    wire_gangs.VolcanoSpec: "priorityClassName queue",
     wire_extras.PriorityClass: "description",
     wire_extras.RuntimeClass: "handler",
 } | dict.fromkeys(
@@ -46,6 +52,10 @@ _UNREAD: dict[type, str] = {
         *(wire.WeightedPodAffinityTerm, wire.LabelSelector, wire.SpreadConstraint, wire.Toleration),
         *(wire_storage.VolumeAffinity, wire_storage.TopologyTerm, wire_storage.TopologyLabel),
         *(wire_extras.Strategy, wire_extras.RollingUpdate, wire_extras.RuntimeScheduling),
+        *(wire_devices.DeviceClassSpec, wire_devices.DeviceSelector, wire_devices.CelSelector),
+        *(wire_devices.ClaimSpec, wire_devices.DeviceClaim, wire_devices.DeviceRequest),
+        *(wire_devices.ExactRequest, wire_devices.SubRequest, wire_devices.Constraint),
+        *(wire_devices.Attribute, wire_devices.Pool, wire_gangs.GangPolicy),
     ),
     "",
 )

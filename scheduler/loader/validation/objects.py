@@ -3,7 +3,7 @@
 from scheduler.loader.entries import Object
 from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS
 from scheduler.loader.templates import mapping_at, template_path
-from scheduler.loader.validation import containers, controllers, storage
+from scheduler.loader.validation import containers, controllers, devices, storage
 from scheduler.model import syntax, validation, wire
 from scheduler.model.syntax import Faults, each, one_of
 
@@ -15,15 +15,19 @@ def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
     kind, spec = item["kind"], item.get("spec", {})
     version = READ_KINDS[kind].api_version
     if strict and item.get("apiVersion", version) != version:
-        yield f"apiVersion: a {kind} is in {version}, not {item['apiVersion']}"
+        name = READ_KINDS[kind].in_manifests
+        yield f"apiVersion: a {name} is in {version}, not {item['apiVersion']}"
     if issubclass(READ_KINDS[kind].wire_type, wire.Selecting):
         yield from validation.selector_faults(spec, "selector", "spec", strict)
     if kind in (*WORKLOAD_KINDS, "Pod"):
         pod, path = mapping_at(item, template_path(kind)), f"{template_path(kind)}.spec".lstrip(".")
         unmerged = () if stored and kind == "Pod" else mapping_at(pod, "metadata.labels")
         yield from validation.pod_faults(pod.get("spec", {}), path, strict, unmerged)
+        yield from devices.claim_use_faults(pod.get("spec", {}), path)
     elif kind == "Node":
         yield from validation.taint_faults(spec, strict)
+    elif not stored:
+        yield from devices.device_faults(item)
     if not strict:
         return
     if kind in WORKLOAD_KINDS:

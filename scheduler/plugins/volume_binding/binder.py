@@ -105,7 +105,7 @@ class _ClaimBinding:
                 raise BindError(f'binding volumes: provisioning failed for PVC "{name}"')
             metadata = {"resourceVersion": claim.version, "annotations": {SELECTED_NODE: self.node}}
             selected = structs.replace(claim, selected_node=self.node)
-            if await self.handle.patch(kinds.CLAIM, {"metadata": metadata}, selected):
+            if await self.handle.patch(kinds.CLAIM, {"metadata": metadata}, selected) is not None:
                 self.written_over = claim.version
 
     async def _set_claim_ref(self, volume: Volume, claim: Claim) -> None:
@@ -127,7 +127,7 @@ class _ClaimBinding:
             "annotations": {} if volume.claim else {BOUND_BY_CONTROLLER: "yes"},
         }
         patch = {"metadata": metadata, "spec": {"claimRef": reference}}
-        if await self.handle.patch(kinds.VOLUME, patch, _referring_to(claim, volume)):
+        if await self.handle.patch(kinds.VOLUME, patch, _referring_to(claim, volume)) is not None:
             self.written_over = volume.version
 
 

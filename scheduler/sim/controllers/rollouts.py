@@ -68,5 +68,11 @@ def _ordinal(workload: Workload, pod: Pod) -> int | None:
 
 def _rules(pod: Pod) -> PodSpec:
     return structs.replace(
-        pod.spec, controller=None, images=(), volume_images=(), tolerations=(), gang=None
+        pod.spec,
+        controller=None,
+        images=(),
+        volume_images=(),
+        tolerations=(),
+        gang=None,
+        plain=True,
     )
