@@ -16,7 +16,7 @@ from scheduler.bench.hard_cases import HARD_CASES, workload_for
 from scheduler.bench.inputs import read_templates
 from scheduler.bench.loopback.run import run_loopback
 from scheduler.bench.output import Output
-from scheduler.bench.plan import HARD_WORKLOADS, PRESETS, WORKLOADS, Case, Size
+from scheduler.bench.plan import AI_WORKLOADS, HARD_WORKLOADS, PRESETS, WORKLOADS, Case, Size
 from scheduler.bench.progress import Progress
 from scheduler.bench.results import Run, Spread, new_results
 from scheduler.bench.runner import check_plan, schedulers_of
@@ -55,7 +55,7 @@ def test_each_workload_starts_sound_and_is_placed_soundly(name):
     assert len(samples) >= TINY.pending
 
 
-@pytest.mark.parametrize("name", HARD_WORKLOADS)
+@pytest.mark.parametrize("name", HARD_WORKLOADS + AI_WORKLOADS)
 def test_each_hard_case_is_placed_soundly_with_no_wasted_attempt(name):
     size = Size(nodes=30, running=90, groups=4, pending=25, arrivals=0)
     HARD_CASES[name](name, size, 0).check_size()

@@ -24,12 +24,16 @@ from scheduler.engine.observer import Observer
 from scheduler.engine.queue import State
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.one_node import Node
+from scheduler.framework.trial import Outcome
+from scheduler.model.gangs import COSCHEDULING_LABEL
+from tests.support import generate_devices
+from tests.support.devices import member, pod_group, using
 from tests.support.driver import Driver, record_of
-from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, Generator
+from tests.support.generate import NAMESPACES, NODE_NAMES, POD_LABELS, ZONE, Generator
 from tests.support.generate_hooks import FewPods, Hooks, PlannedError, annotations
 from tests.support.generate_storage import mount_volumes, storage_objects
 from tests.support.indexes import check
-from tests.support.objects import node, pod
+from tests.support.objects import apart_from, node, pod
 from tests.support.reference import Reference
 from tests.support.world import ANSWERS, World, on_node
 
@@ -44,6 +48,7 @@ SMALL_LIMITS = [
     (wakeups, "_MAX_POD_CHANGES", 2),
 ]
 MOST_STEPS = 1000
+GANGS = ("g0", "g1", "g2")
 
 seeds = st.integers(0, 2**16)
 
@@ -75,14 +80,16 @@ class Scheduling(RuleBasedStateMachine):
         | st.permutations(PLUGINS),
         answers=st.lists(st.sampled_from(("done", *ANSWERS)), min_size=1, max_size=5),
         storage=st.booleans(),
+        devices=st.booleans(),
         small_limits=st.booleans(),
         empty=st.sampled_from([False, False, False, True]),
         seed=seeds,
     )
-    def start(self, plugins, answers, storage, small_limits, empty, seed):
+    def start(self, plugins, answers, storage, devices, small_limits, empty, seed):
         for limit in SMALL_LIMITS if small_limits else ():
             self.patch.setattr(*limit)
         g, self.enabled, self.storage = Generator(seed), plugins, storage
+        self.devices = devices
         self.rules_share, self.priorities = g.choice([0.05, 0.15, 0.3]), g.choice([1, 2, 3, 3])
         chosen = [self.hooks.plugins[name] for name in plugins]
         self.world = World(chosen, answers, OnlyPlannedFailures(), self.note_bound)
@@ -97,6 +104,13 @@ class Scheduling(RuleBasedStateMachine):
             self.world.put(g.node(name))
         for item in storage_objects(g, NODES) if storage else ():
             self.world.put(item)
+        if devices:
+            for item in (
+                *generate_devices.classes(g),
+                *(generate_devices.gpus(g, n) for n in NODES),
+            ):
+                self.world.put(item)
+        self.gang_arrives(GANGS[0], g.random())
         self.another_scheduler_binds(6, g.random())
         self.pods_arrive(12, g.random())
 
@@ -117,6 +131,40 @@ class Scheduling(RuleBasedStateMachine):
         for item in self.burst(g, g.sample(list(storage_objects(g, NODES)), 12)):
             self.world.put(item)
 
+    @precondition(lambda self: self.devices)
+    @rule(seed=seeds)
+    def devices_change(self, seed):
+        g = Generator(seed)
+        gpus = [generate_devices.gpus(g, g.choice(NODES)) for _ in range(3)]
+        changes = [*gpus, generate_devices.nics(g), *generate_devices.classes(g)]
+        for item in self.burst(g, g.sample(changes, 3)):
+            self.world.put(item)
+
+    @precondition(lambda self: self.world.all("ResourceClaim"))
+    @rule()
+    def unused_claims_are_deallocated(self):
+        for claim in self.world.all("ResourceClaim"):
+            consumers = claim.get("status", {}).get("reservedFor")
+            if consumers and not any(self.world.pod(each["name"]) for each in consumers):
+                self.world.put(claim | {"status": {}})
+
+    @rule(name=st.sampled_from(GANGS), seed=seeds)
+    def gang_arrives(self, name, seed):
+        """Its members are alike, so that the greedy search must find any placement there is."""
+        g, size = Generator(seed), Generator(name).randint(2, 5)
+        shape = Generator(name + str(self.priorities))
+        spec = {
+            "cpu": shape.choice(["500m", "2", "3"]),
+            "priority": shape.randrange(self.priorities),
+        }
+        spec["affinity"] = apart_from(name) if shape.chance(0.3) else {}
+        members = [member(name, next(self.names), **spec) for _ in range(g.randint(1, size + 1))]
+        for each in members if self.devices and g.chance(0.3) else ():
+            self.claim_devices(g, each)
+        group = pod_group(name, size, g.choice([None, None, ZONE]))
+        for item in self.burst(g, g.sample([group, *members], len(members) + 1)):
+            self.world.put(item)
+
     @rule(how_many=st.integers(1, 3), seed=seeds)
     def another_scheduler_binds(self, how_many, seed):
         g = Generator(seed)
@@ -128,6 +176,8 @@ class Scheduling(RuleBasedStateMachine):
         g = Generator(seed)
         for _ in range(how_many):
             self.arrived.append(self.new_pod(g, self.rules_share))
+            if self.devices and g.chance(0.5):
+                self.claim_devices(g, self.arrived[-1])
             self.world.put(self.arrived[-1])
 
     @precondition(lambda self: self.arrived)
@@ -243,6 +293,16 @@ class Scheduling(RuleBasedStateMachine):
         assert {key: n for key, n in self.hooks.taken.items() if n} == held
 
     @invariant()
+    def no_device_has_two_claims(self):
+        written = [record_of(each)[1] for each in self.world.all("ResourceClaim")]
+        held = self.engine.cluster.assume_cache.by_pod.values()
+        assumed = [e.record for each in held for e in each if e.kind.name == "ResourceClaim"]
+        holders = {
+            (d, c.key) for c in written + assumed if c.allocation for d in c.allocation.taken
+        }
+        assert len(holders) == len(dict(holders))
+
+    @invariant()
     def stateful_plugins_count_the_pods_on_the_nodes(self):
         if FewPods in (cluster := self.engine.cluster).followers:
             counted = FewPods.of(Nodes(cluster, None)).on_node
@@ -261,6 +321,9 @@ class Scheduling(RuleBasedStateMachine):
         check(cluster)
         queue, reservations = self.engine.queue, self.engine.reservations
         assert not (queue.entries or self.world.held() or reservations.waiting)
+        assert not (
+            self.engine.gangs.by_gang or list(cluster.gangs) or cluster.devices.inventory.holders
+        )
         assert not (cluster.pods or cluster.nominated or cluster.assume_cache)
         assert not (
             cluster.requested.resources() or cluster.pod_table.holders or cluster.carried.tallies
@@ -281,11 +344,37 @@ class Scheduling(RuleBasedStateMachine):
     def decide(self, taken):
         self.check_first_in_line(taken)
         self.hooks.new_attempt(taken.uid)
-        decision = self.engine.decide(taken)
-        if decision.node:  # so no node is overcommitted, and no rule is broken
-            reference = Reference(self.world.with_reservations(), self.world.pod(taken.name))
-            assert reference.fits(reference.nodes[decision.node])
+        decision = self.engine.decide(taken, concluding=True)
+        placements = [decision] if decision.node else []
+        if plan := decision.gang:
+            self.seen.add(f"Gang: {plan.outcome.name.lower()}")
+            placements = plan.placements if plan.outcome is Outcome.START else []
+        objects = {
+            (each["kind"], each["metadata"]["name"]): each
+            for each in self.world.with_reservations()
+        }
+        for each in placements:  # so no node is overcommitted, and no rule is broken
+            self.hooks.new_attempt(each.pod.uid)
+            reference = Reference(list(objects.values()), self.world.pod(each.pod.name))
+            assert reference.fits(reference.nodes[each.node])
+            objects["Pod", each.pod.name] = on_node(self.world.pod(each.pod.name), each.node)
+        if placements and (gang := taken.labels.get(COSCHEDULING_LABEL)):
+            self.check_whole(gang, objects, [each.node for each in placements])
         return decision
+
+    def check_whole(self, gang, objects, nodes):
+        """A gang has its minimum once a member is placed, and new members share a domain."""
+        members = [
+            each
+            for (kind, _), each in objects.items()
+            if kind == "Pod" and each["metadata"]["labels"].get(COSCHEDULING_LABEL) == gang
+            if "nodeName" in each["spec"] and "deletionTimestamp" not in each["metadata"]
+            if each.get("status", {}).get("phase") != "Succeeded"
+        ]
+        group = objects["PodGroup", gang]
+        assert len(members) >= group["spec"]["minMember"]
+        if group["metadata"]["annotations"]:
+            assert len({objects["Node", each]["metadata"]["labels"][ZONE] for each in nodes}) == 1
 
     def check_first_in_line(self, taken):
         def place(entry):
@@ -293,7 +382,9 @@ class Scheduling(RuleBasedStateMachine):
             sorts = map(self.hooks.sorts.get, self.among_enabled(self.hooks.sorts))
             return -entry.pod.priority, *(key(entry.pod, nodes) for key in sorts), entry.arrival
 
-        entries = self.engine.queue.entries
+        entries, gangs, gang = self.engine.queue.entries, self.engine.cluster.gangs, taken.spec.gang
+        if gang and gangs.placed(gang) and gangs.lacking(gang):
+            return  # the rest of a gang that runs in part goes first
         if active := [entry for entry in entries.values() if entry.state is State.ACTIVE]:
             assert place(entries[taken.uid]) < min(map(place, active))
 
@@ -306,15 +397,20 @@ class Scheduling(RuleBasedStateMachine):
         evicting = {e.preemptor.uid for e, _ in self.world.unanswered if isinstance(e, Evict)}
         for uid, entry in engine.queue.entries.items():
             waiting = engine.cluster.with_nomination(entry.pod)
-            if entry.state is State.UNSCHEDULABLE:
+            members = engine.gangs.by_gang.get(waiting.spec.gang)
+            if members and members.outcome in (Outcome.WAIT, Outcome.INCOMPLETE):
+                held = waiting.nominated_node and entry.state is State.UNSCHEDULABLE
+                assert not held or self.world.unanswered, f"room is held for {uid}"
+            if entry.state is State.UNSCHEDULABLE and not (members and _may_sleep(members)):
                 profile = engine.profile_for(waiting).only(_never, "postFilter")
                 assert engine.decide(waiting, profile).node is None, f"{uid} fits"
             elif entry.state is State.GATED and uid not in evicting:
-                assert engine.gate(waiting, builtin=False), f"nothing gates {uid}"
+                gated = engine.gate(waiting, builtin=True) or engine.gate(waiting, builtin=False)
+                assert gated, f"nothing gates {uid}"
             elif entry.state is State.RETRYING:
                 assert entry.ready_at > self.world.now
             else:
-                assert entry.state in (None, State.GATED)
+                assert entry.state in (None, State.GATED, State.UNSCHEDULABLE)
             self.seen.add(entry.state.name.capitalize() if entry.state else "Reserved")
 
     def check_pods_at_permit(self):
@@ -325,7 +421,9 @@ class Scheduling(RuleBasedStateMachine):
             waiting = cluster.pods[uid]
             where = Node(Nodes(cluster, waiting), cluster.nodes.row_of[waiting.node_name], {})
             holding = [p for p in self.among_enabled(hooks.permits) if not hooks.allowed[p, uid]]
-            assert holding, f"{uid} is allowed and not bound"
+            start = self.engine.gang_cycle.starting.get(uid)
+            with_gang = start and start.reservations.keys() & self.engine.reservations.waiting
+            assert holding or with_gang, f"{uid} is allowed and not bound"
             for plugin in holding:
                 assert self.world.now < hooks.limits[plugin, uid], f"{uid} waits past its limit"
                 assert hooks.permits[plugin](waiting, where), f"{plugin} would allow {uid}"
@@ -356,8 +454,28 @@ class Scheduling(RuleBasedStateMachine):
             mount_volumes(g, made)
         return made
 
+    def claim_devices(self, g, made):
+        """Now and then it shares another pod's claim, or names one that is yet to come."""
+        name, namespace = made["metadata"]["name"], made["metadata"]["namespace"]
+        others = [
+            e for e in self.world.all("ResourceClaim") if e["metadata"]["namespace"] == namespace
+        ]
+        if others and g.chance(0.2):
+            name = g.choice(others)["metadata"]["name"]
+        elif g.chance(0.9):
+            self.world.put(generate_devices.wanted(g, name, namespace, faulty=0))
+        made["spec"]["resourceClaims"] = using(name)
+
     def terminating(self):
         return [each for each in self.world.all("Pod") if "deletionTimestamp" in each["metadata"]]
+
+
+def _may_sleep(members):
+    """A gang that pauses, is at permit or has unlike members need not start though it fits."""
+    pods = [entry.pod for entry in members.entries.values()]
+    unlike = any(each.resource_claims or not each.schedules_like(pods[0]) for each in pods)
+    pausing = any(entry.state is State.RETRYING for entry in members.entries.values())
+    return members.at_permit or (members.outcome and (unlike or pausing))
 
 
 def _never(step):

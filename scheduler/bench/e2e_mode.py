@@ -45,6 +45,7 @@ class Trial:
     async def perform(self) -> None:
         """Leaves the cluster ready for the next trial."""
         stage, client, workload = self._stage, self._client, self._workload
+        await create_all(client, workload.resource_claims())
         await stage.create_backlog(client, self._created)
         await until_first_ends(self._measure(), self._progress.run())
         if self.run.scheduler != CEILING:

@@ -14,7 +14,7 @@ from scheduler.bench.hard_cases import workload_for
 from scheduler.bench.plan import Case, Plan
 from scheduler.bench.results import TESSERA, Run, Samples, Spread
 from scheduler.bench.settling import settled_pods
-from scheduler.bench.verify import violations, volume_faults
+from scheduler.bench.verify import device_faults, violations, volume_faults
 from scheduler.bench.workloads import BenchWorkload, Object
 from scheduler.engine.effects import Bind
 from scheduler.engine.observer import Observer
@@ -23,6 +23,7 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.running import PluginError, Timings
 from scheduler.live.process import tune_runtime
 from scheduler.loader.configuration import load_config
+from scheduler.loader.entries import read_as
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
@@ -86,7 +87,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
         return chain(workload.namespaces(), workload.nodes(), workload.owners(), running)
 
     pending = workload.pending()
-    everything = chain(cluster(), pending)
+    everything = chain(cluster(), workload.resource_claims(), pending)
     for kind, record in _read(everything) if settled is None else ObjectSet(everything).records:
         simulation.put(kind, record.key, record)
     simulation.ending |= dict.fromkeys(workload.departures())
@@ -125,6 +126,7 @@ def run_engine(plan: Plan, case: Case, repeat: int) -> tuple[Run, Samples]:
         pending, placed, has_room=True
     )
     run.violations += volume_faults(_volumes_taken(simulation, workload, placed))
+    run.violations += device_faults(_claims_in(simulation), placed)
     run.violations += recorder.failures.values()
     return run, recorder.samples
 
@@ -159,10 +161,17 @@ def _volumes_taken(
     return [(volume, node) for volume, node in pairs if "claimRef" not in volume["spec"]]
 
 
+def _claims_in(simulation: Simulation) -> Iterator[Object]:
+    for claim in simulation.cluster.objects[kinds.RESOURCE_CLAIM].values():
+        devices = claim.allocation and {"devices": {"results": claim.allocation.devices}}
+        status = msgspec.to_builtins({"allocation": devices})
+        yield {"metadata": {"name": claim.name}, "status": status}
+
+
 def _read(objects: Iterable[Object]) -> Iterator[tuple[Kind[Any], Any]]:
     """One at a time and from JSON, as from a watch: no text is shared with the harness."""
     for item in objects:
-        if kind := kinds.BY_NAME.get(item["kind"]):
+        if kind := kinds.BY_NAME.get(read_as(item["kind"], item["apiVersion"]) or ""):
             item["metadata"].setdefault("uid", item["metadata"]["name"])
             decoded = msgspec.json.decode(msgspec.json.encode(item), type=kind.wire_type)
             yield kind, kind.read(decoded)

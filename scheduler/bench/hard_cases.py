@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from uuid import UUID
 
+from scheduler.bench.ai_jobs import AI_JOBS
 from scheduler.bench.plan import Case, Plan
 from scheduler.bench.workloads import MEASURED, BenchWorkload, Object, container, new_object
 from scheduler.errors import InputError
@@ -231,7 +232,7 @@ HARD_CASES: dict[str, type[HardCase]] = {
 
 def workload_for(plan: Plan, case: Case, scope: str = "bench") -> BenchWorkload:
     name = case.workload
-    return HARD_CASES.get(name, BenchWorkload)(
+    return (HARD_CASES | AI_JOBS).get(name, BenchWorkload)(
         name, case.size, plan.seed, plan.template_of(name), scope
     )
 

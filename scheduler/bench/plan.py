@@ -34,6 +34,8 @@ HARD_WORKLOADS = (
     "taints",
     "waiting",
 )
+DEVICE_WORKLOADS = ("devices", "device-pairs")
+AI_WORKLOADS = ("gang", *DEVICE_WORKLOADS)
 _USUAL_RATE = 20.0
 _COMMON = ("plain", "required", "preferred", "spread")
 _WITH_CPU_TARGETS = ("plain", "required", "preferred", "unique", "mixed")

@@ -13,7 +13,7 @@ from scheduler.bench.engine_mode import run_engine
 from scheduler.bench.fallback import sandbox_if_possible
 from scheduler.bench.hard_cases import workload_for
 from scheduler.bench.output import Output
-from scheduler.bench.plan import Case, Plan
+from scheduler.bench.plan import DEVICE_WORKLOADS, Case, Plan
 from scheduler.bench.results import CEILING, Run, Samples
 from scheduler.bench.stages import ExistingStage, SandboxStage, Stage
 from scheduler.errors import InputError
@@ -34,6 +34,8 @@ def check_plan(plan: Plan) -> None:
         workload = workload_for(plan, case)
         if workload.engine_only and case.mode != "engine":
             raise InputError(f"{case.workload}: this runs only with --mode engine")
+        if case.workload in DEVICE_WORKLOADS and case.mode == "loopback":
+            raise InputError(f"{case.workload}: the loopback server has no resource claims")
         if not plan.existing_cluster or case.mode == "engine":
             workload.check_size()
         elif workload.needs_own_cluster or case.size.nodes != plan.size.nodes:
@@ -64,8 +66,8 @@ def run_plan(output: Output, binaries: Path | None, cluster: CredentialSource | 
 
 
 def schedulers_of(stage: type[Stage], plan: Plan, case: Case) -> list[str]:
-    """A shortened backlog does not load the API server, so it has no ceiling."""
-    sustained = case.size.pending == plan.size.pending
+    """A shortened backlog does not load the API server, and the ceiling writes no claims."""
+    sustained = case.size.pending == plan.size.pending and case.workload not in DEVICE_WORKLOADS
     return [each for each in stage.schedulers if sustained or each != CEILING]
 
 

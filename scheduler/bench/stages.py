@@ -15,7 +15,7 @@ from scheduler.bench.programs import Started
 from scheduler.bench.progress import STALL_SECONDS
 from scheduler.bench.results import CEILING, KUBE_SCHEDULER, TESSERA
 from scheduler.bench.settling import existing_objects, settled_pods
-from scheduler.bench.verify import violations
+from scheduler.bench.verify import device_faults, violations
 from scheduler.bench.workloads import MEASURED, BenchWorkload, Object
 from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import create_all, list_all
@@ -119,7 +119,10 @@ class SandboxStage(Stage):
         nodes: Mapping[str, str],
         churn: Sequence[Object],
     ) -> list[str]:
-        return workload.faults(self._existing, measured, nodes, churn)
+        claims = await list_all(client, kinds.RESOURCE_CLAIM) if workload.resource_claims() else ()
+        return workload.faults(self._existing, measured, nodes, churn) + device_faults(
+            claims, nodes
+        )
 
     async def clear(self, client: Client, workload: BenchWorkload, *, measured_only: bool) -> None:
         if not measured_only:
@@ -128,7 +131,9 @@ class SandboxStage(Stage):
             return
         folders = (f"pods/{each['metadata']['name']}" for each in workload.namespaces())
         self._plane.erase(
-            "events", *(f"{f}/{name}-" for f in folders for name in ("pending", "arriving"))
+            "events",
+            "resourceclaims",
+            *(f"{f}/{name}-" for f in folders for name in ("pending", "arriving")),
         )
         # kube-scheduler lists from the API server's cache.
         query: dict[str, str] = {"labelSelector": MEASURED, "resourceVersion": "0"}

@@ -307,3 +307,18 @@ def _amounts(quantities: Mapping[str, object]) -> Counter[str]:
 def _amount(text: str) -> int:
     number = text.rstrip("numkKMGTPEi")
     return int(Fraction(number) * _SCALES[text[len(number) :]] * 10**9)
+
+
+def device_faults(claims: Iterable[Object], nodes: Mapping[str, str]) -> list[str]:
+    """Checks the claims of pods on nodes. A claim has its pod's name, and a pool its node's."""
+    faults, holders = [], dict[tuple[str, str], str]()
+    for claim in claims:
+        name, allocation = claim["metadata"]["name"], claim.get("status", {}).get("allocation")
+        if name in nodes and not allocation:
+            faults.append(f"{name}: is bound, and its claim has no devices")
+        for each in allocation["devices"]["results"] if allocation else ():
+            if (other := holders.setdefault((each["pool"], each["device"]), name)) != name:
+                faults.append(f"{name}: shares {each['device']} of {each['pool']} with {other}")
+            if each["pool"] != nodes.get(name, each["pool"]):
+                faults.append(f"{name}: has a device of {each['pool']}, and is on {nodes[name]}")
+    return faults

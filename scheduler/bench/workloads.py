@@ -83,6 +83,10 @@ class BenchWorkload:
                     "apps/v1", "ReplicaSet", name=labels["app"], namespace=self.scope
                 ) | {"spec": spec}
 
+    def resource_claims(self) -> list[Object]:
+        """The measured pods', each with its pod's name. Every run needs them anew."""
+        return []
+
     def running(self, *, placed: bool = True) -> Iterator[Object]:
         """The existing pods, on nodes drawn at random among those that their rule allows."""
         size, random = self.size, Random(self._seed)

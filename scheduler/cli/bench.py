@@ -120,7 +120,7 @@ def bench(
     from msgspec import structs
 
     from scheduler.bench import inputs
-    from scheduler.bench.plan import HARD_WORKLOADS, PRESETS, TEMPLATE
+    from scheduler.bench.plan import AI_WORKLOADS, HARD_WORKLOADS, PRESETS, TEMPLATE
     from scheduler.kube.credentials import CredentialSource
     from scheduler.loader.configuration import load_config
 
@@ -140,7 +140,7 @@ def bench(
     modes: tuple[str, ...] = plan.modes
     if existing_cluster:
         modes = ("e2e",)
-    elif mode or set(chosen) & set(HARD_WORKLOADS):
+    elif mode or set(chosen) & {*HARD_WORKLOADS, *AI_WORKLOADS}:
         modes = _modes(mode or Modes.engine)
     sweep_modes = (
         _modes(sweep_mode) if sweep_mode else ("engine" if "engine" in modes else modes[-1],)
@@ -256,11 +256,11 @@ def _run(
 
 
 def _workloads(given: list[str]) -> tuple[str, ...]:
-    from scheduler.bench.plan import HARD_WORKLOADS, WORKLOADS
+    from scheduler.bench.plan import AI_WORKLOADS, HARD_WORKLOADS, WORKLOADS
     from scheduler.model.spelling import suggestion
 
     names = [name for each in given for name in (WORKLOADS if each == "all" else each.split(","))]
-    known = WORKLOADS + HARD_WORKLOADS
+    known = WORKLOADS + HARD_WORKLOADS + AI_WORKLOADS
     for name in names:
         if name not in known:
             raise InputError(f"--workload: there is no {name}{suggestion(name, known)}")

@@ -1,15 +1,15 @@
 """What the engine asks its driver to do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from scheduler.framework.binding_cycle import BindingCycle
 from scheduler.model.pod import Pod
 from scheduler.model.resource_claims import ResourceClaim
 
 
-@dataclass(frozen=True, slots=True)
-class Bind:
+class Bind(Struct, frozen=True):
     """The pod stays reserved until it is seen bound or gone, or `BindFailed` is handled."""
 
     pod: Pod
@@ -23,8 +23,7 @@ class Bind:
     """To be written with the binding. `pod` has them already."""
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     """Tell the pod's owner why it is still pending."""
 
     pod: Pod
@@ -33,8 +32,7 @@ class Report:
     nominated_node: str
 
 
-@dataclass(frozen=True, slots=True)
-class Evict:
+class Evict(Struct, frozen=True):
     """Delete the victims, and answer with `EvictionFailed` if one cannot be."""
 
     preemptor: Pod
@@ -42,8 +40,7 @@ class Evict:
     victims: tuple[Pod, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class ReleaseClaim:
+class ReleaseClaim(Struct, frozen=True):
     """Write over this version of a resource claim, and answer with `ReleaseFailed` if refused."""
 
     claim: ResourceClaim

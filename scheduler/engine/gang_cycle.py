@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.engine.effects import Bind, Effect
 from scheduler.engine.gang_queue import GangQueue, Members
-from scheduler.engine.queue import State
+from scheduler.engine.queue import Entry, State
 from scheduler.engine.reservations import Refusal, Reservation
 from scheduler.framework import unsupported
 from scheduler.framework.cycle import UNSCHEDULABLE, Decision
@@ -34,7 +34,7 @@ class GangCycle:
         """By each member's UID."""
         self.failed: list[_Start] = []
 
-    def decide(self, pod: Pod, profile: Profile, now: float) -> Decision | None:
+    def decide(self, pod: Pod, profile: Profile, now: float, concluding: bool) -> Decision | None:
         """None if the pod is to be decided alone."""
         engine, cluster, gang = self._engine, self._engine.cluster, pod.spec.gang
         assert gang is not None
@@ -56,6 +56,8 @@ class GangCycle:
             awaited=sum(uid in cluster.pods for entry in entries for uid in entry.victims),
             holding=now < members.held_until,
             may_hold=self._waiting.may_hold(members, now),
+            # A user's reserve hook expects only the pods before its own to be counted.
+            concluding=concluding and not profile.users_steps("reserve"),
         )
         decision: Decision | None = profile.gang_planners[0].call(pod, trial)
         if decision is not None:
@@ -70,8 +72,11 @@ class GangCycle:
         nodes = {each.pod.uid: each.node or "" for each in plan.placements}
         for member in plan.members if nodes or engine.cluster.nominated else ():
             if plan.outcome is not Outcome.KEEP:
-                engine.nominate(member, nodes.get(member.uid, ""))
+                engine.ingest.nomination(member, nodes.get(member.uid, ""))
         reports = self._waiting.wait(decision, plan, now)
+        for entry in (engine.queue.entries[each.uid] for each in plan.gated):
+            if entry.state is State.UNSCHEDULABLE:
+                self._send_to_its_gate(entry, now)
         for uid, victims in plan.victims.items() if plan.outcome is Outcome.PREEMPT else ():
             effects += engine.preempt(engine.queue.entries[uid], nodes[uid], victims, now)
         return [*reports, *effects, *engine.release(decision.post_filter.released)]
@@ -112,7 +117,15 @@ class GangCycle:
     def drop_nominations(self, pod: Pod) -> None:
         members = self._waiting.by_gang.get(pod.spec.gang) if pod.spec.gang else None
         for entry in members.entries.values() if members and self._engine.cluster.nominated else ():
-            self._engine.nominate(entry.pod, "")
+            self._engine.ingest.nomination(entry.pod, "")
+
+    def _send_to_its_gate(self, entry: Entry, now: float) -> None:
+        """For a member that has been gated since it was parked. Only there does it hear news."""
+        engine = self._engine
+        engine.ingest.nomination(entry.pod, "")
+        engine.wake(entry, "PodGroupUpdate", now)
+        if engine.gate(entry.pod, builtin=True):
+            engine.queue.hold(entry, "PodGroupUpdate")
 
     def _start(self, decision: Decision, plan: GangPlan, now: float) -> list[Effect]:
         engine, subject = self._engine, self._engine.queue.entries[decision.pod.uid]
@@ -137,6 +150,7 @@ class GangCycle:
             entry.victims, entry.told = (), None
             if not entry.attempts:
                 entry.attempts, entry.first_attempt_at = 1, now
+            engine.ingest.announce(uid, keep=not start.failure)
             if start.failure:
                 effects += engine.retry_later(entry, Refusal(UNSCHEDULABLE, start.failure), now)
                 continue

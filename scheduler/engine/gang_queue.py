@@ -46,6 +46,8 @@ class Members:
     retry_on: int = 0
     room: Room | None = None
     not_before: float = -math.inf
+    backoff_until: float = -math.inf
+    """After a member's error. Another member's turn must not cut that backoff short."""
     hold_at: float = math.inf
     held_until: float = -math.inf
     woken: Entry | None = None
@@ -79,7 +81,8 @@ class GangQueue:
 
     def remove(self, gang: Gang, uid: str) -> None:
         members = self.by_gang[gang]
-        del members.entries[uid]
+        if members.entries.pop(uid) is members.woken:
+            members.woken = None
         if members.entries:
             self.member_changed(gang)
         else:
@@ -127,7 +130,12 @@ class GangQueue:
         if members.at_permit:
             self._queue.park_in_place(entry, now)
             return []
-        if members.outcome is None or not self._cluster.gangs.lacking(gang):
+        if not self._cluster.gangs.lacking(gang):
+            return None
+        if now < members.backoff_until:
+            self._queue.retry_at(entry, members.backoff_until)
+            return []
+        if members.outcome is None:
             return None
         completing = members.outcome is Outcome.INCOMPLETE and not entry.told
         if now < members.not_before and not completing:
@@ -137,6 +145,10 @@ class GangQueue:
             self._queue.park_in_place(entry, now)
             return []
         return None
+
+    def back_off(self, gang: Gang, until: float) -> None:
+        members = self.by_gang[gang]
+        members.backoff_until = max(members.backoff_until, until)
 
     def next_attempt(self) -> float:
         """When the pause of a gang that has been woken ends."""

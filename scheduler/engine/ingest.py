@@ -51,6 +51,13 @@ class Ingest:
             self._cluster.remove_pod(uid)
         self._note_pod(old, new)
 
+    def announce(self, uid: str, *, keep: bool) -> None:
+        """For a pod that a gang's trial may have left counted on its node without a word."""
+        if (pod := self._cluster.pods.get(uid)) and keep:
+            self._note_pod(None, pod)
+        elif pod:
+            self._cluster.remove_pod(uid)
+
     def nomination(self, pod: Pod, node_name: str) -> None:
         """Holds room for a pending pod on a node, or on none."""
         old = self._cluster.nominated.get(pod.uid)

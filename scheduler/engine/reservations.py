@@ -180,10 +180,9 @@ class Reservations:
 
     def _run_reserve_hooks(self, reservation: Reservation, timings: Timings) -> Refusal | None:
         pod, now = reservation.pod, self._cluster.meter.now
-        for step in reservation.profile.reservers:
+        profile = reservation.profile
+        for step in (profile.for_plain_pods if pod.spec.plain else profile).reservers:
             assumed: Sequence[Assumed] = ()
-            if step.hook.skips_plain_pods and pod.spec.plain:
-                continue
             if step.builtin:
                 started = now()
                 if assumed := step.call(pod, reservation.node):

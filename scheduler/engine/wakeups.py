@@ -113,7 +113,7 @@ class Wakeups:
             self._clear(replicas.slot)
 
     def discard(self, entry: Entry) -> None:
-        if entry in self._waiting:
+        if self._waiting.by_uid and entry in self._waiting:
             self._nominees.pop(entry, None)
             if not (replicas := self._waiting.remove(entry)).entries:
                 self._clear(replicas.slot)

@@ -57,6 +57,7 @@ class GangPlan:
     members: Sequence[Pod]
     """All the pending members that are not gated."""
     placements: Sequence[Decision] = ()
+    gated: Sequence[Pod] = ()
     victims: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     """By the UID of the member that needs their room."""
     fitting: int = 0
@@ -78,7 +79,10 @@ class Trial:
     """How many of its victims have yet to end."""
     holding: bool = False
     may_hold: bool = False
+    concluding: bool = False
+    """Whether the caller will carry the plan out at once, so that `keep` may act."""
     cost: int = 0
+    _placed: list[str] = field(default_factory=list)
     _undo: list[Callable[[], object]] = field(default_factory=list)
 
     @property
@@ -108,8 +112,18 @@ class Trial:
             yield
         finally:
             cluster.gangs.trying.pop(gang, None)
+            while self._placed:
+                self._remove(self._placed.pop())
             while self._undo:
                 self._undo.pop()()
+
+    def keep(self) -> None:
+        """Leaves the members of an attempt that is to start counted, to spare counting them twice.
+
+        Their volumes and devices are forgotten, for the reserve hooks to assume again.
+        """
+        while self.concluding and self._placed:
+            self._cluster.assume_cache.forget(self._placed.pop())
 
     def decide(self, pod: Pod, profile: Profile) -> Decision:
         decision = decide(profile, self._cluster, pod, self.random)
@@ -121,13 +135,13 @@ class Trial:
         """Counts the pod on its node, with its volumes and devices. False if that fails."""
         cluster, pod, node = self._cluster, decision.pod, ChosenNode(decision)
         cluster.put_pod(pod.annotated(decision.annotations).placed_on(node.name))
-        self._undo.append(partial(self._remove, pod.uid))
+        self._placed.append(pod.uid)
         try:
             for step in decision.profile.reservers:
                 if step.builtin and (assumed := step.call(pod, node)):
                     cluster.assume_cache.assume(pod.uid, assumed)
         except PodRejectedError as error:
-            self._undo.pop()()
+            self._remove(self._placed.pop())
             decision.fail(error)
         decision.assumed = tuple(cluster.assume_cache.by_pod.get(pod.uid, ()))
         return decision.node is not None
@@ -142,5 +156,4 @@ class Trial:
 
     def _remove(self, uid: str) -> None:
         self._cluster.remove_pod(uid)
-        if uid in self._cluster.assume_cache.by_pod:
-            self._cluster.assume_cache.forget(uid)
+        self._cluster.assume_cache.forget(uid)

@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec import structs
 
 from scheduler.engine.effects import Bind
 from scheduler.engine.events import ProfileChanged
@@ -59,7 +60,7 @@ class Policies:
             policy_resource.NAME_ANNOTATION: in_force.name,
             policy_resource.GENERATION_ANNOTATION: str(in_force.revision.generation),
         }
-        return replace(bind, annotations={**bind.annotations, **signature})
+        return structs.replace(bind, annotations={**bind.annotations, **signature})
 
     async def run(self) -> None:
         await self._source.follow(self._apply)

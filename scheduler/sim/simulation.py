@@ -182,7 +182,7 @@ class Simulation:
             if self.now >= self._feeds.next_due:
                 self._feeds.catch_up()
             if isinstance(due := engine.next_pod(self.now), Pod):
-                decision = (decide or engine.decide)(due)
+                decision = decide(due) if decide else engine.decide(due, concluding=True)
                 if decision.node is not None and decision.gang is None:
                     yield decision
                 due = engine.conclude(decision, self.now)

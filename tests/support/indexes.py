@@ -60,6 +60,8 @@ def _contents(
             for resource in cluster.requested.resources()
         },
         "budgets": _budgets_by_pod(cluster),
+        "gangs": {gang: {p.uid for p in cluster.gangs.placed(gang)} for gang in cluster.gangs},
+        "devices": _devices(cluster),
     }
     for name, columns in (
         ("allocatable", nodes.allocatable),
@@ -100,6 +102,15 @@ def _storage(
             for name, each in supply.capacities.items()
         },
     }
+
+
+def _devices(cluster: Cluster) -> object:
+    devices, classes = cluster.devices, cluster.objects[kinds.DEVICE_CLASS]
+    counts = {key: devices.counts(devices.selection(e.selectors)) for key, e in classes.items()}
+    devices.inventory.refresh()
+    pools = [[(p.slices, p.taken) for p in each] for each in devices.inventory.by_row]
+    free = {key: (each.free.tolist(), each.total.tolist()) for key, each in counts.items()}
+    return devices.inventory.holders, pools, free
 
 
 def _chosen(table: StorageTable[Any, Any], asked: Iterable[tuple[Any, ...]]) -> object:

@@ -3,9 +3,11 @@
 from copy import deepcopy
 from itertools import cycle
 
-from scheduler.engine.effects import Bind, Evict, Report
-from scheduler.engine.events import BindFailed, EvictionFailed, LeadershipEnded
-from tests.support.driver import Driver
+import msgspec
+
+from scheduler.engine.effects import Bind, Evict, ReleaseClaim, Report
+from scheduler.engine.events import BindFailed, EvictionFailed, LeadershipEnded, ReleaseFailed
+from tests.support.driver import Driver, record_of
 from tests.support.objects import preempted
 
 ANSWERS = ("done", "done late", "refused", "refused late")
@@ -110,7 +112,14 @@ class World:
 
     def _answer(self, effect, refused):
         match effect:
+            case ReleaseClaim() if refused:
+                self._tell(ReleaseFailed(self.now, effect.claim.key))
+            case ReleaseClaim(claim=claim, after=after):
+                stored = self.objects.get(("ResourceClaim", claim.name))
+                if stored and record_of(stored)[1] == claim:
+                    self._put_claim(stored, after.allocation, after.reserved_for)
             case Bind() if refused:
+                self._write_claims(effect)
                 self._tell(BindFailed(self.now, effect.pod.uid, "refused"))
             case Bind():
                 self._bind(effect)
@@ -127,7 +136,30 @@ class World:
 
     def _bind(self, bind):
         name = bind.pod.name
-        if name in self.pending():
+        if name in self.pending() and self._write_claims(bind):
             self.put(on_node(self.pod(name), bind.node))
         else:
             self._tell(BindFailed(self.now, name, "the pod is bound, ending or gone"))
+
+    def _write_claims(self, bind):
+        """The pre-bind's part. It fails if a claim has changed, as the real writes do."""
+        held = self.engine.cluster.assume_cache.by_pod.get(bind.pod.uid, ())
+        for assumed in bind.hooks.assumed.get("DynamicResources", ()) if bind.hooks else ():
+            stored = self.objects.get(("ResourceClaim", assumed.record.name))
+            claim, wanted = stored and record_of(stored)[1], assumed.record.allocation
+            if not claim or assumed not in held:
+                return False
+            if (
+                claim.allocation.devices != wanted.devices
+                if claim.allocation
+                else not wanted.unwritten
+            ):
+                return False
+            consumers = dict.fromkeys((*claim.reserved_for, *assumed.record.reserved_for))
+            self._put_claim(stored, claim.allocation or wanted, list(consumers))
+        return True
+
+    def _put_claim(self, stored, allocation, consumers):
+        written = allocation and (allocation.unwritten or stored["status"]["allocation"])
+        status = {"allocation": written, "reservedFor": consumers}
+        self.put(stored | {"status": msgspec.json.decode(msgspec.json.encode(status))})

@@ -34,11 +34,12 @@ def allocation_of(claim: ResourceClaim, picks: Sequence[Pick], cluster: ClusterV
 
 
 def _config(claim: ResourceClaim, picks: Sequence[Pick], cluster: ClusterView) -> Iterator[object]:
-    """The classes' for each request, and then the claim's own unless its option was not chosen."""
+    """Each class's for its requests, and then the claim's own unless its option was not chosen."""
     options = list(dict.fromkeys(each.choice.option for each in picks))
-    for option in options:
-        for opaque in cluster.objects[kinds.DEVICE_CLASS][option.device_class].config:
-            yield {"source": "FromClass", "requests": [option.name], "opaque": opaque}
+    for name in dict.fromkeys(each.device_class for each in options):
+        requests = [each.name for each in options if each.device_class == name]
+        for opaque in cluster.objects[kinds.DEVICE_CLASS][name].config:
+            yield {"source": "FromClass", "requests": requests, "opaque": opaque}
     for config in claim.config:
         if not config.requests or any(each.is_among(config.requests) for each in options):
             yield {"source": "FromClaim", "requests": config.requests, "opaque": config.opaque}

@@ -53,6 +53,8 @@ class Attempts:
     needed: int
     by_task: Counter[str]
     """How many of them each task must have."""
+    starting: bool = True
+    """Whether an attempt that places enough is the gang's start. Else it only makes room."""
 
     def best_in(self, domain: Domain | None, profile: Profile) -> Attempt:
         """The first attempt that places enough, or else the one that placed the most."""
@@ -85,6 +87,8 @@ class Attempts:
             decided = (each.pod.uid for each in (*attempt.placements, *attempt.failures))
             if attempt.enough and self.subject.uid not in decided:
                 self._place(attempt, self.subject, replace(profile, post_filters=()))
+            if attempt.enough and self.starting:
+                self.trial.keep()
         return attempt
 
     def _place_enough(self, attempt: Attempt, waiting: deque[Pod], profile: Profile) -> None:

@@ -78,8 +78,16 @@ class _Planner:
         self._shortage = ""
 
     def decide(self) -> Decision:
+        gated = {}
         if len(self._members) >= self._needed:
-            self._members = [each for each in self._members if not self._trial.is_gated(each)]
+            gated = {each.uid: each for each in self._members if self._trial.is_gated(each)}
+            self._members = [each for each in self._members if each.uid not in gated]
+        decision = self._decide_ready()
+        assert decision.gang is not None
+        decision.gang.gated = list(gated.values())
+        return decision
+
+    def _decide_ready(self) -> Decision:
         if len(self._members) < self._needed:
             ready = f"{self._done + len(self._members)} of {self._least} are ready to be scheduled"
             return self._incomplete(ready)
@@ -102,6 +110,7 @@ class _Planner:
         plain = self._search(replace(profile, post_filters=tuple(keeping)), evicting=False)
         if plain and plain.enough:
             return self._starting(plain)
+        self._attempts.starting = False
         if error := next(self._errors(), None):
             message = f"gang {self._gang.key}: pod {error.pod.name}: {error.message}"
             plan = GangPlan(Outcome.WAIT, self._members, cost=trial.cost)
