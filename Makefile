@@ -43,7 +43,7 @@ test-versions: $(VENV)/.developer
 	done
 
 differential: $(VENV)/.developer
-	$(BIN)/pytest e2e/test_differential.py::test_same_decision --seeds $(SEEDS)
+	$(BIN)/pytest e2e/test_differential*.py -k test_same_decision --seeds $(SEEDS)
 
 published: $(VENV)/.developer
 	$(BIN)/pytest -m published tests/test_gpu_policies.py tests/test_low_waste.py

@@ -36,5 +36,5 @@ def test_configurations_load_without_a_warning(tmp_path, text):
 def test_python_runs_and_the_examples_are_their_files():
     for code in blocks("python"):
         exec(code, {})
-    for name in ("tight_pack", "shortest_job_first", "fair_share", "evict_youngest"):
+    for name in ("tight_pack", "shortest_job_first", "fair_share", "evict_youngest", "pack_gpus"):
         assert (ROOT / "examples" / f"{name}.py").read_text() in blocks("python")

@@ -13,9 +13,11 @@ from tests.support.files import invoke
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples" / "questions"
 MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("affinity.md", "questions.md"))
+FOLDERS = {"affinity": EXAMPLES, "questions": EXAMPLES, "gangs": ROOT, "devices": ROOT}
 SESSIONS = [
-    part.partition("\n")[::2]
-    for block in re.findall("```console\n(.*?)```", MANUAL, re.S)
+    (*part.partition("\n")[::2], folder)
+    for page, folder in FOLDERS.items()
+    for block in re.findall("```console\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
     for part in block.split("$ tessera ")[1:]
 ]
 
@@ -36,8 +38,9 @@ def drainable(*files):
     }
 
 
-@pytest.mark.parametrize(("command", "shown"), SESSIONS, ids=[each[0] for each in SESSIONS])
-def test_output_is_as_shown(command, shown):
+@pytest.mark.parametrize(("command", "shown", "folder"), SESSIONS, ids=[e[0] for e in SESSIONS])
+def test_output_is_as_shown(command, shown, folder, monkeypatch):
+    monkeypatch.chdir(folder)
     assert invoke(*shlex.split(command)).stdout == shown
 
 

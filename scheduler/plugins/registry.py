@@ -28,6 +28,7 @@ BUILTIN_PLUGINS = (
     scheduling_gates.PLUGIN,
     priority_sort.PLUGIN,
     Plugin("DefaultBinder", other_points=("bind",)),  # the engine's driver binds
+    gang_scheduling.PLUGIN,
     node_unschedulable.PLUGIN,
     node_name.PLUGIN,
     taint_toleration.PLUGIN,
@@ -45,5 +46,4 @@ BUILTIN_PLUGINS = (
     balanced_allocation.PLUGIN,
     image_locality.PLUGIN,
     node_declared_features.PLUGIN,
-    gang_scheduling.PLUGIN,
 )

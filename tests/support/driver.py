@@ -25,7 +25,11 @@ class Driver:
 
     def __init__(self, *items, config=None, plugins=(), observer=None, answered=False, start=2e9):
         self.simulation = (Simulation if answered else Unanswered)(
-            load_config(config, plugins), observer=observer, every_pod=False, start=start, controllers=answered
+            load_config(config, plugins),
+            observer=observer,
+            every_pod=False,
+            start=start,
+            controllers=answered,
         )
         self.engine = self.simulation.engine
         self.put(*items)
