@@ -110,6 +110,18 @@ def test_a_failed_bind_deallocates_and_nobody_counts_on_the_claim_meanwhile():
     assert driver.binds() == {"p": "n0"}
 
 
+def test_a_pod_is_retried_after_a_backoff_if_its_claim_cannot_be_released():
+    claim, needy = claiming("p")
+    driver = Driver(*cluster(1), claim, needy)
+    driver.run()
+    driver.put(allocated(claim, "n0", "gpu-0", reserved_for=["p"]))
+    driver.engine.handle(events.BindFailed(driver.now, "p", "refused"))
+    assert driver.binds(2) == {}
+    driver.engine.handle(events.ReleaseFailed(driver.now, "default/p"))
+    assert driver.run() == []
+    assert driver.binds(3) == {"p": "n0"}
+
+
 def test_an_idle_claim_is_moved_to_a_node_with_room():
     claim, needy = claiming("p", cpu="2")
     idle = allocated(claim, "n0", "gpu-0")

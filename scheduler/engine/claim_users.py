@@ -23,6 +23,8 @@ class ClaimUsers:
         if joined and old and new and (old.uid, old.allocation) == (new.uid, new.allocation):
             return
         for claim in filter(None, (old, new)):
-            self.concerned |= dict.fromkeys(sorted(self._by_claim[claim.key]))
-            if claim.for_extended_resources:
-                self.concerned[claim.owner_uid] = None
+            self.concerned |= dict.fromkeys(self.of(claim))
+
+    def of(self, claim: ResourceClaim) -> list[str]:
+        owners = [claim.owner_uid] if claim.for_extended_resources else []
+        return [*sorted(self._by_claim[claim.key]), *owners]

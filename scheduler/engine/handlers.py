@@ -45,8 +45,8 @@ class Handlers:
                     entry.victims = ()
                     self._engine.gang_cycle.drop_nominations(entry.pod)
                     return self._engine.retry_later(entry, Refusal(SCHEDULER_ERROR, message), now)
-            case events.ReleaseFailed(_, key):
-                self._cluster.devices.releasing.discard(key)
+            case events.ReleaseFailed(now, key):
+                self._release_failed(key, now)
             case events.AvailabilityChanged(now, kind, unavailable):
                 self._availability_changed(kind, unavailable, now)
             case events.ProfileChanged(_, profile):
@@ -68,6 +68,15 @@ class Handlers:
         self._ingest.other(kind, key, record)
         if changed and kind in kinds.POD_GROUPS:
             self._gangs.groups_changed([Gang(key, kind.name)], now)
+
+    def _release_failed(self, key: str, now: float) -> None:
+        """The claim's pods are retried after a backoff, since an attempt may release it again."""
+        self._cluster.devices.releasing.discard(key)
+        claim = self._cluster.objects[kinds.RESOURCE_CLAIM].get(key)
+        for uid in self._ingest.claim_users.of(claim) if claim else ():
+            if (entry := self._queue.entries.get(uid)) and entry.state is State.UNSCHEDULABLE:
+                self._engine.wakeups.discard(entry)
+                self._queue.retry_at(entry, max(entry.ready_at, now + 1))
 
     def _availability_changed(
         self, kind: Kind[Any], unavailable: Unavailable | None, now: float

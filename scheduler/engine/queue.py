@@ -9,6 +9,7 @@
 | taken                | an error, or a roll-back               | RETRYING      |
 | UNSCHEDULABLE, GATED | a change that may help, during backoff | BACKOFF       |
 | UNSCHEDULABLE, GATED | such a change later, or a timer        | ACTIVE        |
+| UNSCHEDULABLE        | its claim could not be released        | RETRYING      |
 | ACTIVE, BACKOFF      | its turn, while its gang pauses        | RETRYING      |
 | BACKOFF, RETRYING    | the end of its backoff                 | ACTIVE        |
 
