@@ -365,6 +365,25 @@ def test_held_room_is_given_back_and_none_is_held_for_a_gang_that_cannot_fit():
         assert driver.binds(61) == ({"small": "n"} if delayed else {})
 
 
+def holding(*others):
+    """A driver in which room is held on the node `n` for the gang `g`, for a minute."""
+    config = settings(holdAfterSeconds=0, holdForSeconds=60)
+    driver = Driver(node("n"), *others, *gang("g", 4), config=config)
+    driver.run()
+    driver.put(node("n", {"changed": "yes"}))
+    assert "Room is held" in only_message(driver.run(), 4)
+    return driver
+
+
+def test_a_gang_that_loses_its_group_lets_another_hold_room():
+    driver = holding(pod("slow", cpu="1", nodeName="n"))
+    driver.delete(pod_group("g", 4))
+    driver.put(*gang("next", 4))
+    driver.run()
+    driver.put(node("n"))
+    assert "Room is held" in messages(driver.run())["next-0"]
+
+
 @pytest.mark.parametrize("rules", [{}, {"affinity": apart_from("g"), "cpu": "1m"}])
 def test_a_gang_that_cannot_fit_costs_other_pods_little(rules):
     def work(*waiting):

@@ -19,6 +19,7 @@ from scheduler.engine.wakeups import Wakeups
 from scheduler.framework.changes import ANY_CHANGE, Change
 from scheduler.framework.cycle import UNSCHEDULABLE, Decision
 from scheduler.framework.trial import GangPlan, Outcome, Room
+from scheduler.model import kinds
 from scheduler.model.gangs import Gang
 
 LARGE = 16
@@ -98,6 +99,8 @@ class GangQueue:
         """Their PodGroups, or the means to read those."""
         for members in filter(None, map(self.by_gang.get, gangs)):
             members.not_before, members.screened = -math.inf, False
+            if not self._has_usable_group(members.gang):  # no attempt would end its hold
+                self.stop_waiting(members)
             self._wake_all(members, now)
             self.member_changed(members.gang)
 
@@ -193,6 +196,12 @@ class GangQueue:
             self._holder = None
         if not self._waiting:
             self._wakeups.gangs, self._retry_on = None, 0
+
+    def _has_usable_group(self, gang: Gang) -> bool:
+        group = self._cluster.gangs.group(gang)
+        if group is None or group.unsupported:
+            return False
+        return kinds.BY_NAME[gang.kind] not in self._cluster.unavailable
 
     def _keep_time(self, members: Members, decision: Decision, plan: GangPlan, now: float) -> None:
         settings = decision.profile.gang_planners[0].arguments

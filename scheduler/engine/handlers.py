@@ -81,13 +81,14 @@ class Handlers:
     def _availability_changed(
         self, kind: Kind[Any], unavailable: Unavailable | None, now: float
     ) -> None:
-        if self._cluster.unavailable.pop(kind, None) != unavailable:
+        before = self._cluster.unavailable.pop(kind, None)
+        if unavailable:
+            self._cluster.unavailable[kind] = unavailable
+        if before != unavailable:
             entries = self._queue.entries.items()
             uids = [uid for uid, entry in entries if not entry.pod.spec.plain]
             self._gangs.groups_changed(list(self._gangs.by_gang), now)
             self._ingest.claim_users.concerned |= dict.fromkeys(uids)
-        if unavailable:
-            self._cluster.unavailable[kind] = unavailable
 
     def _pod_changed(self, uid: str, pod: Pod | None, now: float) -> None:
         if self._gangs.by_gang:
