@@ -384,6 +384,14 @@ def test_a_gang_that_loses_its_group_lets_another_hold_room():
     assert "Room is held" in messages(driver.run())["next-0"]
 
 
+def test_a_hold_ends_on_time_after_a_more_important_pod_has_taken_the_room():
+    driver = holding(slow := pod("slow", cpu="1", nodeName="n"))
+    driver.delete(slow)
+    driver.put(pod("urgent", cpu="1", priority=9), pod("small", cpu="1"))
+    assert driver.binds() == {"urgent": "n"}
+    assert driver.binds(61) == {"small": "n"}
+
+
 @pytest.mark.parametrize("rules", [{}, {"affinity": apart_from("g"), "cpu": "1m"}])
 def test_a_gang_that_cannot_fit_costs_other_pods_little(rules):
     def work(*waiting):

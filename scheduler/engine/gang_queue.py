@@ -144,7 +144,9 @@ class GangQueue:
         if now < members.not_before and not completing:
             self._queue.retry_at(entry, members.not_before)
             return list(self._report(members, entry))
-        if entry is members.woken and members.screened and not self._may_fit(members):
+        # The holder's attempt sets the alarm that ends its hold.
+        screened = entry is members.woken and members.screened and members is not self._holder
+        if screened and not self._may_fit(members):
             self._queue.park_in_place(entry, now)
             return []
         return None
