@@ -278,6 +278,13 @@ def test_a_member_never_preempts_its_own_gang():
     assert "1 of 2 members fit" in only_message(effects, 2)
 
 
+def test_a_member_that_preempts_leaves_a_lesser_member_its_room():
+    members = member("g", "a", cpu="3", priority=9), member("g", "b", cpu="1", priority=5)
+    driver = Driver(node("n"), pod("low", cpu="4", nodeName="n"), pod_group("g", 2), *members)
+    driver.run()
+    assert sorted(driver.engine.cluster.nominated) == ["a", "b"]
+
+
 def test_a_member_whose_bind_fails_keeps_its_room():
     driver = Driver(node("n"), *gang("g", 4), pod("rival", cpu="1"))
     assert len(driver.binds()) == 4

@@ -8,7 +8,7 @@ them itself, to choose the node or only to decide.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from random import Random
 from typing import Any
 
@@ -268,13 +268,19 @@ class Engine:
         return [] if told == decision.message else [Report(entry.pod, GATED, decision.message, "")]
 
     def preempt(
-        self, entry: Entry, node: str, victims: tuple[Pod, ...], now: float
+        self,
+        entry: Entry,
+        node: str,
+        victims: tuple[Pod, ...],
+        now: float,
+        together_with: Container[str] = (),
     ) -> list[Effect]:
+        """`together_with` has the UIDs of the nominees that the victims make room for too."""
         pod, effects = entry.pod, list[Effect]()
         # Our own lesser nominees lose the node. Their next attempt writes that to their status.
         for other in list(self.cluster.nominees_on(node)):
             displaced = self.queue.entries.get(other.uid)
-            if displaced and other.priority < pod.priority:
+            if displaced and other.priority < pod.priority and other.uid not in together_with:
                 self.ingest.nomination(other, "")
                 self.wake(displaced, "UnschedulablePodUpdate", now)
         # As upstream, a victim that still waits for its permit is turned back and not deleted.

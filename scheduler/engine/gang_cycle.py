@@ -78,7 +78,7 @@ class GangCycle:
             if entry.state is State.UNSCHEDULABLE:
                 self._send_to_its_gate(entry, now)
         for uid, victims in plan.victims.items() if plan.outcome is Outcome.PREEMPT else ():
-            effects += engine.preempt(engine.queue.entries[uid], nodes[uid], victims, now)
+            effects += engine.preempt(engine.queue.entries[uid], nodes[uid], victims, now, nodes)
         return [*reports, *effects, *engine.release(decision.post_filter.released)]
 
     def permitted(self, bind: Bind) -> list[Effect]:
