@@ -197,6 +197,40 @@ def test_a_gang_takes_the_tightest_domain_and_a_replaced_member_joins_it():
     assert driver.binds() == {"new": bound["g-0"]}
 
 
+def workers_beside_a_launcher(kind):
+    """Three, of which a node with two devices holds two."""
+    if kind == "claims":
+        names = ["w0", "w1", "w2"]
+        claims = map(resource_claim, names)
+        return [*claims, *(member("g", each, resourceClaims=using(each)) for each in names)]
+    workers = [member("g", f"w{i}", cpu="1500m" if kind == "cpu" else "1m") for i in range(3)]
+    for each in workers if kind == "extended" else ():
+        each["spec"]["containers"][0]["resources"]["requests"]["example.com/gpu"] = "1"
+    return workers
+
+
+@pytest.mark.parametrize("kind", ["cpu", "claims", "extended"])
+def test_domains_that_cannot_hold_the_workers_are_not_tried(kind):
+    nodes = [each for i in range(50) for each in (node(f"n{i}"), resource_slice(f"n{i}", 2))]
+    objects = [
+        *nodes,
+        device_class(extendedResourceName="example.com/gpu"),
+        pod_group("g", 4, HOST),
+    ]
+    driver = Driver(*objects, launcher := member("g", "launcher"), *workers_beside_a_launcher(kind))
+    decision = driver.decide(launcher)
+    assert "3 of 4 members fit" in decision.message
+    assert decision.gang.cost < 50
+    driver.put(node("large", cpu="8"), resource_slice("large", 3))
+    assert list(driver.binds().values()) == ["large"] * 4
+
+
+def test_a_gang_with_claims_takes_the_domain_with_the_fewest_devices_to_spare():
+    slices = [resource_slice(f"n{i}", size) for i, size in enumerate((8, 3, 2), 1)]
+    objects = [*zoned(), *slices, device_class(), pod_group("g", 3, ZONE)]
+    assert set(Driver(*objects, *workers_beside_a_launcher("claims")).binds().values()) == {"n2"}
+
+
 def test_a_topology_key_that_no_node_has_is_named():
     effects = Driver(node("n"), *gang("g", 2, topology="rack")).run()
     assert "1 node(s) didn't have the gang's topology label" in only_message(effects, 2)

@@ -1,5 +1,6 @@
 """Keeping a gang in one topology domain, and choosing that domain."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from scheduler.framework.profile import Profile
 from scheduler.framework.reasons import Unresolvable
 from scheduler.framework.trial import Room
 from scheduler.model.pod import Pod
+from scheduler.plugins.gang_scheduling.device_room import Want, device_room, wants_of
 
 NAME = "GangScheduling"
 OUTSIDE = "node(s) were outside the gang's topology domain"
@@ -23,6 +25,9 @@ NO_LABEL = "node(s) didn't have the gang's topology label"
 
 Domain = tuple[str, str]
 """A label and its value."""
+Needs = tuple[tuple[str, int], ...]
+
+_MAX_SHAPES = 8
 
 
 @hook("filter", NAME, skips_plain_pods=True, retry_on=Change.NODE_LABELS | Change.NODE_REMOVED)
@@ -57,19 +62,34 @@ def domains_to_try(
 
     If none has that, the roomiest is returned, so that a message can say what is lacking.
     """
-    column = cluster.nodes.label(key)
-    by_node = room_for(cluster, room.needs, room.evicting_below)
-    by_node *= _open_to_some(members, profile, cluster)
-    totals: Numbers = np.bincount(column.codes, by_node, len(column.values)).astype(np.float64)
-    rooms = [
-        (totals.item(code), value)
+    column, usable = cluster.nodes.label(key), _open_to_some(members, profile, cluster)
+
+    def by_domain(needs: Needs, wants: Sequence[Want]) -> Numbers:
+        by_node = room_for(cluster, needs, room.evicting_below)
+        by_node = np.minimum(by_node, device_room(wants, cluster)) * usable
+        return np.bincount(column.codes, by_node, len(column.values)).astype(np.float64)
+
+    wants = wants_of(members, cluster)
+    totals = by_domain(room.needs, list(set(wants[0]).intersection(*set(wants))))
+    # A small launcher must not make every domain look as if it could hold the workers.
+    shares, spare = totals / room.pods, len(members) - room.pods
+    shapes = Counter((id(pod.spec.requests), own) for pod, own in zip(members, wants))
+    examples = {id(each.spec.requests): each for each in members}
+    for (requests, own), count in shapes.most_common(_MAX_SHAPES):
+        if count > spare:
+            needs = least_room([examples[requests]], 1, profile, evicting=False).needs
+            shares = np.minimum(shares, by_domain(needs, own) / (count - spare))
+    domains = [
+        (totals.item(code), value, shares.item(code))
         for code, value in enumerate(column.values)
         if code != MISSING and value is not None
     ]
-    ample = sorted(each for each in rooms if each[0] >= len(members))
-    rest = sorted((each for each in rooms if each[0] < len(members)), key=lambda e: (-e[0], e[1]))
-    enough = ample + [each for each in rest if each[0] >= room.pods]
-    return [(key, value) for _, value in enough or rest[:1]]
+    enough = [(total, value) for total, value, share in domains if share >= 1]
+    ample = sorted(each for each in enough if each[0] >= len(members))
+    rest = sorted((e for e in enough if e[0] < len(members)), key=lambda e: (-e[0], e[1]))
+    if domains and not enough:
+        return [(key, min(domains, key=lambda e: (-e[2], -e[0], e[1]))[1])]
+    return [(key, value) for _, value in ample + rest]
 
 
 def _open_to_some(members: Sequence[Pod], profile: Profile, cluster: ClusterView) -> Mask:
