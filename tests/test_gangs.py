@@ -372,6 +372,14 @@ def test_members_get_devices_of_their_own_and_one_that_they_share():
     assert Driver(*objects, resource_slice("n1", 3), *members).binds() == {"a": "n1", "b": "n1"}
 
 
+def test_members_that_share_a_device_find_the_node_that_holds_them():
+    nodes = node("empty", cpu="3"), node("busy", cpu="16"), pod("x", cpu="12", nodeName="busy")
+    devices = device_class(), resource_slice("empty", 1), resource_slice("busy", 1)
+    members = gang("g", 2, cpu="2", resourceClaims=using("shared"))
+    driver = Driver(*nodes, *devices, resource_claim("shared"), *members)
+    assert driver.binds() == {"g-0": "busy", "g-1": "busy"}
+
+
 def starts_among_small_pods(config, owner=None):
     """When a gang starts on a node where one small pod ends, and one arrives, every minute."""
     small = [running(f"s{i}", "n", owner=owner, cpu="1") for i in range(4)]

@@ -20,8 +20,10 @@ from scheduler.framework.trial import GangPlan, Outcome, Room, Trial
 from scheduler.framework.verdict import unavailable
 from scheduler.model import kinds
 from scheduler.model.gangs import VOLCANO_TASK, Gang, GangSpec
+from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.pod import Pod
 from scheduler.plugins.gang_scheduling.attempts import Attempt, Attempts
+from scheduler.plugins.gang_scheduling.device_room import wants_of
 from scheduler.plugins.gang_scheduling.domains import NAME, Domain, domains_to_try, least_room
 from scheduler.plugins.gang_scheduling.holding import EndingPods
 from scheduler.plugins.gang_scheduling.min_resources import shortage
@@ -185,8 +187,7 @@ class _Planner:
         if not key:
             yield None
             # The first of members that must be together may have chosen too small a domain.
-            keys = (key for each in self._members for key in each.spec.affinity.required_keys)
-            if not (key := next(keys, "")):
+            if not (key := self._implied_key()):
                 return
         domains = domains_to_try(key, self._members, room, profile, cluster)
         nominated = (cluster.node(self._trial.nominated_node(each)) for each in self._members)
@@ -194,6 +195,13 @@ class _Planner:
         yield from sorted(domains, key=lambda each: each[1] != promised)
         if not domains and self._group.topology_key:
             yield None  # for the message, since no node has the label
+
+    def _implied_key(self) -> str:
+        """Of an affinity, or else the node's if members share a claim that may be a node's own."""
+        if key := next((k for e in self._members for k in e.spec.affinity.required_keys), ""):
+            return key
+        wants = wants_of(self._members, self._cluster)
+        return HOSTNAME if any(each.shared for own in wants for each in own) else ""
 
     def _lacking_by_task(self) -> Counter[str]:
         if not self._group.min_by_task or self._group.succeeded:
