@@ -22,8 +22,6 @@ from scheduler.framework.trial import GangPlan, Outcome, Room
 from scheduler.model import kinds
 from scheduler.model.gangs import Gang
 
-LARGE = 16
-"""From this many members on, a decision may take long enough to need a thread."""
 _PAUSE_PER_DECISION, _LONGEST_PAUSE = 0.002, 10.0
 _QUIET_SECONDS = 1.0
 """Members' messages are brought up to date once no other has arrived for this long."""
@@ -64,7 +62,6 @@ class GangQueue:
     def __init__(self, cluster: Cluster, queue: Queue, wakeups: Wakeups) -> None:
         self._cluster, self._queue, self._wakeups = cluster, queue, wakeups
         self.by_gang: dict[Gang, Members] = {}
-        self.large: set[Gang] = set()
         self._waiting: dict[Gang, Members] = {}
         self._holder: Members | None = None
         """Room is held for one gang at a time, so that two cannot each hold half."""
@@ -76,8 +73,6 @@ class GangQueue:
     def add(self, gang: Gang, entry: Entry) -> None:
         members = self.by_gang.get(gang) or self.by_gang.setdefault(gang, Members(gang))
         members.entries[entry.pod.uid] = entry
-        if len(members.entries) >= LARGE:
-            self.large.add(gang)
         self.member_changed(gang)
 
     def remove(self, gang: Gang, uid: str) -> None:
@@ -89,7 +84,6 @@ class GangQueue:
         else:
             self.stop_waiting(members)
             del self.by_gang[gang]
-            self.large.discard(gang)
 
     def member_changed(self, gang: Gang) -> None:
         if gang in self.by_gang:

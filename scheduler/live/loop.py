@@ -121,7 +121,7 @@ class SchedulingLoop:
         due = await worker.call(
             partial(self._decide, now, room),
             if_slow=lambda: self._carry_out(self._take_decided()),
-            lengthy=bool(engine.gangs.large),
+            lengthy=bool(engine.gangs.by_gang),
         )
         # The loop stands still for a quick decision, so only a slow one can be overtaken.
         if self._informers.received > received or not self._is_informed():

@@ -72,7 +72,7 @@ class Worker:
     ) -> T:
         """Runs a function on the worker, and `if_slow` if that outlasts the loop's patience.
 
-        A `lengthy` one may take its time in our own code, as a large gang's decision does.
+        A `lengthy` one may take its time in our own code, as a gang's decision does.
         """
         await self.wait_until_free()
         if not (self._plugins or lengthy):
