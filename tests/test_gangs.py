@@ -231,6 +231,13 @@ def test_a_gang_with_claims_takes_the_domain_with_the_fewest_devices_to_spare():
     assert set(Driver(*objects, *workers_beside_a_launcher("claims")).binds().values()) == {"n2"}
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_domain_of_a_split_gang_does_not_depend_on_the_order_of_events(order):
+    group, first, second, third = gang("g", 3, topology=ZONE)
+    placed = [on("n1", first), on("n2", second)][::order]
+    assert Driver(*zoned("ab"), group, *placed, third).binds() == {"g-2": "n1"}
+
+
 def test_a_topology_key_that_no_node_has_is_named():
     effects = Driver(node("n"), *gang("g", 2, topology="rack")).run()
     assert "1 node(s) didn't have the gang's topology label" in only_message(effects, 2)

@@ -13,6 +13,8 @@ class Gangs:
     def __init__(self, nodes: NodeTable, objects: ObjectStore) -> None:
         self._nodes, self._objects = nodes, objects
         self._placed: dict[Gang, dict[str, Pod]] = {}
+        self._first: dict[Gang, str] = {}
+        """The least UID among those, once it has been asked for."""
         self.trying: dict[Gang, tuple[str, str]] = {}
         """During a trial: the label and value of the domain that it is in."""
 
@@ -24,8 +26,12 @@ class Gangs:
         members = self._placed.setdefault(gang, {})
         if pod is None or pod.terminating:
             members.pop(uid, None)
+            if self._first.get(gang) == uid:
+                del self._first[gang]
         else:
             members[uid] = pod
+            if uid < self._first.get(gang, ""):
+                self._first[gang] = uid
         if not members:
             del self._placed[gang]
 
@@ -43,14 +49,26 @@ class Gangs:
         return max(max(least, 1) - placed, 0)
 
     def domain(self, gang: Gang) -> tuple[str, str] | None:
-        """The label and value that a further member's node must have, if any."""
+        """The label and value that a further member's node must have, if any.
+
+        Members can be in several domains. The least UID decides, so that no order of events does.
+        """
         if gang in self.trying:
             return self.trying[gang]
         group, nodes = self.group(gang), self._nodes
-        for member in self.placed(gang) if group and group.topology_key else ():
-            assert group is not None
+        if group is None or not group.topology_key:
+            return None
+        for member in self._by_uid(gang):
             row = nodes.row_of.get(member.node_name)
             value = None if row is None else nodes.records[row].label(group.topology_key)
             if value is not None:
                 return group.topology_key, value
         return None
+
+    def _by_uid(self, gang: Gang) -> Iterator[Pod]:
+        """Sorts only if the first will not do."""
+        if members := self._placed.get(gang):
+            if gang not in self._first:
+                self._first[gang] = min(members)
+            yield members[self._first[gang]]
+            yield from (members[uid] for uid in sorted(members)[1:])
