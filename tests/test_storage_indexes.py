@@ -215,6 +215,14 @@ def test_preempting_at_the_attach_limit_counts_no_node_again(attached):
     assert work(600) < 1.05 * work(150)
 
 
+def test_a_pod_is_woken_when_another_attaches_its_volume_beyond_the_limit():
+    driver = Driver(node("n"), csi_node("n", {DRIVER: 1}), *bound(volume("a")), *bound(volume("b")))
+    driver.put(pod("first", nodeName="n", volumes=mounting("a")), pod("p", volumes=mounting("b")))
+    assert driver.binds() == {}
+    driver.put(pod("forced", nodeName="n", volumes=mounting("b")))
+    assert driver.binds() == {"p": "n"}
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_attach_limit_without_some_pods_is_the_same_as_once_they_are_gone(seed):
     g, names = Generator(seed), NODE_NAMES

@@ -110,6 +110,8 @@ class Handlers:
             self.discard(entry)
         if nominated := self._cluster.nominated.get(uid):
             self._ingest.nomination(nominated, "")
+        if pod is not None and pod.mounts:
+            self._ingest.volumes_arrive(pod)
         self._ingest.placed_pod(uid, pod)
         if reservation is not None:
             as_reserved = pod is not None and pod.node_name == reservation.node.name

@@ -51,6 +51,13 @@ class Ingest:
             self._cluster.remove_pod(uid)
         self._note_pod(old, new)
 
+    def volumes_arrive(self, pod: Pod) -> None:
+        """A pod that others bind can take a node over its limit, with a volume that ours needs."""
+        old = self._cluster.pods.get(pod.uid)
+        csi_node = self._cluster.objects[kinds.CSI_NODE].get(pod.node_name)
+        if csi_node and csi_node.limits and (old is None or old.node_name != pod.node_name):
+            self._wakeups.note(Change.CLAIM_IN_USE, pod.node_name)
+
     def announce(self, uid: str, *, keep: bool) -> None:
         """For a pod that a gang's trial may have left counted on its node without a word."""
         if (pod := self._cluster.pods.get(uid)) and keep:
