@@ -103,6 +103,14 @@ class TestQueueSort:
         driver.put(pod("b", {"rank": "z"}))
         assert list(driver.binds()) == ["c", "b"]
 
+    def test_a_pod_that_changes_while_it_is_reserved_takes_its_new_place(self):
+        by_label = queue_sort(lambda pod: pod.labels["rank"])
+        driver = Driver(node("n"), pod("a", {"rank": "a"}), plugins=[by_label])
+        driver.run()
+        driver.put(pod("a", {"rank": "z"}), pod("b", {"rank": "b"}))
+        driver.engine.handle(BindFailed(driver.now, "a", "refused"))
+        assert list(driver.binds(2)) == ["b", "a"]
+
     def test_a_key_of_another_type_sorts_and_one_that_fails_goes_last(self):
         keys = {"failing": None, "text": "a", "pair": (1, "b"), "nan": float("nan"), "number": 1}
         metrics, mixed = Metrics(), queue_sort(name="mixed")(lambda pod: keys[pod.name])

@@ -99,6 +99,7 @@ class Handlers:
         if pod is not None and not pod.node_name:
             if reservation is not None:
                 self._update(reservation.entry, pod)
+                self._queue.sort_again(reservation.entry)  # in case it is rolled back
                 self._reservations.count(reservation)
                 return
             if not pod.terminating:
