@@ -1,6 +1,7 @@
 """Gangs start whole or not at all, and hold nothing while they wait."""
 
 import json
+import tracemalloc
 from collections import Counter
 from pathlib import Path
 
@@ -223,6 +224,20 @@ def test_domains_that_cannot_hold_the_workers_are_not_tried(kind):
     assert decision.gang.cost < 50
     driver.put(node("large", cpu="8"), resource_slice("large", 3))
     assert list(driver.binds().values()) == ["large"] * 4
+
+
+def test_memory_does_not_grow_with_the_domains_times_the_nodes():
+    def peak(size):
+        objects = gang("g", 2, topology=HOST, affinity=apart_from("g"))
+        driver = Driver(*(node(f"n{i}") for i in range(size)), *objects)
+        tracemalloc.start()
+        try:
+            assert "1 of 2 members fit" in driver.decide(objects[1]).message
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(200) < 200 * 2**11
 
 
 def test_a_gang_with_claims_takes_the_domain_with_the_fewest_devices_to_spare():

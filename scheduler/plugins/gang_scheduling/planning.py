@@ -14,7 +14,7 @@ from scheduler.framework.cycle import SCHEDULER_ERROR, UNSCHEDULABLE, Decision
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.plugin import hook
 from scheduler.framework.post_filtering import PostFilterResult
-from scheduler.framework.profile import Profile
+from scheduler.framework.profile import Profile, Step
 from scheduler.framework.reasons import Wait
 from scheduler.framework.trial import GangPlan, Outcome, Room, Trial
 from scheduler.framework.verdict import unavailable
@@ -76,7 +76,9 @@ class _Planner:
         self._done = self._least - self._needed
         """The members that run or have succeeded."""
         self._members: Sequence[Pod] = trial.members
-        self._tried: list[Attempt] = []
+        self._blocked_by: set[Step] = set()
+        self._waits: list[float] = []
+        self._error: Decision | None = None
         self._shortage = ""
 
     def decide(self) -> Decision:
@@ -113,7 +115,7 @@ class _Planner:
         if plain and plain.enough:
             return self._starting(plain)
         self._attempts.starting = False
-        if error := next(self._errors(), None):
+        if error := self._error:
             message = f"gang {self._gang.key}: pod {error.pod.name}: {error.message}"
             plan = GangPlan(Outcome.WAIT, self._members, cost=trial.cost)
             return replace(
@@ -155,16 +157,27 @@ class _Planner:
     def _first_enough(
         self, domains: Iterator[Domain | None], profile: Profile, evicting_below: int | None
     ) -> Attempt | None:
-        attempts = []
+        best = None
         for domain in domains:
             if not self._running and (short := self._short_of(domain, evicting_below)):
                 self._shortage = self._shortage or short
                 continue
-            attempts.append(attempt := self._attempts.best_in(domain, profile))
-            self._tried.append(attempt)
+            attempt = self._attempts.best_in(domain, profile)
+            self._note_failures(attempt)
             if attempt.enough or any(each.reason == SCHEDULER_ERROR for each in attempt.failures):
                 return attempt
-        return max(attempts, key=lambda each: len(each.placements), default=None)
+            if best is None or len(attempt.placements) > len(best.placements):
+                best = attempt
+        return best
+
+    def _note_failures(self, attempt: Attempt) -> None:
+        """The attempt itself is not kept: each domain's has vectors over every node."""
+        for failure in attempt.failures:
+            self._blocked_by |= failure.blocked_by
+            if failure.retry_in is not None:
+                self._waits.append(failure.retry_in)
+            if failure.reason == SCHEDULER_ERROR:
+                self._error = self._error or failure
 
     def _short_of(
         self, domain: Domain | None, evicting_below: int | None, victims: Sequence[Pod] = ()
@@ -227,9 +240,6 @@ class _Planner:
         pods = (pod for name in nodes for pod in self._cluster.pods_on(name))
         return sum(pod.terminating and pod.preempted for pod in pods)
 
-    def _errors(self) -> Iterator[Decision]:
-        return (e for each in self._tried for e in each.failures if e.reason == SCHEDULER_ERROR)
-
     def _why_not(self, attempt: Attempt | None) -> str:
         if attempt is None:
             return self._shortage
@@ -263,10 +273,9 @@ class _Planner:
         outcome: Outcome = Outcome.WAIT,
         making_room: Attempt | None = None,
     ) -> Decision:
-        trial, failures = self._trial, [e for each in self._tried for e in each.failures]
+        trial, waits = self._trial, list(self._waits)
         decision = _refusal(self._pod, trial, f"gang {self._gang.key} cannot start: {text}.")
-        decision.blocked_by = frozenset().union(*(each.blocked_by for each in failures))
-        waits = [each.retry_in for each in failures if each.retry_in is not None]
+        decision.blocked_by = frozenset(self._blocked_by)
         if isinstance(self._shortage, Wait):
             waits.append(self._shortage.seconds_from(self._cluster.clock()))
         decision.retry_in = min(waits, default=None)
