@@ -11,6 +11,7 @@ import pytest
 from msgspec import structs
 
 from scheduler import InputError
+from scheduler.bench.ai_jobs import AI_JOBS
 from scheduler.bench.engine_mode import run_engine
 from scheduler.bench.hard_cases import HARD_CASES, workload_for
 from scheduler.bench.inputs import read_templates
@@ -58,7 +59,7 @@ def test_each_workload_starts_sound_and_is_placed_soundly(name):
 @pytest.mark.parametrize("name", HARD_WORKLOADS + AI_WORKLOADS)
 def test_each_hard_case_is_placed_soundly_with_no_wasted_attempt(name):
     size = Size(nodes=30, running=90, groups=4, pending=25, arrivals=0)
-    HARD_CASES[name](name, size, 0).check_size()
+    (HARD_CASES | AI_JOBS)[name](name, size, 0).check_size()
     run, _ = run_engine(PRESETS["hard"], Case("engine", name, size), 0)
     assert (run.violations, run.unbound) == ([], 20 if name == "hopeless" else 0)
     assert run.failed_attempts == FAILED_ATTEMPTS.get(name, 0)

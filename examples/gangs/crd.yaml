@@ -25,5 +25,7 @@ spec:
                 scheduleTimeoutSeconds: {type: integer}
                 minResources:
                   type: object
-                  additionalProperties: {x-kubernetes-int-or-string: true}
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -1,6 +1,8 @@
 """The members that each gang has on nodes, and what follows from that."""
 
+import math
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from scheduler.cluster.node_table import NodeTable
 from scheduler.cluster.object_store import ObjectStore
@@ -9,21 +11,42 @@ from scheduler.model.gangs import Gang, GangSpec
 from scheduler.model.pod import Pod
 
 
+class Promise(NamedTuple):
+    """The part of a started gang's `minResources` that its members do not request yet."""
+
+    group: GangSpec | None
+    rest: dict[str, int]
+    since: float
+    """When its first member started. Infinite if none has."""
+
+
+def requested_by(members: Collection[Pod], resource: str) -> int:
+    return len(members) if resource == "pods" else sum(each.requests[resource] for each in members)
+
+
 class Gangs:
     def __init__(self, nodes: NodeTable, objects: ObjectStore) -> None:
         self._nodes, self._objects = nodes, objects
         self._placed: dict[Gang, dict[str, Pod]] = {}
         self._first: dict[Gang, str] = {}
         """The least UID among those, once it has been asked for."""
+        self._promises: dict[Gang, Promise] = {}
         self.trying: dict[Gang, tuple[str, str]] = {}
         """During a trial: the label and value of the domain that it is in."""
 
-    def __iter__(self) -> Iterator[Gang]:
-        """The gangs with a member on a node."""
-        return iter(self._placed)
+    def promises(self, started_after: float) -> Iterator[tuple[Gang, Promise]]:
+        for gang, members in self._placed.items():
+            promise = self._promises.get(gang)
+            if promise and promise.since <= started_after:
+                continue
+            if not promise or promise.group is not self.group(gang):
+                promise = self._promises[gang] = self._promise(gang, members.values())
+            if promise.rest and promise.since > started_after:
+                yield gang, promise
 
     def put_pod(self, gang: Gang, uid: str, pod: Pod | None) -> None:
         members = self._placed.setdefault(gang, {})
+        self._promises.pop(gang, None)
         if pod is None or pod.terminating:
             members.pop(uid, None)
             if self._first.get(gang) == uid:
@@ -64,6 +87,13 @@ class Gangs:
             if value is not None:
                 return group.topology_key, value
         return None
+
+    def _promise(self, gang: Gang, members: Collection[Pod]) -> Promise:
+        group = self.group(gang)
+        wanted = group.min_resources.items() if group else ()
+        rest = {name: left for name, n in wanted if (left := n - requested_by(members, name)) > 0}
+        starts = (each.start_time for each in members if each.start_time is not None)
+        return Promise(group, rest, min(starts, default=math.inf))
 
     def _by_uid(self, gang: Gang) -> Iterator[Pod]:
         """Sorts only if the first will not do."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scheduler.cluster.attachments import Need, Usage
 from scheduler.cluster.device_pools import Pool, Selection
 from scheduler.cluster.devices import DeviceCounts
+from scheduler.cluster.gangs import Promise
 from scheduler.cluster.meter import Meter
 from scheduler.cluster.node_table import Allocatable
 from scheduler.cluster.row_cache import Arguments, Formula
@@ -210,7 +211,7 @@ class DevicesView(Protocol):
 
 
 class GangsView(Protocol):
-    def __iter__(self) -> Iterator[Gang]: ...
+    def promises(self, started_after: float) -> Iterator[tuple[Gang, Promise]]: ...
     def group(self, gang: Gang) -> GangSpec | None: ...
     def placed(self, gang: Gang) -> Collection[Pod]: ...
     def lacking(self, gang: Gang) -> int: ...

@@ -57,6 +57,23 @@ def parse_list(quantities: Mapping[str, Quantity]) -> dict[str, int]:
     return {resource: parse_milli(quantity) for resource, quantity in quantities.items()}
 
 
+def format_milli(resource: str, milli: int) -> str:
+    """Thousandths as an exact quantity, such as 500m or 2Gi. A quota's names will do too."""
+    if milli % 1000:
+        return f"{milli}m"
+    units = milli // 1000
+    if units and (resource.endswith(("memory", "storage")) or "hugepages-" in resource):
+        for suffix in ("Ti", "Gi", "Mi", "Ki"):
+            if not units % (size := 2 ** _BINARY_EXPONENTS[suffix]):
+                return f"{units // size}{suffix}"
+    return str(units)
+
+
+def format_units(resource: str, units: int) -> str:
+    """The same for an amount in the scheduler's units."""
+    return format_milli(resource, units if resource == "cpu" else units * 1000)
+
+
 def to_units(milli: Mapping[str, int], ceiling: int) -> dict[str, int]:
     """A resource list in the scheduler's units."""
     return {

@@ -5,11 +5,13 @@ from collections.abc import Collection
 
 import numpy as np
 
+from scheduler.cluster.gangs import requested_by
 from scheduler.cluster.room import free
 from scheduler.cluster.view import ClusterView
 from scheduler.framework.reasons import Wait
 from scheduler.model.gangs import Gang
 from scheduler.model.pod import Pod
+from scheduler.model.quantity import format_units
 from scheduler.plugins.gang_scheduling.domains import Domain
 
 
@@ -34,7 +36,7 @@ def shortage(
         if cluster.devices.class_serving(resource, cluster.release):
             continue
         room = int(np.sum(free(cluster, resource, evicting_below), where=usable))
-        room += _requested(victims, resource)
+        room += requested_by(victims, resource)
         text = f"minResources asks for {_amount(resource, wanted)} {resource}"
         if room < wanted:
             return f"{text}, and the nodes have {_amount(resource, room)} free"
@@ -54,27 +56,16 @@ def _promised(
     Otherwise two Spark drivers would both count on the same room for their executors.
     """
     promised, now = Counter[str](), cluster.clock()
-    until = now + seconds
-    for other in cluster.gangs:
-        group, theirs = cluster.gangs.group(other), cluster.gangs.domain(other)
-        apart = domain and theirs and domain[0] == theirs[0] and domain != theirs
-        if group is None or not group.min_resources or apart:
-            continue
-        members = cluster.gangs.placed(other)
-        lapses = min(now if e.start_time is None else e.start_time for e in members) + seconds
-        rest = +Counter({r: n - _requested(members, r) for r, n in group.min_resources.items()})
-        if rest and lapses > now:
-            promised, until = promised + rest, min(until, lapses)
-    return promised, until
-
-
-def _requested(members: Collection[Pod], resource: str) -> int:
-    return len(members) if resource == "pods" else sum(each.requests[resource] for each in members)
+    earliest = now
+    for other, promise in cluster.gangs.promises(now - seconds):
+        theirs = domain and cluster.gangs.domain(other)
+        if not (domain and theirs and domain[0] == theirs[0] and domain != theirs):
+            for resource, amount in promise.rest.items():
+                promised[resource] += amount
+            earliest = min(earliest, promise.since)
+    return promised, earliest + seconds
 
 
 def _amount(resource: str, amount: int) -> str:
-    if resource == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        return f"{amount // 2**20}Mi" if amount % 2**30 else f"{amount // 2**30}Gi"
-    return str(amount)
+    """Free memory is seldom a round figure, so it is cut to whole MiB."""
+    return format_units(resource, amount if amount < 2**30 else amount - amount % 2**20)
