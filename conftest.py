@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ from scheduler.errors import InputError
 from scheduler.model.release import Release
 from scheduler.sandbox.binaries import KUBERNETES_VERSION
 
+# readline exports a width to the processes that pytest starts, and answers would wrap at it.
+os.environ.pop("COLUMNS", None)
+os.unsetenv("COLUMNS")
 pytest.register_assert_rewrite("e2e.support")
 
 settings.register_profile(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from scheduler.analysis.inquiry import Inquiry
 from scheduler.analysis.node_choice import zone_of
 from scheduler.analysis.placing import Placer, Progress, in_turn, largest_first, quietly
 from scheduler.analysis.sources import Source, load
+from scheduler.analysis.workload_names import find_workload, kind_in
 from scheduler.cluster.pod_table import PodTable
 from scheduler.cluster.vectors import Numbers
 from scheduler.errors import InputError
@@ -19,11 +21,16 @@ from scheduler.framework.filtering import filter_nodes
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.verdict import Verdict, unavailable
 from scheduler.framework.what_if import ListedPods
+from scheduler.loader.applying import applied_over
 from scheduler.loader.files import read_entries
+from scheduler.loader.hooks import is_idle_hook
 from scheduler.loader.limits import MAX_REPLICAS
-from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
+from scheduler.loader.schema.input_kinds import HORIZONTAL_AUTOSCALER, SCALED_OBJECT, WORKLOAD_KINDS
 from scheduler.loader.templates import only_workload
+from scheduler.loader.validation.checking import refuse_faults
 from scheduler.model.pod import Pod
+from scheduler.sim.controllers.autoscaling import autoscaled
+from scheduler.sim.controllers.creation import admit_replica
 from scheduler.sim.controllers.expansion import Replica, Replicas, Workload, expand
 from scheduler.sim.node_pools import Pool
 from scheduler.sim.objects import ObjectSet
@@ -57,17 +64,33 @@ class CapacityReport:
     warnings: list[str]
 
 
-def load_with_workload(source: Source, path: str | None) -> tuple[ObjectSet, Workload | None]:
-    """Loads the cluster and a workload, with what its file has besides, such as a claim."""
-    if path is None:
+def load_with_workload(source: Source, text: str | None) -> tuple[ObjectSet, Workload | None]:
+    """Loads the cluster and a workload: one of its own, such as `deploy/web`, or one in a file."""
+    if text is None:
         return load(source), None
-    given = list(read_entries([path], source.default_namespace))
-    workload = only_workload(given, path)
+    if kind_in(text) and not Path(text).exists():
+        objects = load(source)
+        workload = find_workload(objects, text, source.namespace_of_names)
+    else:
+        objects, workload = _load_with_file(source, text)
     if workload.kind == "DaemonSet":
         raise workload.entry.error("has one pod on each node and no more; ask `simulate` instead")
     if "nodeName" in workload.template["spec"] and workload.kind != "Pod":
         raise workload.entry.error("spec.template.spec.nodeName: its pods bypass scheduling")
-    return load(source, (e for e in given if e.kind not in ("Pod", *WORKLOAD_KINDS))), workload
+    return objects, workload
+
+
+def _load_with_file(source: Source, path: str) -> tuple[ObjectSet, Workload]:
+    """What the file has besides the workload, such as a claim, is loaded too."""
+    given = read_entries([path], source.default_namespace)
+    entry = only_workload([each for each in given if not is_idle_hook(each)], path).entry
+    refuse_faults(entry)
+    others = [each for each in given if each.kind not in ("Pod", *WORKLOAD_KINDS)]
+    objects = load(source, others, namespaces=[entry.namespace])
+    autoscalers = objects.entries(HORIZONTAL_AUTOSCALER.name, SCALED_OBJECT.name)
+    if existing := objects.entry(*entry.key):
+        (entry,) = applied_over([entry], {entry.key: existing}, autoscalers)
+    return objects, Workload(*autoscaled([entry], autoscalers))
 
 
 def capacity(
@@ -82,11 +105,11 @@ def capacity(
 ) -> CapacityReport:
     """Counts the replicas that fit after the pods that already wait. Nothing is preempted."""
     expanded = expand(objects)
-    simulation = Inquiry(config.for_release(objects.release), expanded.records)
+    minting = workload and Replicas(expanded, workload)
+    simulation = Inquiry.about(expanded, config, *([minting.mint(0).pod] if minting else ()))
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
     by_node, limit, exact = Counter[str](), None, True
-    if workload is not None:
-        minting = Replicas(expanded, workload)
+    if workload and minting:
         with simulation.trial():
             by_node, limit = _count(simulation, minting.more(), most, progress)
         exact = bool(limit)
@@ -122,7 +145,11 @@ def _lacking(objects: ObjectSet, workload: Workload, replicas: int | None) -> in
 
 
 def _prepared(simulation: Inquiry, replica: Replica) -> Pod:
-    simulation.add(replica.records)
+    assert simulation.bounds is not None
+    refusal, needed = admit_replica(simulation.bounds, replica, simulation.warn)
+    if refusal:
+        simulation.journal.put(simulation.refused, replica.pod.uid, refusal)
+    simulation.add(replica._replace(needed=needed).records)
     simulation.need_namespace(replica.pod.namespace)
     return replica.pod
 
@@ -144,7 +171,10 @@ def _count(
             break
         if not done and simulation.is_local(pod):
             by_node, limit = _count_side_by_side(simulation, pod)
-            return by_node + Counter([placer.placed[pod.full_name].node_name]), limit
+            # Where a quota runs out first, it matters which nodes the replicas take.
+            if simulation.bounds and by_node.total() <= simulation.bounds.room_for(replica.request):
+                return by_node + Counter([placer.placed[pod.full_name].node_name]), limit
+            limit = ""
     return Counter(pod.node_name for pod in placer.placed.values()), limit
 
 

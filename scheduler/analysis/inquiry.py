@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import structs
 
+from scheduler.analysis.schedulers import Schedulers, schedulers_in
 from scheduler.engine.observer import Observer
 from scheduler.framework import unsupported
 from scheduler.framework.config import Config
-from scheduler.framework.cycle import Decision
+from scheduler.framework.cycle import UNSCHEDULABLE, Decision
 from scheduler.framework.feeds import warnings_for_one_moment
 from scheduler.framework.plugin import Function, Hook, Point
 from scheduler.framework.profile import Profile, Step
@@ -20,16 +21,48 @@ from scheduler.plugins.dynamic_resources.extended import served_resources
 from scheduler.plugins.pod_topology_spread import HARD
 from scheduler.plugins.pod_topology_spread import NAME as SPREAD
 from scheduler.sim.controllers.resource_claims import with_claims
+from scheduler.sim.objects import ObjectSet
 from scheduler.sim.simulation import Records, Simulation
+
+_OWN_SCHEDULER_DISAGREES = (
+    "There is a node here for {}, for which the cluster's scheduler found none. Unless the input "
+    "makes room, that scheduler is configured otherwise: `explain` shows its message."
+)
 
 
 class Inquiry(Simulation):
-    def __init__(self, config: Config, records: Records = (), *, controllers: bool = True) -> None:
+    def __init__(
+        self,
+        config: Config,
+        records: Records = (),
+        *,
+        controllers: bool = True,
+        objects: ObjectSet | None = None,
+        schedulers: Schedulers | None = None,
+    ) -> None:
+        observer, now = _Failures(self), time.time()
         super().__init__(
-            config, records, observer=_Failures(self), start=time.time(), controllers=controllers
+            config, records, observer=observer, start=now, controllers=controllers, objects=objects
         )
-        self.warn(config.release.warning)
-        self.warnings |= dict.fromkeys(warnings_for_one_moment(config.series))
+        self._schedulers = schedulers or Schedulers(config, frozenset(config.profiles), {})
+        for warning in (config.release.warning, *warnings_for_one_moment(config.series)):
+            self.warn(warning)
+
+    @classmethod
+    def about(
+        cls, objects: ObjectSet, config: Config, *others: Pod, controllers: bool = True
+    ) -> "Inquiry":
+        """Each pod gets its own scheduler's profile. `others` are pods that will be added."""
+        schedulers = schedulers_in(objects, config.for_release(objects.release), others)
+        inquiry = cls(
+            schedulers.config,
+            objects.records,
+            controllers=controllers,
+            objects=objects,
+            schedulers=schedulers,
+        )
+        inquiry.ordered_sets.follow(objects)
+        return inquiry
 
     def profile_of(self, pod: Pod) -> Profile:
         return self.engine.profile_for(pod)
@@ -68,6 +101,13 @@ class Inquiry(Simulation):
 
     def note_caveat(self, pod: Pod) -> None:
         self.warn(unsupported.caveat(pod, self.profile_of(pod), self.cluster))
+        self.warn(self._schedulers.caveats.get(pod.spec.scheduler_name, ""))
+
+    def note_fit(self, pod: Pod) -> None:
+        """For a pod that gets a node here, which its own scheduler may have said that it cannot."""
+        rejected = pod.condition is not None and pod.condition.reason == UNSCHEDULABLE
+        if rejected and pod.spec.scheduler_name not in self._schedulers.known:
+            self.warn(_OWN_SCHEDULER_DISAGREES, pod.full_name)
 
     def is_local(self, pod: Pod) -> bool:
         """Whether the pod's own rules judge a node by nothing but that node and its pods."""

@@ -18,7 +18,7 @@ from scheduler.kube.version import read_release
 from scheduler.loader.entries import Entry, new_entry
 from scheduler.loader.files import Input
 from scheduler.loader.formats.yaml_reader import packed
-from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.loader.schema.input_kinds import LISTED_KINDS
 from scheduler.loader.trimming import trim
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
@@ -34,7 +34,7 @@ def list_cluster(credentials: CredentialSource, release: Release | None) -> Inpu
 
     async def read() -> Input:
         async with Client(Login(credentials)) as client:
-            entries = [e for kind in READ_KINDS.values() for e in await _list_kind(client, kind)]
+            entries = [e for kind in LISTED_KINDS for e in await _list_kind(client, kind)]
             return Input(entries, release or await _release_of(client))
 
     return asyncio.run(read())

@@ -1,6 +1,5 @@
 """Rules and amounts in a few words, close to how kubectl writes them."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from scheduler.model import wire
@@ -10,20 +9,7 @@ from scheduler.model.pod import HostPort
 from scheduler.model.pod_rules import AffinityTerm
 from scheduler.model.selectors import NOTHING, PodSelector, Requirement, Selector
 from scheduler.model.spelling import suggestion
-
-_MAX_LISTED = 3
-_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: Iterable[str], most: int = _MAX_LISTED) -> str:
-    items = list(items)
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
-
+from scheduler.model.wording import listed
 
 hint = partial(suggestion, join=partial(listed, most=8))
 """A `suggestion` among a cluster's names, of which there may be thousands."""
@@ -82,17 +68,6 @@ def taint(each: wire.Taint) -> str:
 
 def port(each: HostPort) -> str:
     return f"host port {each.port}/{each.protocol}"
-
-
-def amount(resource: str, units: int) -> str:
-    """An amount in the scheduler's units as an exact Kubernetes quantity, such as 500m or 2Gi."""
-    if resource == "cpu":
-        return f"{units}m" if units % 1000 else str(units // 1000)
-    if units and (resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")):
-        for suffix, size in _BINARY_UNITS:
-            if not units % size:
-                return f"{units // size}{suffix}"
-    return str(units)
 
 
 def _key(key: str) -> str:

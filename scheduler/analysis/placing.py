@@ -20,6 +20,7 @@ from scheduler.model.pod import Pod
 from scheduler.plugins.scheduling_gates import BLOCKED
 from scheduler.sim.controllers.replacement import stays_with_its_node
 from scheduler.sim.node_pools import Pool
+from scheduler.sim.simulation import NOT_CREATED
 
 Progress = Callable[[int, int], None]
 """Is told how many things are done, and of how many."""
@@ -33,6 +34,7 @@ def _busiest(pod: Pod, nodes: Nodes) -> Numbers:
     return nodes.requested["pods"]
 
 
+_NOT_CREATED = "not created: "
 _MOST_FAILURES_KEPT = 256
 _SPARE_NODES_TRIED = 16
 # One more pod outweighs every other score, so those only break ties.
@@ -55,6 +57,8 @@ class Placer:
 
     placed: dict[str, Pod] = field(default_factory=dict)
     pending: dict[str, tuple[Pod, str]] = field(default_factory=dict)
+    not_created: dict[str, str] = field(default_factory=dict)
+    """Why some of the pending pods do not even exist."""
     preempted: dict[str, str] = field(default_factory=dict)
     relaxed: dict[str, list[str]] = field(default_factory=dict)
     new_nodes: dict[str, list[str]] = field(default_factory=dict)
@@ -78,6 +82,7 @@ class Placer:
                 progress(len(self.placed), len(self.placed) + len(self.pending))
                 outdated |= failed and isinstance(effect, Bind)
                 failed |= isinstance(effect, Report)
+            self._note_uncreated()
             waiting = [pod for pod, _ in self.pending.values()]
             for pod in waiting:
                 simulation.withdraw(pod.uid)
@@ -94,7 +99,7 @@ class Placer:
             if not effects:
                 self.simulation.warn("Pods that a plugin holds at permit count as placed.")
             return ""
-        return next((each.message for each in effects if isinstance(each, Report)), BLOCKED)
+        return next((_message(each) for each in effects if isinstance(each, Report)), BLOCKED)
 
     def decide(self, pod: Pod) -> Decision:
         """While nothing changes, a pod fails as it or its replica did before."""
@@ -167,11 +172,18 @@ class Placer:
             Placer(self.simulation).place(daemon)
         return name
 
+    def _note_uncreated(self) -> None:
+        self.not_created = {}
+        for pod in self.simulation.uncreated.values():
+            why = self.not_created[pod.full_name] = self.simulation.why_not_created(pod)
+            self.pending[pod.full_name] = pod, _NOT_CREATED + why
+
     def _note(self, effect: Effect) -> None:
         match effect:
             case Bind(pod=pod, node=node):
                 self.placed[pod.full_name] = pod.placed_on(node)
                 self.pending.pop(pod.full_name, None)
+                self.simulation.note_fit(pod)
             case Report(pod=pod, message=message, nominated_node=node):
                 self.pending[pod.full_name] = structs.replace(pod, nominated_node=node), message
             case Evict(preemptor=preemptor, victims=victims):
@@ -180,15 +192,15 @@ class Placer:
                     self.placed.pop(victim.full_name, None)
 
     def _profile_of(self, pod: Pod) -> Profile:
-        own = self.simulation.profile_of(pod)
-        if own.name not in self._profiles:
-            self._profiles[own.name] = replace(
+        own, scheduler = self.simulation.profile_of(pod), pod.spec.scheduler_name
+        if scheduler not in self._profiles:
+            self._profiles[scheduler] = replace(
                 own,
                 filters=own.filters + self.filters,
                 scorers=(*own.scorers, _PACKING) if self.pack else own.scorers,
                 post_filters=own.post_filters if self.preempt else (),
             )
-        return self._profiles[own.name]
+        return self._profiles[scheduler]
 
     def _preferences_of(self, pod: Pod) -> list[Preference]:
         if not self.strict or stays_with_its_node(pod):
@@ -225,6 +237,10 @@ def largest_first(pods: Iterable[Pod]) -> list[Pod]:
     return sorted(
         pods, key=lambda p: (-p.priority, -p.requests["cpu"], -p.requests["memory"], p.full_name)
     )
+
+
+def _message(report: Report) -> str:
+    return _NOT_CREATED * (report.reason == NOT_CREATED) + report.message
 
 
 def _reasons_at(node: str, decision: Decision) -> list[str]:

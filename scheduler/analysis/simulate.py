@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scheduler.analysis import phrases
 from scheduler.analysis.inquiry import Inquiry
 from scheduler.analysis.node_choice import named_or_selected, zone_of
 from scheduler.analysis.placing import Placer, Progress, in_turn, quietly
 from scheduler.framework.config import Config
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.model.wording import listed
 from scheduler.sim.controllers.expansion import expand
 from scheduler.sim.controllers.replacement import evict, is_replaced, stays_with_its_node
 from scheduler.sim.node_pools import Pool
@@ -41,6 +41,8 @@ class Outcome:
     new_nodes: dict[str, list[str]]
     preference_cost: PreferenceCost | None
     warnings: list[str]
+    not_created: dict[str, str]
+    """By pod, why its controller does not create it, or admission refuses it."""
 
 
 def simulate(
@@ -53,7 +55,7 @@ def simulate(
     progress: Progress = quietly,
 ) -> Outcome:
     expanded = expand(objects)
-    simulation = Inquiry(config.for_release(objects.release), expanded.records)
+    simulation = Inquiry.about(expanded, config)
     removed = sorted(
         {name for text in without for name in named_or_selected(text, simulation.cluster.nodes)}
     )
@@ -71,7 +73,9 @@ def simulate(
     placer = Placer(simulation, preempt=True, pack=strict, strict=strict, pools=pools)
     placer.settle(waiting, progress)
 
-    bypassing = _bypassing(simulation, objects, expanded)
+    for name, why in placer.not_created.items():
+        simulation.warn(f"{{}} would not be created: {why}.", name)
+    bypassing = _bypassing(simulation, expanded)
     lost = {pod: node for pod, node in bypassing.items() if simulation.cluster.node(node) is None}
     placed = {pod: node for pod, node in bypassing.items() if pod not in lost}
     placed |= {name: pod.node_name for name, pod in placer.placed.items()}
@@ -80,7 +84,12 @@ def simulate(
     zones = {name: zone_of(simulation.cluster.node(name)) for name in by_node}
     return Outcome(
         placed=placed,
-        pending=pending | {name: message for name, (_, message) in placer.pending.items()},
+        pending=pending
+        | {
+            name: message
+            for name, (_, message) in placer.pending.items()
+            if name not in placer.not_created
+        },
         by_node=by_node,
         by_zone=dict(sorted(Counter(zones[node] for node in placed.values()).items())),
         zones=zones,
@@ -91,36 +100,39 @@ def simulate(
         new_nodes=placer.new_nodes,
         preference_cost=PreferenceCost(_nodes_in_use(simulation), unhindered) if strict else None,
         warnings=list(simulation.warnings),
+        not_created=placer.not_created,
     )
 
 
 def _remove_nodes(simulation: Inquiry, names: list[str]) -> tuple[dict[str, str], list[Pod]]:
     """Deletes nodes. Returns the node that each displaced pod was on, and the replacements."""
+    leaving = [pod for name in names for pod in simulation.cluster.pods_on(name)]
     moved_from, displaced = {}, []
+    for pod, replacement in zip(leaving, evict(simulation, leaving)):
+        if is_replaced(pod):
+            moved_from[pod.full_name] = pod.node_name
+            displaced.append(replacement)
+            if simulation.successors.pinned_to(pod) == pod.node_name:
+                simulation.refused[pod.uid] = f"its template has the nodeName {pod.node_name}"
     for name in names:
-        for pod in list(simulation.cluster.pods_on(name)):
-            replacement = evict(simulation, pod)
-            if is_replaced(pod):
-                moved_from[pod.full_name] = name
-                displaced.append(replacement)
         simulation.put(kinds.NODE, name, None)
     if unowned := [pod.full_name for pod in displaced if not pod.spec.controller]:
         simulation.warn(
-            f"No controller would recreate {phrases.listed(unowned)}. The answer assumes you do."
+            f"No controller would recreate {listed(unowned)}. The answer assumes you do."
         )
     return moved_from, displaced
 
 
-def _bypassing(simulation: Inquiry, given: ObjectSet, expanded: ObjectSet) -> dict[str, str]:
+def _bypassing(simulation: Inquiry, expanded: ObjectSet) -> dict[str, str]:
     """The new replicas whose template names their node."""
     bound = {
         pod.full_name: pod.node_name
-        for kind, pod in expanded.records[len(given.records) :]
-        if kind is kinds.POD and pod.node_name
+        for pod in expanded.of(kinds.POD)
+        if pod.node_name and not expanded.given("Pod", pod.namespace, pod.name)
         if (now := simulation.cluster.pods.get(pod.uid)) and now.node_name == pod.node_name
     }
     if bound:
-        simulation.warn(f"nodeName bypasses every rule for {phrases.listed(bound)}.")
+        simulation.warn(f"nodeName bypasses every rule for {listed(bound)}.")
     return bound
 
 

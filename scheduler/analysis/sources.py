@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from scheduler.analysis.phrases import listed
+from scheduler.analysis.phrases import hint
+from scheduler.errors import InputError
 from scheduler.kube.credentials import CredentialSource
+from scheduler.loader.applying import applied
 from scheduler.loader.entries import Entry
 from scheduler.loader.files import Input, read_input
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.release import Release
+from scheduler.model.wording import listed
 from scheduler.sim.controllers.rollouts import rolled_out
 from scheduler.sim.objects import ObjectSet
 
@@ -27,10 +30,11 @@ class Source:
     context: str | None = None
     release: Release | None = None
     """Overrides the cluster's or the snapshot's."""
+    kustomizations: Sequence[str] = ()
 
     @property
     def reads_cluster(self) -> bool:
-        return self.live or not self.files
+        return self.live or not (self.files or self.kustomizations)
 
     @cached_property
     def credentials(self) -> CredentialSource:
@@ -41,13 +45,19 @@ class Source:
         """The one from `-n`, else the kubeconfig context's on a live cluster, else `default`."""
         return self.namespace or (self.reads_cluster and self.credentials.namespace()) or "default"
 
+    @property
+    def namespace_of_names(self) -> str | None:
+        """None if a name on the command line may be in any namespace."""
+        return self.default_namespace if self.reads_cluster else self.namespace
 
-def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
+
+def load(source: Source, extras: Iterable[Entry] = (), namespaces: Iterable[str] = ()) -> ObjectSet:
     """Reads every namespace's objects, without making workloads' pods. It never writes.
 
-    Each of `extras` is added unless the source has an object of its kind and name.
+    Each of `extras` is added unless the source has an object of its kind and name. The caller
+    has further objects in `namespaces`.
     """
-    entries, release = input_of(source)
+    entries, release = input_of(source, namespaces)
     known = {entry.key for entry in entries}
     objects = rolled_out([*entries, *(each for each in extras if each.key not in known)])
     objects.release = release
@@ -60,14 +70,28 @@ def load(source: Source, extras: Iterable[Entry] = ()) -> ObjectSet:
     return objects
 
 
-def input_of(source: Source) -> Input:
-    """The unvalidated objects. One in a file replaces the cluster's of the same kind and name."""
-    entries, release = read_input(source.files, source.default_namespace)
+def input_of(source: Source, namespaces: Iterable[str] = ()) -> Input:
+    """The unvalidated objects, with those in files applied over the cluster's."""
+    entries, release = read_input(source.files, source.default_namespace, source.kustomizations)
     if source.reads_cluster:
         from scheduler.analysis.listing import list_cluster
 
-        replaced = {entry.key for entry in entries}
         live = list_cluster(source.credentials, source.release)
-        entries[:0] = (entry for entry in live.entries if entry.key not in replaced)
+        in_snapshots = {entry.key for entry in entries if entry.trusted}
+        entries = applied([*(e for e in live.entries if e.key not in in_snapshots), *entries])
         release = live.release or release
+    _check_namespaces(entries, source.namespace, namespaces)
     return Input(entries, source.release or release)
+
+
+def _check_namespaces(entries: Sequence[Entry], chosen: str | None, others: Iterable[str]) -> None:
+    """A misspelt namespace has no pods and no quota, so every answer for it would be rosy."""
+    listed_ones = [each for each in entries if each.kind == "Namespace"]
+    existing = {each.name for each in listed_ones} | {e.namespace for e in entries if e.stored}
+    written = {each.namespace for each in entries if not each.stored} | set(others)
+    if chosen and chosen not in existing | written and any(each.stored for each in entries):
+        raise InputError(
+            f"-n: there is no namespace {chosen}{hint(chosen, sorted(existing - {''}))}"
+        )
+    if any(each.trusted for each in listed_ones) and (new := sorted(written - existing - {""})):
+        logger.warning("The cluster has no namespace %s. It is taken to be created.", listed(new))

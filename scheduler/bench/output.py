@@ -19,7 +19,7 @@ from scheduler.errors import InputError
 from scheduler.loader.saving import save
 from scheduler.report.page import render_page
 from scheduler.report.text import csv_cell, number
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.terminal import printable
 
 logger = logging.getLogger(__name__)
 

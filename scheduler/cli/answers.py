@@ -1,6 +1,5 @@
 """Output shared by `explain`, `simulate`, `capacity`, `drain-check` and `lint`."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, TypeVar
 
@@ -8,7 +7,8 @@ from typer import Option
 
 from scheduler.cli.options import Format
 from scheduler.cli.tables import print_data, print_table
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.logs import all_warnings
+from scheduler.telemetry.terminal import say
 
 T = TypeVar("T")
 
@@ -36,16 +36,12 @@ def print_answer(
     """`data` stands for the answer in JSON and YAML, if it has another shape there."""
     import msgspec
 
-    for warning in warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+    every_warning = all_warnings(warnings)
     if output is Format.table:
         print_text(answer)
     else:
-        print_data({"version": FORMAT_VERSION} | msgspec.to_builtins(data or answer), output)
-
-
-def say(text: str = "") -> None:
-    print(printable(text))
+        fields = msgspec.to_builtins(data or answer) | {"warnings": every_warning}
+        print_data({"version": FORMAT_VERSION} | fields, output)
 
 
 def print_counts(heading: str, counts: Mapping[str, int], unit: str) -> None:
@@ -62,7 +58,7 @@ def print_counts(heading: str, counts: Mapping[str, int], unit: str) -> None:
 
 def print_pending(messages: Mapping[str, str], prefix: str = "Pending") -> None:
     """Prints each message once, with the Pending pods that share it."""
-    from scheduler.analysis.phrases import listed
+    from scheduler.model.wording import listed
 
     alike: dict[str, list[str]] = {}
     for pod, message in messages.items():

@@ -1,4 +1,3 @@
-import sys
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -20,7 +19,8 @@ from scheduler.cli.options import (
 from scheduler.cli.sources import Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError, refuse
-from scheduler.telemetry.logs import configure_logging, printable
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import tell
 
 if TYPE_CHECKING:
     from scheduler.bench.plan import Plan
@@ -124,7 +124,7 @@ def bench(
     from scheduler.kube.credentials import CredentialSource
     from scheduler.loader.configuration import load_config
 
-    configure_logging("info")
+    gather_warnings("info")
     folder = out or Path(time.strftime("bench-%Y%m%d-%H%M%S"))
     if scheduler_perf:
         from scheduler.cli.scheduler_perf import Schedulers, run_file
@@ -273,7 +273,7 @@ def _print(results: "Results", output: Format) -> None:
     from scheduler.report.text import render_text
 
     for warning in results.warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        tell(f"warning: {warning}")
     if output is not Format.table:
         print_data(results, output)
         return
@@ -286,7 +286,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 def _warn_of_unused(when: str, **options: Any) -> None:
     for name in _given(**options):
-        print(f"warning: --{name.replace('_', '-')} has no effect {when}", file=sys.stderr)
+        tell(f"warning: --{name.replace('_', '-')} has no effect {when}")
 
 
 def _modes(choice: Modes) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from scheduler.bench.rules.run import Request, measure_rules
 from scheduler.cli.answers import ANSWER_IS_NO, print_answer
 from scheduler.cli.options import Format
 from scheduler.report.text import render_text
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.terminal import printable
 
 
 def rank_rules(

@@ -8,7 +8,6 @@ from scheduler.cli.answers import (
     print_answer,
     print_counts,
     print_pending,
-    say,
 )
 from scheduler.cli.options import Debug, Format, OutputFormat
 from scheduler.cli.policy import SimulatedPolicyOptions
@@ -16,7 +15,8 @@ from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.report.progress import showing_progress
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import say
 
 if TYPE_CHECKING:
     from scheduler.analysis.capacity import CapacityReport
@@ -24,7 +24,12 @@ if TYPE_CHECKING:
 
 def capacity(
     workload: Annotated[
-        str | None, Option(metavar="FILE", help="The workload, or Pod, whose replicas to count.")
+        str | None,
+        Option(
+            metavar="FILE|KIND/NAME",
+            help="Whose replicas to count: a file with one workload or Pod, or one in the input, "
+            "such as deploy/web.",
+        ),
     ] = None,
     node_template: NodeTemplates = None,
     replicas: Annotated[
@@ -48,10 +53,10 @@ def capacity(
     from scheduler.sim.node_pools import read_pools
 
     if workload is None and not node_template:
-        raise InputError("give --workload FILE, --node-template FILE, or both")
+        raise InputError("give --workload, --node-template, or both")
     if replicas is not None and not (workload and node_template):
         raise InputError("--replicas needs both --workload and --node-template")
-    configure_logging("warning")
+    gather_warnings()
     loaded = policy.load()
     source = origin.source()
     objects, given = load_with_workload(source, workload)
@@ -66,7 +71,7 @@ def capacity(
 
 
 def _print(found: "CapacityReport") -> None:
-    from scheduler.analysis.phrases import counted
+    from scheduler.model.wording import counted
 
     if found.fits is not None:
         room = f"{'' if found.exact else 'at least '}{counted(found.fits, 'more replica')}"
@@ -81,7 +86,7 @@ def _print(found: "CapacityReport") -> None:
 
 
 def _print_pools(found: "CapacityReport") -> None:
-    from scheduler.analysis.phrases import counted
+    from scheduler.model.wording import counted
 
     if not found.waiting:
         say("No pod would wait, so no new node is needed.")

@@ -5,7 +5,8 @@ from typer import Option
 
 from scheduler.cli.options import Binaries, Debug
 from scheduler.cli.tables import print_table
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import say
 
 if TYPE_CHECKING:
     from scheduler.demo.run import Outcome
@@ -20,13 +21,13 @@ def demo(
     from scheduler.demo.run import run_on_engine, run_on_sandbox
     from scheduler.sandbox.binaries import UnsupportedPlatformError, find_binaries
 
-    configure_logging("info")
+    gather_warnings("info")
     try:
         folder = None if engine_only else find_binaries(binaries)
     except UnsupportedPlatformError as error:
         print(f"{error}.", file=sys.stderr)
         folder = None
-    configure_logging("warning")
+    gather_warnings()
     if folder is None:
         print("Running on the engine alone, with no control plane.\n")
         _print(run_on_engine())
@@ -49,7 +50,8 @@ def _print(outcome: "Outcome") -> None:
         print_table(("POD", "NODE", "ZONE", "POOL"), placed + pending, "  ")
         print()
     for pod, explanation in outcome.pending:
-        print(f"Why {pod.name} is Pending\n  {explanation.message}")
+        say(f"Why {pod.name} is Pending")
+        say(f"  {explanation.message}")
         reasons = ((node, "; ".join(why)) for node, why in explanation.rejected.items())
         print_table(("NODE", "REASON"), reasons, "  ")
         print()

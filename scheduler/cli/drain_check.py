@@ -3,14 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
+from scheduler.cli.answers import ANSWER_IS_NO, print_answer
 from scheduler.cli.options import Debug, Format, OutputFormat
 from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.errors import InputError
 from scheduler.report.progress import showing_progress
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import say
 
 if TYPE_CHECKING:
     from scheduler.analysis.drain.check import DrainReport, Plan, Verdict
@@ -49,7 +50,7 @@ def drain_check(
     from scheduler.analysis.sources import load
 
     options = DrainOptions(force, pool_label, dict(map(_pool_size, min_pool_size or ())))
-    configure_logging("warning")
+    gather_warnings()
     loaded = policy.load()
     objects = load(origin.source())
     with showing_progress("Checking nodes") as progress:
@@ -75,6 +76,15 @@ def _pool_size(text: str) -> tuple[str | None, int]:
 
 
 def _print(report: "DrainReport") -> None:
+    from scheduler.model.wording import counted
+
+    free = [name for name, each in report.nodes.items() if each.drainable]
+    if len(report.nodes) == 1:
+        say(f"{next(iter(report.nodes))} {'can' if free else 'cannot'} be drained.")
+    else:
+        nodes = counted(len(report.nodes), "node")
+        say(f"{len(free):,} of {nodes} can be drained, each on its own.")
+    say()
     rows = (
         (name, "yes" if each.drainable else "no", each.pods, _summary(each))
         for name, each in report.nodes.items()
@@ -96,7 +106,7 @@ def _print(report: "DrainReport") -> None:
 
 
 def _print_plan(plan: "Plan") -> None:
-    from scheduler.analysis.phrases import counted, listed
+    from scheduler.model.wording import counted, listed
 
     say()
     say(f"One at a time, {counted(len(plan.order), 'node')} could go, leaving {plan.nodes_left}.")

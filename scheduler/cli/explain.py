@@ -3,12 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from scheduler.cli.answers import ANSWER_IS_NO, print_answer, say
+from scheduler.cli.answers import ANSWER_IS_NO, print_answer
 from scheduler.cli.options import Debug, Format, OutputFormat
 from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import say
 
 if TYPE_CHECKING:
     from scheduler.analysis.why.causes import Cause
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def explain(
-    pod: Annotated[str, Argument(help="NAME or NAMESPACE/NAME. A workload's are NAME-0 and up.")],
+    pod: Annotated[
+        str, Argument(metavar="POD", help="NAME, NAMESPACE/NAME, or a workload such as deploy/web.")
+    ],
     top: Annotated[
         int, Option(min=1, metavar="N", help="How many nodes to rank, and rows to show a rule.")
     ] = 3,
@@ -30,37 +33,68 @@ def explain(
     from scheduler.analysis.sources import load
     from scheduler.analysis.why.diagnosis import diagnose
 
-    configure_logging("warning")
+    gather_warnings()
     loaded = policy.load()
     source = origin.source()
-    within = source.default_namespace if source.reads_cluster else source.namespace
-    found = diagnose(load(source), loaded, pod, within, top)
+    found = diagnose(load(source), loaded, pod, source.namespace_of_names, top)
     print_answer(found, output, partial(_print, top=top), found.warnings, found.to_dict())
     if not found.is_fine:
         raise Exit(ANSWER_IS_NO)
 
 
 def _print(found: "Diagnosis", top: int) -> None:
-    if found.bound:
+    if not found.is_created:
+        say(f"Pod {found.pod} would not be created: {found.explanation.message}.")
+    elif found.bound:
         _print_bound(found, found.bound)
     elif found.explanation.node:
         _print_fitting(found, top)
     else:
         _print_pending(found, top)
+    if (own := found.condition) and own.message and own.message != found.explanation.message:
+        say()
+        say(f"In the cluster, its scheduler {own.scheduler} last said:")
+        say(f"  {own.message}")
 
 
 def _print_pending(found: "Diagnosis", top: int) -> None:
-    from scheduler.analysis.phrases import listed
+    from scheduler.model.wording import listed
 
     explanation = found.explanation
-    say(f"Pod {found.pod} is Pending: {explanation.message}")
+    say(f"Pod {found.pod} is Pending: {_in_plain_words(found)}.")
     if explanation.victims:
         where = "" if found.gang else f" on {explanation.nominated_node}"
         say(f"It would preempt {listed(explanation.victims)}{where}.")
     _print_causes(found.causes, top)
-    if found.gang:
-        return
+    if not found.gang:
+        say()
+        _print_relaxations(found, top)
     say()
+    say("The scheduler's message:")
+    say(f"  {explanation.message}")
+
+
+def _in_plain_words(found: "Diagnosis") -> str:
+    from scheduler.model.wording import counted
+
+    explanation = found.explanation
+    if explanation.reason == "SchedulingGated":
+        return "it is held back before any node is tried"
+    if explanation.reason == "SchedulerError":
+        return "scheduling it fails with an error"
+    if found.gang:
+        return f"its gang {found.gang.name} cannot start yet"
+    if not found.causes:
+        return "the scheduler turns it down before it looks at any node"
+    nodes = len(explanation.rejected)
+    return (
+        "the only node will not take it"
+        if nodes == 1
+        else f"none of {counted(nodes, 'node')} will take it"
+    )
+
+
+def _print_relaxations(found: "Diagnosis", top: int) -> None:
     if not found.relaxations:
         say("No single change to one rule was found to let it in.")
         return
@@ -74,7 +108,7 @@ def _print_pending(found: "Diagnosis", top: int) -> None:
 
 def _print_causes(causes: "list[Cause]", top: int) -> None:
     """The widest rules first, and under each its commonest findings."""
-    from scheduler.analysis.phrases import counted, listed
+    from scheduler.model.wording import counted, listed
 
     widest, most = sorted(causes, key=lambda cause: -len(cause.nodes)), 2 * top
     for cause in widest[:most]:
@@ -94,7 +128,7 @@ def _print_causes(causes: "list[Cause]", top: int) -> None:
 
 
 def _print_fitting(found: "Diagnosis", top: int) -> None:
-    from scheduler.analysis.phrases import counted, listed
+    from scheduler.model.wording import counted, listed
 
     explanation = found.explanation
     fitting = len(explanation.feasible)

@@ -6,19 +6,21 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from scheduler.cli.help import Command, Group
 from scheduler.cli.options import ConfigFile, Debug, Format, OutputFormat, PluginFiles
 from scheduler.cli.policy import Alone, FeedFiles, TiesOption, feed_files
 from scheduler.cli.sources import KubernetesVersion, Namespace
 from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
-from scheduler.telemetry.logs import configure_logging, printable
+from scheduler.telemetry.logs import all_warnings, gather_warnings
+from scheduler.telemetry.terminal import printable
 
-lab = Typer(no_args_is_help=True, help="Compare policies in simulation.")
+lab = Typer(cls=Group, no_args_is_help=True, help="Compare policies in simulation.")
 
 Protocols = StrEnum("Protocols", ["fill", "replay"])
 
 
-@lab.command()
+@lab.command(cls=Command)
 def compare(
     more: Annotated[list[str] | None, Argument(metavar="[POLICY]...", hidden=True)] = None,
     policy: Annotated[
@@ -107,7 +109,7 @@ def compare(
     """Run policies on the same seeds, and report means, intervals and differences."""
     from scheduler.lab import compare
 
-    configure_logging("info")
+    gather_warnings("info")
     if more and not policy:
         raise InputError(f"{more[0]}: policies follow --policy, and each manifest needs its own -f")
     given = [*(policy or ()), *(more or ())]
@@ -153,7 +155,9 @@ def compare(
     if output is Format.table:
         print(comparison)
     else:
-        print_data(comparison.to_dict(), output)
+        data = comparison.to_dict()
+        logged = (each for each in all_warnings() if each not in data["warnings"])
+        print_data(data | {"warnings": [*data["warnings"], *logged]}, output)
 
 
 def _read_columns(given: list[str]) -> dict[str, str]:

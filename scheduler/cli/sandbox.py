@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from scheduler.cli.options import Binaries, Debug
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
 
 
 def sandbox(
@@ -40,6 +40,6 @@ def sandbox(
                 plane.check()
                 await asyncio.sleep(0.5)
 
-    configure_logging("info")
+    gather_warnings("info")
     with suppress(KeyboardInterrupt), ControlPlane(find_binaries(binaries)) as plane:
         asyncio.run(keep_running(plane))

@@ -1,6 +1,5 @@
 """`tessera bench --scheduler-perf`."""
 
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from scheduler.cli.tables import print_data
 from scheduler.errors import InputError
 from scheduler.report.text import render_text
 from scheduler.sandbox.binaries import find_binaries
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.terminal import tell
 
 _OPTIONS = {"scheduler_perf", "labels", "workload", "repeats", "binaries", "out", "output", "debug"}
 
@@ -82,7 +81,7 @@ def run_file(
     with saved.reporting():
         run_all(setups, binaries, saved)
     for warning in results.warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        tell(f"warning: {warning}")
     if output is Format.table:
         print(render_text([results.conclusion, "", *facts(results)], tables(results)))
     else:

@@ -9,14 +9,14 @@ from scheduler.cli.answers import (
     print_answer,
     print_counts,
     print_pending,
-    say,
 )
 from scheduler.cli.options import Debug, Format, OutputFormat
 from scheduler.cli.policy import SimulatedPolicyOptions
 from scheduler.cli.sources import SourceOptions
 from scheduler.cli.tables import print_table
 from scheduler.report.progress import showing_progress
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
+from scheduler.telemetry.terminal import say
 
 if TYPE_CHECKING:
     from scheduler.analysis.simulate import Outcome
@@ -48,7 +48,7 @@ def simulate(
     from scheduler.analysis.sources import load
     from scheduler.sim.node_pools import read_pools
 
-    configure_logging("warning")
+    gather_warnings()
     loaded = policy.load()
     objects = load(origin.source())
     with showing_progress("Placing pods") as progress:
@@ -61,19 +61,22 @@ def simulate(
             progress=progress,
         )
     print_answer(outcome, output, _print, outcome.warnings)
-    if outcome.pending:
+    if outcome.pending or outcome.not_created:
         raise Exit(ANSWER_IS_NO)
 
 
 def _print(outcome: "Outcome") -> None:
-    from scheduler.analysis.phrases import counted, listed
+    from scheduler.model.wording import counted, listed
 
     without = f"Without {listed(outcome.removed_nodes)}: " if outcome.removed_nodes else ""
-    say(f"{without}{counted(len(outcome.placed), 'pod')} placed, {len(outcome.pending)} pending.")
+    absent = f", {len(outcome.not_created):,} not created" if outcome.not_created else ""
+    placed = counted(len(outcome.placed), "pod")
+    say(f"{without}{placed} placed, {len(outcome.pending):,} pending{absent}.")
     rows = [
         (pod, node, outcome.zones[node] or "<none>", _note(outcome, pod))
         for pod, node in outcome.placed.items()
     ] + [(pod, "<pending>", "", _note(outcome, pod)) for pod in outcome.pending]
+    rows += [(pod, "<not created>", "", _note(outcome, pod)) for pod in outcome.not_created]
     if rows:
         say()
         print_table(("POD", "NODE", "ZONE", "NOTE" if any(row[3] for row in rows) else ""), rows)
@@ -84,6 +87,7 @@ def _print(outcome: "Outcome") -> None:
         say()
         print_table(("PREEMPTED", "BY"), outcome.preempted.items())
     print_pending(outcome.pending)
+    print_pending(outcome.not_created, "Not created")
     if cost := outcome.preference_cost:
         say()
         say(

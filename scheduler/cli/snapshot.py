@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from scheduler.cli.options import Debug
 from scheduler.cli.sources import SourceOptions
-from scheduler.telemetry.logs import configure_logging
+from scheduler.telemetry.logs import gather_warnings
 
 SnapshotFormat = StrEnum("SnapshotFormat", ["json", "yaml"])
 
@@ -35,7 +35,7 @@ def snapshot(
     from scheduler.loader.schema.input_kinds import READ_KINDS
     from scheduler.sim.objects import ObjectSet
 
-    configure_logging("warning")
+    gather_warnings()
     source = origin.source()
     given, release = input_of(source)
     entries = ObjectSet(given, assume_classes=True).entries(*READ_KINDS)

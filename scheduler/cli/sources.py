@@ -19,6 +19,15 @@ Files = Annotated[
         help="Read a file, a folder or - instead of the cluster. Repeatable.",
     ),
 ]
+Kustomizations = Annotated[
+    list[str] | None,
+    Option(
+        "--kustomize",
+        "-k",
+        metavar="FOLDER",
+        help="As -f, for what your kustomize or kubectl renders of a folder. Repeatable.",
+    ),
+]
 Live = Annotated[bool, Option("--live", help="Read the cluster too, with the files on top of it.")]
 Namespace = Annotated[
     str | None,
@@ -36,6 +45,7 @@ KubernetesVersion = Annotated[
 @dataclass(frozen=True)
 class SourceOptions:
     filename: Files = None
+    kustomize: Kustomizations = None
     live: Live = False
     namespace: Namespace = None
     kubeconfig: Kubeconfig = None
@@ -47,4 +57,12 @@ class SourceOptions:
         from scheduler.model.release import named_release
 
         files, release = tuple(self.filename or ()), named_release(self.kubernetes_version)
-        return Source(files, self.live, self.namespace, self.kubeconfig, self.context, release)
+        return Source(
+            files,
+            self.live,
+            self.namespace,
+            self.kubeconfig,
+            self.context,
+            release,
+            tuple(self.kustomize or ()),
+        )

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from scheduler.cli.options import Format
 from scheduler.report.text import table_lines
+from scheduler.telemetry.terminal import answer_width
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    for line in table_lines(header, rows):
-        print(indent + line)
+    for line in table_lines(header, rows, answer_width(), indent):
+        print(line)
 
 
 def print_data(data: object, output: Format) -> None:

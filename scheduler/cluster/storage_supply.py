@@ -64,6 +64,9 @@ class Capacities(StorageTable[StorageCapacity, None]):
         """By row, in bytes."""
         return np.negative(self.costs.take(self.choose((None,))[0]))
 
+    def on_node(self, row: int) -> StorageCapacity | None:
+        return self.records[self.choose((None,))[0].item(row)]
+
     def available(self) -> Numbers:
         """By row, in bytes."""
         return self._available[self.choose((None,))[0]]

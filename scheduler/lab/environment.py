@@ -138,7 +138,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
             "action_mask": self.action_masks().view(np.int8),
             "measures": final_measures(self._run, self._gauges, observed),
         }
-        for warning in self._run.warnings.keys() - self._warned:
+        for warning in set(self._run.warnings) - self._warned:
             logger.warning("%s", warning)
             self._warned.add(warning)
         return np.zeros(self.observation_space.shape or (), np.float32), reward, True, False, info

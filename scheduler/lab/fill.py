@@ -16,6 +16,8 @@ def place_as_given(
     run: ScenarioRun, gauges: Gauges, pods: Sequence[Pod]
 ) -> Generator[Decision, None, Observed]:
     """Places the pods as a scheduler would that starts with all of them pending."""
+    if run.objects:
+        run.ordered_sets.follow(run.objects)
     for pod in pods:
         run.submit(pod, "arrival")
     yield from run.schedule_until_settled()

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from scheduler.analysis.phrases import listed
 from scheduler.lab.gauges import Measures
 from scheduler.lab.intervals import estimate, excludes_zero
 from scheduler.lab.runs import Run
 from scheduler.lab.summaries import class_names, of_class
+from scheduler.model.wording import listed
 from scheduler.report.text import number
 
 _PLACED_SHARE, _FEWEST_PODS = 0.9, 3

@@ -65,7 +65,7 @@ def scenario_of(objects: ObjectSet, *, from_empty: bool = False) -> Scenario:
         else:
             cluster.append((kind, record))
     moved = {pod.uid for pod in objects.of(kinds.POD) if pod.node_name} & {p.uid for p in pods}
-    return Scenario(list(_without_the_devices_of(moved, cluster)), pods)
+    return Scenario(list(_without_the_devices_of(moved, cluster)), pods, objects=objects)
 
 
 def _without_the_devices_of(uids: set[str], objects: Iterable[Pair]) -> Iterator[Pair]:

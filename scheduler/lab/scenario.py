@@ -16,7 +16,7 @@ from scheduler.model.mounts import ClaimUse, Mount
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.policies.gpu_cards import GPU
-from scheduler.sim.objects import Pair
+from scheduler.sim.objects import ObjectSet, Pair
 
 MAX_ARRIVALS = 2_000_000
 _GPU_RESOURCES = (GPU, "nvidia.com/gpu", "amd.com/gpu")
@@ -43,6 +43,8 @@ class Scenario:
     """One for each pod, if the workload has times."""
     sized_by: str | None = None
     """The resource that a generator drew the pods for, which must not vary with the seed."""
+    objects: ObjectSet | None = None
+    """The manifests, if it comes from any: they have the controllers' templates, and the quotas."""
 
     @cached_property
     def nodes(self) -> list[Node]:

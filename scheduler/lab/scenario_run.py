@@ -50,7 +50,9 @@ class ScenarioRun(Simulation):
         (self.profile,) = config.profiles.values()
         self.scenario, self.seed, self.ledger = scenario, seed, Ledger(scenario)
         self.recorder = _Recorder(self.ledger, candidates)
-        super().__init__(config, scenario.cluster, seed=seed, observer=self.recorder)
+        super().__init__(
+            config, scenario.cluster, seed=seed, observer=self.recorder, objects=scenario.objects
+        )
         self.placements: dict[str, str] = {}
         """By pod, the node that it was given, in the order of the bindings. A victim has none."""
         self.changed: list[Pod] = []
@@ -82,6 +84,8 @@ class ScenarioRun(Simulation):
             self.ledger.gangs[gang].append(record)
         self.changed.append(pod)
         super().submit(pod)
+        if refusal := self.why_not_created(pod):
+            record.reason = f"not created: {refusal}"
 
     def delete(self, uid: str) -> None:
         self.ledger.end(uid, self.now)

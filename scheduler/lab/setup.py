@@ -10,7 +10,6 @@ from typing import Any, Literal, get_args
 
 from msgspec import structs
 
-from scheduler.analysis.phrases import listed
 from scheduler.cluster.state import Cluster
 from scheduler.errors import InputError, refuse
 from scheduler.framework import unsupported
@@ -30,6 +29,7 @@ from scheduler.lab.trace import Trace
 from scheduler.loader.policy import Policy, Resolver
 from scheduler.model import kinds
 from scheduler.model.release import REFERENCE, Release, named_release
+from scheduler.model.wording import listed
 from scheduler.policies.gpu_cards import GPU
 
 logger = logging.getLogger(__name__)

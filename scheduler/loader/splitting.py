@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -13,13 +13,16 @@ import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.errors import InputError
+from scheduler.loader.custom_resources import seems_to_run_pods
 from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, new_entry, of_snapshot, read_as
 from scheduler.loader.formats.outline import Place
 from scheduler.loader.formats.yaml_errors import TOO_DEEP, cause_in
 from scheduler.loader.formats.yaml_reader import read_yaml
 from scheduler.loader.limits import MAX_YAML_BYTES
 from scheduler.loader.schema.input_kinds import READ_KINDS
+from scheduler.loader.schema.kind_shapes import shape_of
 from scheduler.model.release import Release
+from scheduler.model.shapes import reads
 from scheduler.model.spelling import meant_by
 
 logger = logging.getLogger(__name__)
@@ -63,6 +66,8 @@ class Splitter:
     found_any: bool = False
     release: Release | None = None
     """The Kubernetes release that the file records, if it is a snapshot."""
+    _left_out: dict[str, list[str]] = field(default_factory=dict)
+    """By kind, a warning for each object that may run pods."""
 
     def entries(self, text: bytes) -> Iterator[Entry]:
         self._text, self._offset, self._line = text, 0, 1
@@ -71,6 +76,9 @@ class Splitter:
                 yield from self._open(data, place, "", trusted=False, depth=0)
         except RecursionError:
             raise InputError(f"{self.file}: {TOO_DEEP}") from None
+        for kind, (first, *others) in self._left_out.items():
+            more = f" (and {len(others):,} more of the kind {kind})"
+            logger.warning("%s%s", first, more if others else "")
 
     def _documents(self, text: bytes) -> Iterator[tuple[Raw, Place]]:
         json_error = None
@@ -88,7 +96,7 @@ class Splitter:
         try:
             if len(text) > MAX_YAML_BYTES:
                 raise InputError(f"{self.file}: is over {MAX_YAML_BYTES >> 30} GiB of YAML")
-            for document in read_yaml(text, self.file, pack_items=True):
+            for document in read_yaml(text, self.file, pack_items=True, is_read=_is_read):
                 outline = Raw(msgspec.json.encode(document.outline))
                 place = Place(self.file, document.line, outline)
                 yield Raw(msgspec.json.encode(document.data)), place
@@ -136,11 +144,23 @@ class Splitter:
                 raise _error(place, path, str(error)) from None
         else:
             self._pass_over(kind, head, place, depth)
-            if _has(data, "spec", "template", "spec", "containers"):  # as in an Argo Rollout
-                logger.warning("%s", _error(place, "", f"the pods of this {kind} are left out"))
-            elif kind == "PodGroup":
-                problem = f"a PodGroup of {head.apiVersion or 'no apiVersion'} is not supported"
-                logger.warning("%s", _error(place, "apiVersion", problem))
+            self._note_omission(kind, head, data, place)
+
+    def _note_omission(self, kind: str, head: _Head, data: Raw, place: Place) -> None:
+        version = head.apiVersion or ""
+        named = f"{kind} {(head.metadata and head.metadata.name) or ''}".rstrip()
+        if kind == "Kustomization" and version.startswith("kustomize.config.k8s.io/"):
+            problem = "this Kustomization is not applied; give its folder to -k"
+            logger.warning("%s", _error(place, "", problem))
+        elif kind == "PodGroup":
+            problem = f"a PodGroup of {version or 'no apiVersion'} is not supported"
+            logger.warning("%s", _error(place, "apiVersion", problem))
+        elif kind == "VerticalPodAutoscaler":
+            problem = f"the requests that {named} would set are left out"
+            self._left_out.setdefault(kind, []).append(str(_error(place, "", problem)))
+        elif kind and seems_to_run_pods(kind, version, data):
+            problem = f"the pods of this {kind} are left out: Tessera does not read {named}"
+            self._left_out.setdefault(kind, []).append(str(_error(place, "", problem)))
 
     def _head(self, data: Raw, place: Place) -> _Head:
         try:
@@ -195,13 +215,14 @@ def _meant_kind(kind: str) -> str | None:
     return plain if plain in READ_KINDS else meant_by(plain, READ_KINDS)
 
 
-def _has(data: Raw, *path: str) -> bool:
-    try:
-        for field in path:
-            data = _decode_fields(data)[field]
-    except (KeyError, UnicodeError, msgspec.DecodeError):
-        return False
-    return True
+def _is_read(root: Any, mapping: object, key: str) -> bool:
+    """Whether an answer can depend on this key of a mapping within an object."""
+    kind = root.get("kind") if isinstance(root, dict) else None
+    # A second kind is what a missing `---` looks like.
+    if not isinstance(kind, str) or (mapping is root and key in ("kind", "items")):
+        return True
+    known = read_as(kind, root.get("apiVersion"))
+    return known is not None and (mapping is None or reads(shape_of(known), root, mapping, key))
 
 
 def _is_custom(head: _Head, kind: str) -> bool:

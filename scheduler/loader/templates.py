@@ -78,6 +78,17 @@ class Workload:
         start = self.fields.spec.ordinals.start
         return range(start, start + self.replicas)
 
+    def ordinal_of(self, pod_name: str) -> int | None:
+        """The number in the name of a StatefulSet's pod."""
+        name, _, digits = pod_name.rpartition("-")
+        return int(digits) if name == self.name and digits.isdecimal() else None
+
+    def keeps_old_template(self, pod_name: str) -> bool:
+        """Whether a StatefulSet's partition holds this pod back from an update."""
+        ordinal, spec = self.ordinal_of(pod_name), self.fields.spec
+        partition = spec.ordinals.start + spec.update_strategy.rolling_update.partition
+        return self.kind == "StatefulSet" and ordinal is not None and ordinal < partition
+
     @property
     def controller(self) -> tuple[str, str] | None:
         """The kind and name of its controlling owner."""
@@ -90,5 +101,7 @@ def only_workload(entries: list[Entry], file: str) -> Workload:
     found = [each for each in workloads if not each.controller] or workloads
     found = found or [Workload(each) for each in entries if each.kind == "Pod"]
     if len(found) != 1:
-        raise InputError(f"{file}: must hold one workload or Pod, not {len(found)}")
+        example = found and f"{found[0].kind.lower()}/{found[0].name}"
+        advice = f". Or give it to -f, and name one: --workload {example}" if found else ""
+        raise InputError(f"{file}: must hold one workload or Pod, not {len(found)}{advice}")
     return found[0]

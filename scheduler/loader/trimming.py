@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+from scheduler.loader.autoscalers import PAUSED_REPLICAS
 from scheduler.loader.entries import Object
+from scheduler.loader.hooks import HOOK_ANNOTATIONS
 from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.loader.schema.kind_shapes import shape_of
 from scheduler.loader.templates import mapping_at, template_path
@@ -23,6 +25,8 @@ READ_ANNOTATIONS = (
     "storage.alpha.kubernetes.io/migrated-plugins",
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
+    *HOOK_ANNOTATIONS,
+    PAUSED_REPLICAS,
     VOLCANO_ANNOTATION,
     VOLCANO_TASK,
     EXTENDED_RESOURCE_CLAIM,

@@ -41,6 +41,11 @@ class Controller(NamedTuple):
     kind: str
     name: str
 
+    @property
+    def is_built_in(self) -> bool:
+        """A custom resource's group has a dot. It may reuse a kind such as Job or StatefulSet."""
+        return "." not in self.api_version.rpartition("/")[0]
+
 
 class Owner(NamedTuple):
     """A pod's controller as plugins see it. It is in the pod's namespace."""

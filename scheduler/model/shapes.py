@@ -181,6 +181,17 @@ def trimmed(data: Any, shape: Shape) -> Any:
     return data
 
 
+def reads(shape: Shape, data: Any, mapping: object, key: str) -> bool:
+    """Whether the shape reads a key of this very mapping, which lies somewhere in `data`."""
+    if data is mapping:
+        return not isinstance(shape, Fields) or key in shape.read
+    if isinstance(shape, Fields) and isinstance(data, dict):
+        return any(reads(each, data.get(name), mapping, key) for name, each in shape.read.items())
+    if isinstance(shape, ListOf) and isinstance(data, list):
+        return any(reads(shape.item, item, mapping, key) for item in data)
+    return False
+
+
 def paths_to(name: str, shape: Shape, depth: int) -> Iterator[str]:
     """Where below `shape` a field of this name is read."""
     if isinstance(shape, ListOf):

@@ -160,6 +160,8 @@ class StorageCapacity(Struct, frozen=True, gc=False):
     largest_volume: int | None
     """In bytes."""
     available: int
+    has_total: bool = True
+    """False if it gives only the largest volume's size."""
 
 
 class Attachment(Struct, frozen=True, gc=False):
@@ -262,6 +264,7 @@ def read_capacity(capacity: wire_storage.CSIStorageCapacity) -> StorageCapacity:
         nodes=NodeSelector((Selector.read(capacity.node_topology),)),
         largest_volume=sizes[0] if sizes else None,
         available=sizes[-1] if sizes else 0,
+        has_total=capacity.capacity is not None,
     )
 
 

@@ -38,6 +38,14 @@ def dns_label(text: str, path: str) -> Faults:
         yield f"{path}: {text!r} is not a name: at most 63 lower-case letters, digits or '-'"
 
 
+def port_name(text: str, path: str) -> Faults:
+    if len(text) > 15 or not _is_dns_label(text) or "--" in text or not re.search("[a-z]", text):
+        yield (
+            f"{path}: {text!r} is not a port's name: at most 15 lower-case letters, digits or "
+            "single '-', with a letter among them"
+        )
+
+
 def label_key(text: str, path: str) -> Faults:
     prefix, slash, name = text.rpartition("/")
     if len(name) > 63 or not _is_label_word(name) or (slash and not is_subdomain(prefix)):

@@ -23,7 +23,7 @@ from scheduler.cluster.vectors import Numbers
 from scheduler.report.chart import Chart, Panel, Series
 from scheduler.report.figures import SETTINGS, saved
 from scheduler.report.text import shortened
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.terminal import printable
 
 COLUMN_INCHES = 3.33
 _FONT = "DejaVu Sans"

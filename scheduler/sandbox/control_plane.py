@@ -22,7 +22,7 @@ _CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,"
     "garbagecollector,podgc,namespace,serviceaccount,disruption,persistentvolume-binder,"
     "pvc-protection,pv-protection,ephemeral-volume,clusterrole-aggregation,"
-    "resourceclaim-controller"
+    "resourceclaim-controller,resourcequota,horizontalpodautoscaling"
 )
 
 

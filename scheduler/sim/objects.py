@@ -1,11 +1,11 @@
 """Validates and defaults Kubernetes objects, and turns them into the engine's records."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from msgspec import structs
 
@@ -21,11 +21,13 @@ from scheduler.model.kinds import Kind
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
 from scheduler.model.strict import convert
-from scheduler.sim.admission import Admission, apply_defaults
+from scheduler.sim.admission.bounds import Bounds
+from scheduler.sim.admission.defaults import Admission, apply_defaults
 from scheduler.sim.controllers.ownership import Ownership
 from scheduler.sim.likeness import Likeness
 
 Pair = tuple[Kind[Any], Any]
+W = TypeVar("W", bound=wire.Object)
 
 
 class ObjectSet:
@@ -33,6 +35,11 @@ class ObjectSet:
 
     release: Release | None = None
     """The Kubernetes release of the cluster that the objects are in, if it is known."""
+    ended: Sequence[Pod] = ()
+    """The cluster's pods that are not among the objects, because a rollout ends them."""
+    refused: Mapping[str, str] = {}
+    """By UID, why admission refuses a new pod."""
+    _added: Container[Key] = ()
 
     def __init__(
         self,
@@ -83,6 +90,18 @@ class ObjectSet:
         """An object as it was given: `.body` is its plain dict, `.where()` its file and line."""
         return self._entries.get((kind, namespace, name))
 
+    def given(self, kind: str, namespace: str, name: str) -> Entry | None:
+        """As `entry`, but None for an object that a controller has added."""
+        key = kind, namespace, name
+        return None if key in self._added else self._entries.get(key)
+
+    def exists(self, entry: Entry) -> bool:
+        """Whether a given pod or claim is past admission: it is stored, or has a node or volume."""
+        if entry.key in self._added:
+            return False
+        record = self.record(entry)
+        return entry.stored or bool(record.node_name if entry.kind == "Pod" else record.volume)
+
     def record(self, entry: Entry) -> Any:
         """The record of one of this set's entries."""
         return self._records[entry.key]
@@ -104,6 +123,11 @@ class ObjectSet:
     @cached_property
     def ownership(self) -> Ownership:
         return Ownership(self.entries("ReplicaSet"), self.of(kinds.POD))
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """The LimitRanges and quotas. In an expanded set, the new pods count against them."""
+        return Bounds(self)
 
     def read_pod(self, pod: Mapping[str, Any]) -> Pod:
         """The record of a pod outside this set, validated, and defaulted by this set's classes."""
@@ -128,13 +152,7 @@ class ObjectSet:
 
     def admit(self, entry: Entry) -> wire.Object:
         """The object as the API server would store it. Errors start with the field's path."""
-        fields = READ_KINDS[entry.kind].wire_type
-        if entry.stored:
-            item = entry.view(fields)
-        else:
-            body = entry.body
-            apply_defaults(body, self.admission)
-            item = convert(body, fields)
+        item = self._defaulted(entry, READ_KINDS[entry.kind].wire_type)
         given = item.metadata
         if given.uid and (given.name, given.namespace) == (entry.name, entry.namespace):
             return item
@@ -143,16 +161,40 @@ class ObjectSet:
         )
         return structs.replace(item, metadata=metadata)
 
-    def extended(self, added: Iterable[tuple[Entry, Any]]) -> Self:
+    def admitted(self, entry: Entry, fields: type[W]) -> W:
+        """Some fields of the object as the API server would store it."""
+        with entry.blamed():
+            return self._defaulted(entry, fields)
+
+    def _defaulted(self, entry: Entry, fields: type[W]) -> W:
+        if entry.stored:
+            return entry.view(fields)
+        body = entry.body
+        apply_defaults(body, self.admission)
+        return convert(body, fields)
+
+    def extended(self, added: Iterable[tuple[Entry, Any]], removed: Iterable[Key] = ()) -> Self:
         """A copy with these entries and their records. New ones come last in `records`."""
         result = copy(self)
-        vars(result).pop("ownership", None)
+        for cached in ("ownership", "bounds"):
+            vars(result).pop(cached, None)
         result._entries = dict(self._entries)
         result._records = {key: self._records[key] for key in self._order}
         for entry, record in added:
             result._entries[entry.key], result._records[entry.key] = entry, record
+        for key in removed:
+            del result._entries[key]
+            result._records.pop(key, None)
+        result._added = {key for key in result._entries if not self.given(*key)}
         result._order = list(result._records)
         result.records = [(kinds.BY_NAME[key[0]], each) for key, each in result._records.items()]
+        return result
+
+    def amended(self, entries: Iterable[Entry]) -> Self:
+        """A copy with only these entries. They may differ from its own in a workload's count."""
+        kept = {each.key: each for each in entries}
+        result = self.extended((), [key for key in self._entries if key not in kept])
+        result._entries |= kept
         return result
 
     def _refuse_shared_uids(self) -> None:
@@ -163,12 +205,14 @@ class ObjectSet:
                 raise entry.error(f"metadata.uid: {other.full_name} has it too")
 
 
-def read_objects(paths: Sequence[str | Path], namespace: str = "default") -> ObjectSet:
+def read_objects(
+    paths: Sequence[str | Path], namespace: str = "default", *, assume_classes: bool = False
+) -> ObjectSet:
     """Reads files, folders and `-`. `namespace` is the default namespace.
 
     Raises `InputError` with the file, line, object and field.
     """
-    return ObjectSet(read_entries(paths, namespace))
+    return ObjectSet(read_entries(paths, namespace), assume_classes=assume_classes)
 
 
 def _differ(one: Entry, other: Entry) -> bool:

@@ -10,12 +10,25 @@ from scheduler.model.node import Node
 from scheduler.model.node_rules import HOSTNAME, ZONE, NodeSelector
 from scheduler.model.pod import Pod
 from scheduler.model.selectors import Selector
-from scheduler.model.storage import EVERY_NODE, Claim, Reach, StorageClass, Volume
+from scheduler.model.storage import (
+    EVERY_NODE,
+    Claim,
+    Reach,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+    whole_bytes,
+)
 
 if TYPE_CHECKING:
     from scheduler.sim.simulation import Simulation
 
 _SHARED_MODES = frozenset(["ReadWriteMany", "ReadOnlyMany"])
+_NEW_VOLUME = "<new volume for {}>"
+_GUESSED_REACH = (
+    "Where a new volume of StorageClass {} can be used is a guess: wherever its storage capacity "
+    'is, else on its node if the provisioner\'s name has "local" in it, else in its zone.'
+)
 _ANY_CLASS = StorageClass("", "unknown", waits_for_pod=False, nodes=EVERY_NODE)
 
 
@@ -74,7 +87,9 @@ def bind_scheduled_claims(simulation: "Simulation", pod: Pod) -> None:
             continue
         storage_class = cluster.objects[kinds.STORAGE_CLASS].get(claim.storage_class)
         if storage_class and (node := cluster.node(claim.selected_node or "")):
-            nodes = _reach(claim, storage_class, node)
+            capacity = _capacity_on(simulation, storage_class, node.name)
+            nodes = _reach(claim, storage_class, node, capacity)
+            _use_up(simulation, capacity, whole_bytes(claim.size or 0))
             _bind(simulation, claim, _new_volume(claim, storage_class, nodes))
         elif chosen := [each for each in cluster.supply.set_aside_for(claim) if each.claim_uid]:
             _bind(simulation, claim, chosen[0])
@@ -82,10 +97,18 @@ def bind_scheduled_claims(simulation: "Simulation", pod: Pod) -> None:
 
 def renew_ephemeral_claims(simulation: "Simulation", pod: Pod) -> None:
     """Unbinds an evicted pod's ephemeral claims, since its replacement gets new ones."""
+    objects = simulation.cluster.objects
     for use in pod.claims:
-        if use.ephemeral and (claim := simulation.cluster.objects[kinds.CLAIM].get(use.key)):
+        claim = objects[kinds.CLAIM].get(use.key)
+        storage_class = claim and objects[kinds.STORAGE_CLASS].get(claim.storage_class)
+        if claim and use.ephemeral:
             simulation.put(kinds.CLAIM, claim.key, as_new(claim))
             simulation.put(kinds.VOLUME, claim.volume, None)
+            if storage_class and claim.bound:
+                capacity = _capacity_on(simulation, storage_class, pod.node_name)
+                _use_up(simulation, capacity, -whole_bytes(claim.size or 0))
+        elif claim and storage_class and storage_class.waits_for_pod and _is_new(claim):
+            simulation.warn(_GUESSED_REACH, storage_class.key)
 
 
 def as_new(claim: Claim) -> Claim:
@@ -93,8 +116,46 @@ def as_new(claim: Claim) -> Claim:
     return structs.replace(claim, volume="", bound=False, selected_node=None, version="")
 
 
-def _reach(claim: Claim, storage_class: StorageClass, node: Node) -> NodeSelector:
-    """Guesses a new volume's node affinity: the node's zone, or the node for a local disk."""
+def _capacity_on(
+    simulation: "Simulation", storage_class: StorageClass, node: str
+) -> StorageCapacity | None:
+    cluster = simulation.cluster
+    driver = cluster.objects[kinds.CSI_DRIVER].get(storage_class.provisioner)
+    table, row = cluster.supply.capacities.get(storage_class.key), cluster.nodes.row_of.get(node)
+    if driver is None or not driver.reports_capacity or table is None or row is None:
+        return None
+    return table.on_node(row)
+
+
+def _use_up(simulation: "Simulation", capacity: StorageCapacity | None, size: int) -> None:
+    """As the driver would report it next. A negative size gives room back."""
+    if capacity is None or capacity.largest_volume is None:
+        return
+    if not capacity.has_total:
+        text = "CSIStorageCapacity {} gives no capacity, so new volumes do not use it up."
+        simulation.warn(text, capacity.key)
+        return
+    simulation.put(kinds.CAPACITY, capacity.key, with_more_room(capacity, -size))
+
+
+def with_more_room(capacity: StorageCapacity, size: int) -> StorageCapacity:
+    left, largest = max(capacity.available + size, 0), capacity.largest_volume or 0
+    has_own_limit = largest < capacity.available
+    return structs.replace(
+        capacity, available=left, largest_volume=min(largest, left) if has_own_limit else left
+    )
+
+
+def _is_new(claim: Claim) -> bool:
+    return claim.volume == _NEW_VOLUME.format(claim.key)
+
+
+def _reach(
+    claim: Claim, storage_class: StorageClass, node: Node, capacity: StorageCapacity | None
+) -> NodeSelector:
+    """Guesses a new volume's node affinity: that of its capacity, the node's zone, or the node."""
+    if capacity and not claim.access_modes & _SHARED_MODES:
+        return capacity.nodes
     key = HOSTNAME if "local" in storage_class.provisioner else ZONE
     if claim.access_modes & _SHARED_MODES or key not in node.labels:
         return storage_class.nodes
@@ -102,7 +163,7 @@ def _reach(claim: Claim, storage_class: StorageClass, node: Node) -> NodeSelecto
 
 
 def _new_volume(claim: Claim, storage_class: StorageClass, nodes: NodeSelector) -> Volume:
-    name = f"<new volume for {claim.key}>"
+    name = _NEW_VOLUME.format(claim.key)
     return Volume(
         key=name,
         version="",

@@ -27,10 +27,17 @@ from scheduler.model.groupings import Namespace
 from scheduler.model.kinds import Kind, R
 from scheduler.model.pod import Pod
 from scheduler.sim import provisioning
+from scheduler.sim.admission.bounds import Request
+from scheduler.sim.assumptions import Assumptions
+from scheduler.sim.controllers.disruption import write_statuses
+from scheduler.sim.controllers.ordering import OrderedSets
 from scheduler.sim.controllers.replacement import comes_back, evict
 from scheduler.sim.controllers.resource_claims import release_claims, with_claims
+from scheduler.sim.controllers.successors import Successors
 from scheduler.sim.feeds import SimulatedFeeds
 from scheduler.sim.handle import SimulatedHandle, finish
+from scheduler.sim.journal import Journal
+from scheduler.sim.objects import ObjectSet
 
 T = TypeVar("T")
 Records = Iterable[tuple[Kind[Any], Any]]
@@ -38,6 +45,7 @@ Records = Iterable[tuple[Kind[Any], Any]]
 # A cluster retries a failing pod, and replaces a preempted one, without end. A run must finish.
 MOST_FAILURES = 3
 MOST_REPLACEMENTS = 20
+NOT_CREATED = "FailedCreate"
 
 
 @dataclass
@@ -57,11 +65,13 @@ class Simulation:
         start: float = 0.0,
         every_pod: bool = True,
         controllers: bool = True,
+        objects: ObjectSet | None = None,
     ) -> None:
         """`start` is the first reading of `nodes.now`.
 
         With `every_pod`, the first profile stands in for other schedulers. Without `controllers`,
-        no claim is bound unless the scheduler asks for that, and no victim is replaced.
+        no claim is bound unless the scheduler asks for that, and no victim is replaced. `objects`
+        are those of the records. Without them, a replacement is a copy and nothing is refused.
         """
         self.config, self.observer = config, observer or Observer()
         self.engine = Engine(config, seed, self.observer, every_pod=every_pod)
@@ -76,14 +86,25 @@ class Simulation:
         """The pods that were added without a node, whether or not they have one by now."""
         self.ending: OrderedDict[str, Pod | None] = OrderedDict()
         """By UID, the pods that end when the scheduler is idle. None if no successor follows."""
-        self.warnings: dict[str, None] = {}
-        """What the results assume, in the order in which it came up."""
+        self.warnings = Assumptions()
+        self.warn = self.warnings.add
+        self.objects, self.journal = objects, Journal()
+        self.bounds = objects.bounds.recorded_in(self.journal) if objects else None
+        self.successors, self.ordered_sets = Successors(objects), OrderedSets(self)
+        self.refused = dict(objects.refused) if objects else {}
+        """By UID, why a pod cannot be created."""
+        self.admitted: dict[str, Request] = {}
+        """By UID, the replacements that count against quotas."""
+        self.uncreated: dict[str, Pod] = {}
+        """By UID, the submitted pods that are refused, or that their StatefulSet holds back."""
         self._controllers = controllers
         self._trials: list[Trial] = []
         self._feeds = SimulatedFeeds(self)
         self.add(records)
         if controllers:
             provisioning.bind_named_claims(self)
+        if objects:
+            write_statuses(self, objects)
 
     def add(self, records: Records) -> None:
         """Pods without a node are listed in `unbound`, and not yet given to the scheduler."""
@@ -92,6 +113,9 @@ class Simulation:
                 self.put(kind, record.key, record)
                 continue
             self.need_namespace(record.namespace)
+            if record.uid in self.refused:
+                self.unbound.append(structs.replace(record, node_name=""))
+                continue
             if record.node_name or record.nominated_node:
                 self.put(kind, record.key, self.stamped(record))
                 self.withdraw(record.uid)
@@ -129,7 +153,22 @@ class Simulation:
             release_claims(self, key)
 
     def submit(self, pod: Pod) -> None:
-        """Creates a pending pod, in place of any with its UID."""
+        """Creates a pending pod, in place of any with its UID, or else lists it in `uncreated`."""
+        if pod.uid in self.refused or not self.ordered_sets.may_create(pod):
+            self.journal.put(self.uncreated, pod.uid, pod)
+        else:
+            self._create(pod)
+
+    def why_not_created(self, pod: Pod) -> str:
+        """Empty for a pod that exists."""
+        if pod.uid in self.refused:
+            return self.refused[pod.uid]
+        before = self.ordered_sets.waits_for(pod) if pod.uid in self.uncreated else ""
+        return before and f"its StatefulSet is OrderedReady, and waits for {before} to be Ready"
+
+    def _create(self, pod: Pod) -> None:
+        if pod.uid in self.uncreated:
+            self.journal.put(self.uncreated, pod.uid, None)
         if self.engine.knows(kinds.POD, pod.uid):
             self.put(kinds.POD, pod.uid, None)
         self.need_namespace(pod.namespace)
@@ -143,6 +182,8 @@ class Simulation:
         """The scheduler stops trying a pending pod. Room that is held for it stays held."""
         if self.engine.pending(uid):
             self.engine.set_aside(uid)
+        elif uid in self.uncreated:
+            self.journal.put(self.uncreated, uid, None)
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:
@@ -152,11 +193,13 @@ class Simulation:
         not called for it: they act on the outside world, where nothing can be undone.
         """
         self._trials.append(trial := Trial())
+        self.journal.begin()
         before = self.now, self.revision, self.engine.random.getstate()
         try:
             yield trial
         finally:
             self._trials.pop()
+            self.journal.end(keep=trial.keep)
             if not trial.keep:
                 self._undo(trial)
                 self.now, self.revision, ties = before
@@ -174,7 +217,7 @@ class Simulation:
 
         A gang's members are not yielded, since the choice for one is not free of the others'.
         Victims are slow to end compared with a decision. So they end when the queue is empty, and
-        their replacements come after that.
+        their replacements come after that. So does the next pod of a StatefulSet.
         """
         engine, replacements, replaced = self.engine, list[Pod](), Counter[str]()
         while True:
@@ -191,7 +234,7 @@ class Simulation:
             elif self.ending:
                 uid, victim = self.ending.popitem(last=False)
                 if victim and uid in self.cluster.pods and replaced[uid] < MOST_REPLACEMENTS:
-                    replacements.append(evict(self, victim))
+                    replacements += evict(self, [victim])
                     replaced[uid] += 1
                     continue
                 if replaced[uid] >= MOST_REPLACEMENTS:
@@ -201,14 +244,16 @@ class Simulation:
                 for pod in replacements:
                     self.submit(pod)
                 replacements.clear()
-            else:
+            elif not self._create_next_in_order():
                 return
 
     def place(self, pod: Pod, decide: Decide | None = None) -> list[Effect]:
         """One attempt for one new pod, ahead of the queue. It is not tried again."""
         self.submit(pod)
         engine, effects = self.engine, list[Effect]()
-        if engine.queue.entries[pod.uid].state is not State.GATED:
+        if refusal := self.why_not_created(pod):
+            effects.append(Report(pod, NOT_CREATED, refusal, ""))
+        elif engine.queue.entries[pod.uid].state is not State.GATED:
             taken = engine.take(pod.uid, self.now)
             if isinstance(taken, Pod):
                 taken = engine.conclude((decide or engine.decide)(taken), self.now)
@@ -264,15 +309,18 @@ class Simulation:
                 self.put(kinds.POD, victim.uid, ending)
             yield effect
 
-    def warn(self, text: str) -> None:
-        if text:
-            self.warnings[text] = None
-
     def stamped(self, pod: Pod) -> Pod:
         """The pod, created now unless it says when."""
         return (
             pod if pod.created is not None else structs.replace(pod, created=self.cluster.clock())
         )
+
+    def _create_next_in_order(self) -> bool:
+        due = [self.uncreated[uid] for uid in self.ordered_sets.due() if uid in self.uncreated]
+        for pod in due:
+            if pod.uid not in self.refused and self.ordered_sets.may_create(pod):
+                self._create(pod)
+        return bool(due)
 
     def _bind(self, bind: Bind) -> str:
         """Returns why it failed, or ""."""
@@ -284,6 +332,7 @@ class Simulation:
         if not self._trials:
             started = structs.replace(pod, node_name=bind.node, start_time=self.cluster.clock())
             self.put(kinds.POD, pod.uid, started)
+        self.ordered_sets.bound(pod)
         if hooks and hooks.post_binds:
             for error in finish(hooks.post_bind(SimulatedHandle(self, pod), Timings())):
                 self.observer.hook_failed(pod, error)

@@ -2,14 +2,11 @@
 
 import json
 import logging
-import sys
 import warnings
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
-
-def printable(text: str) -> str:
-    """Escapes control characters, so that users' text cannot move the cursor or forge a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+from scheduler.telemetry.terminal import printable, tell
 
 
 class _Formatter(logging.Formatter):
@@ -30,12 +27,41 @@ class _Formatter(logging.Formatter):
         return f"{printable(' '.join(fields.values()))}\n{traceback}".rstrip()
 
 
+class _Teller(logging.Handler):
+    """For a command that answers and ends: no times, and each warning once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: dict[str, None] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if record.levelno < logging.WARNING:
+            tell(text)
+        elif text not in self.warnings:
+            self.warnings[text] = None
+            tell(f"warning: {text}")
+
+
 def configure_logging(level: str, *, as_json: bool = False) -> None:
+    """For a server."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=as_json))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    warnings.showwarning = lambda text, *_, **__: logging.getLogger("py.warnings").warning(text)
-    logging.getLogger("scheduler").setLevel(level.upper())
+    _log_to(handler, level)
+
+
+def gather_warnings(level: str = "warning") -> None:
+    """Prints warnings as they come, and keeps them for `all_warnings`."""
+    _log_to(_Teller(), level)
+
+
+def all_warnings(more: Iterable[str] = ()) -> list[str]:
+    """Those that were logged, and these, which are printed now."""
+    tellers = (each for each in logging.getLogger().handlers if isinstance(each, _Teller))
+    teller = next(tellers, None) or _Teller()
+    for text in more:
+        teller.emit(logging.makeLogRecord({"msg": text, "levelno": logging.WARNING}))
+    return list(teller.warnings)
 
 
 def report_error(message: str) -> None:
@@ -43,4 +69,10 @@ def report_error(message: str) -> None:
     if any(getattr(each.formatter, "as_json", False) for each in logging.getLogger().handlers):
         logging.getLogger("scheduler").error("%s", message)
     else:
-        print(f"error: {printable(message)}", file=sys.stderr)
+        tell(f"error: {message}")
+
+
+def _log_to(handler: logging.Handler, level: str) -> None:
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    warnings.showwarning = lambda text, *_, **__: logging.getLogger("py.warnings").warning(text)
+    logging.getLogger("scheduler").setLevel(level.upper())

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scheduler.analysis import node_choice, phrases
+from scheduler.analysis import node_choice
 from scheduler.analysis.drain.floor import Floor, anti_affinity_floor
 from scheduler.analysis.drain.gangs import gangs_at_stake
 from scheduler.analysis.drain.guards import Blocker, DrainOptions, Guards
@@ -15,6 +15,7 @@ from scheduler.framework.config import Config
 from scheduler.model import kinds
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.wording import listed
 from scheduler.sim.controllers.expansion import expand
 from scheduler.sim.controllers.replacement import is_replaced
 from scheduler.sim.objects import ObjectSet
@@ -74,7 +75,7 @@ def drain_check(
 ) -> DrainReport:
     """Judges each node, after placing the replicas that workloads lack. Unbound Pods stay so."""
     expanded = expand(objects)
-    simulation = Inquiry(config.for_release(objects.release), expanded.records)
+    simulation = Inquiry.about(expanded, config)
     table = simulation.cluster.nodes
     named = dict.fromkeys(node_choice.named(name, table) for name in names)
     selected = node_choice.selected(selector, table) if selector is not None else []
@@ -83,10 +84,10 @@ def drain_check(
         simulation.warn("There are no nodes among the objects.")
     given = (e for e in objects.entries("Pod") if not e.stored and not e.trusted)
     if unbound := [each.name for each in given if not objects.record(each).node_name]:
-        simulation.warn(f"Without a nodeName, these hold no node: {phrases.listed(unbound)}.")
+        simulation.warn(f"Without a nodeName, these hold no node: {listed(unbound)}.")
     minted = (p for p in simulation.unbound if not objects.entry("Pod", p.namespace, p.name))
     if pending := Placer(simulation, preempt=True).settle(in_turn(minted), progress).pending:
-        simulation.warn(f"Pending before any drain: {phrases.listed(pending)}.")
+        simulation.warn(f"Pending before any drain: {listed(pending)}.")
     drains = _Drains(simulation, Guards(expanded, simulation, options or DrainOptions()))
     verdicts = {}
     for done, name in enumerate(candidates):
@@ -156,4 +157,9 @@ class _Drains:
 
 
 def _homeless(moves: Moves) -> list[Blocker]:
-    return [Blocker(name, f"it fits nowhere else: {why}") for name, why in moves.pending.items()]
+    return [
+        Blocker(name, f"its replacement is {why}")
+        if name in moves.not_created
+        else Blocker(name, f"it fits nowhere else: {why}")
+        for name, why in moves.pending.items()
+    ]

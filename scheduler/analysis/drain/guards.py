@@ -5,20 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduler.analysis import phrases
+from scheduler.analysis.drain.annotations import SAFE_TO_EVICT, Annotations
 from scheduler.analysis.drain.budgets import Budgets
 from scheduler.analysis.inquiry import Inquiry
 from scheduler.errors import InputError
-from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
-from scheduler.loader.templates import Workload
-from scheduler.model import wire
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.wording import counted
 from scheduler.sim.controllers.replacement import stays_with_its_node
 from scheduler.sim.objects import ObjectSet
-
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 _POOL_LABELS = (
     "karpenter.sh/nodepool",
@@ -47,9 +42,12 @@ class DrainOptions:
 
 class Guards:
     def __init__(self, objects: ObjectSet, simulation: Inquiry, options: DrainOptions) -> None:
-        self._objects, self._options = objects, options
+        self._options = options
         self.budgets = Budgets(objects, simulation)
-        self._named_nodes: dict[tuple[str, str, str], str] = {}
+        self._annotations, self._successors = (
+            Annotations(objects, simulation),
+            simulation.successors,
+        )
         nodes = simulation.cluster.nodes.records
         self._sizes = Counter(self._pool_of(node) for node in nodes if not node.cordoned)
         keys = sorted({key for node in nodes for key in node.labels})
@@ -74,46 +72,30 @@ class Guards:
         self._sizes[self._pool_of(node)] -= not node.cordoned
 
     def _of_node(self, node: Node) -> Iterator[str]:
-        entry = self._objects.entry("Node", "", node.name)
-        annotations = entry.view(wire.Object).metadata.annotations if entry else {}
-        for key in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
-            if annotations.get(key) == "true":
-                yield f"the node is annotated {key}=true"
+        yield from self._annotations.holding_node(node.name, node.annotations)
         pool, sizes = self._pool_of(node), self._options.min_sizes
         least = sizes.get(pool, sizes.get(None, 0))
         if (left := self._sizes[pool] - (not node.cordoned)) < least:
             which = f"pool {pool}" if pool else "its pool"
-            nodes = phrases.counted(left, "schedulable node")
+            nodes = counted(left, "schedulable node")
             yield f"{which} would be left with {nodes}, below its minimum size of {least}"
 
     def _of_pod(self, pod: Pod) -> Iterator[str]:
         if pod.terminating:
             return
-        # For Karpenter even a DaemonSet's pod can block a drain, unlike for the cluster autoscaler.
-        if pod.annotations.get(DO_NOT_DISRUPT) == "true":
-            yield f"it is annotated {DO_NOT_DISRUPT}=true"
+        yield from self._annotations.holding_pod(pod)
         if stays_with_its_node(pod):
             return
-        safe = pod.annotations.get(SAFE_TO_EVICT)
-        if safe == "false":
-            yield f"it is annotated {SAFE_TO_EVICT}=false"
-        if pod.spec.controller is None and safe != "true" and not self._options.force:
+        self._annotations.note_autoscalers_defaults(
+            pod, has_budget=bool(self.budgets.covering(pod))
+        )
+        expendable = self._options.force or pod.annotations.get(SAFE_TO_EVICT) == "true"
+        if pod.spec.controller is None and not expendable:
             yield "it is unowned: no controller would recreate it"
-        if self._node_in_template(pod) == pod.node_name:
+        if self._successors.pinned_to(pod) == pod.node_name:
             yield "its controller's template sets nodeName, so its replacement would come back"
         if refusal := self.budgets.refusal(pod):
             yield refusal
-
-    def _node_in_template(self, pod: Pod) -> str:
-        owner = pod.spec.controller
-        if owner is None or owner.kind not in WORKLOAD_KINDS:
-            return ""
-        key = owner.kind, pod.namespace, owner.name
-        if key not in self._named_nodes:
-            entry = self._objects.entry(*key)
-            spec = Workload(entry).template["spec"] if entry else {}
-            self._named_nodes[key] = spec.get("nodeName", "")
-        return self._named_nodes[key]
 
     def _pool_of(self, node: Node) -> str:
         """The node's pool by its pool label. The nodes without one form the pool named ""."""

@@ -4,7 +4,7 @@ The node is cordoned and not removed, as under `kubectl drain`. That matters: a 
 counts as an empty domain to topology spread.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -30,6 +30,8 @@ _MANY_NODES = 100
 class Moves:
     placed: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
+    not_created: Container[str] = ()
+    """Those of the pending pods that would not even exist."""
     needed_reordering: bool = False
 
 
@@ -41,7 +43,7 @@ class Mover:
 
     def check(self, node: Node, pods: Sequence[Pod], *, every_move: bool) -> Moves:
         """Tries a drain and undoes it. Without `every_move`, pods sure to fit are not placed."""
-        moving = largest_first(filter(is_replaced, pods))
+        moving = self._successors(pods)
         ample = self._with_ample_room(moving)
         scarce = [pod for pod in moving if pod.uid not in ample]
         if not scarce and not every_move:
@@ -52,8 +54,14 @@ class Mover:
     def empty(self, node: Node, pods: Sequence[Pod]) -> Moves:
         """Drains the node for good if all its pods fit elsewhere, and else changes nothing."""
         self._choices.clear()
-        moving = largest_first(filter(is_replaced, pods))
+        moving = self._successors(pods)
         return self._search(node, moving, [], every_move=True, keep=True)
+
+    def _successors(self, pods: Sequence[Pod]) -> list[Pod]:
+        successors = list(map(self._simulation.successors.of, filter(is_replaced, pods)))
+        for each in successors:
+            self._simulation.warn(*each.caveat)
+        return largest_first(each.pod for each in successors)
 
     def _search(
         self, node: Node, order: list[Pod], last: list[Pod], *, every_move: bool, keep: bool
@@ -88,17 +96,21 @@ class Mover:
         taints = node.taints if CORDON in node.taints else (*node.taints, CORDON)
         simulation.put(kinds.NODE, node.name, structs.replace(node, cordoned=True, taints=taints))
         leaving = [p for p in simulation.cluster.pods_on(node.name) if not stays_with_its_node(p)]
-        replacements = {pod.uid: evict(simulation, pod) for pod in leaving}
+        replacements = {pod.uid: pod for pod in evict(simulation, leaving)}
         placer = Placer(simulation, filters=(extra_step("filter", "Drain", being_drained),))
         for batch in ([pod] for pod in first) if hasty else (first,):
             placer.settle(replacements[pod.uid] for pod in batch)
-            if any(simulation.is_local(pod) for pod, _ in placer.pending.values()):
+            homeless = (
+                p for name, (p, _) in placer.pending.items() if name not in placer.not_created
+            )
+            if any(map(simulation.is_local, homeless)):
                 break
         if last and (every_move or placer.pending):
             placer.settle(replacements[pod.uid] for pod in last)
         return Moves(
             {name: pod.node_name for name, pod in sorted(placer.placed.items())},
             {name: message for name, (_, message) in sorted(placer.pending.items())},
+            placer.not_created,
         )
 
     def _with_ample_room(self, moving: Sequence[Pod]) -> set[str]:
@@ -117,11 +129,20 @@ class Mover:
             pod.uid
             for pod in moving
             if self._count_choices(pod) > enough
+            and self._is_sure_to_be_created(pod)
             and not any(
                 each.matches(pod.labels, pod.namespace, labels_of(pod.namespace))
                 for each in far_reaching
             )
         }
+
+    def _is_sure_to_be_created(self, pod: Pod) -> bool:
+        simulation = self._simulation
+        return not (
+            simulation.successors.of(pod).refusal
+            or (simulation.bounds and simulation.bounds.apply_to(pod.namespace))
+            or simulation.ordered_sets.waits_for(pod)
+        )
 
     def _count_choices(self, pod: Pod) -> int:
         """The nodes that would take it now, or 0 if other nodes' pods have a say in that."""
@@ -129,7 +150,6 @@ class Mover:
         if key not in self._choices:
             self._choices[key] = 0
             if simulation.is_local(pod):
-                arriving = structs.replace(pod, node_name="", nominated_node="")
-                decision = simulation.decide(arriving, only_filters(simulation.profile_of(pod)))
+                decision = simulation.decide(pod, only_filters(simulation.profile_of(pod)))
                 self._choices[key] = len(decision.feasible or ())
         return self._choices[key]

@@ -8,11 +8,11 @@ from msgspec import structs
 
 from scheduler.analysis.lint.findings import Note
 from scheduler.analysis.lint.subjects import Subject, Surroundings
-from scheduler.analysis.phrases import counted
 from scheduler.cluster.columns import MISSING
 from scheduler.framework.nodes import Nodes
 from scheduler.loader.schema.wire_extras import Strategy
 from scheduler.model.pod import Pod
+from scheduler.model.wording import counted
 from scheduler.plugins.inter_pod_affinity import EXISTING_ANTI_AFFINITY_UNMET, broken_rules
 from scheduler.sim.controllers.ownership import TEMPLATE_HASH
 

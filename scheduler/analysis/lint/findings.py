@@ -15,7 +15,8 @@ RULES = (
     *("misspelt-label", "misspelt-topology-key", "missing-topology-key"),
     *("no-matching-node", "unmatched-preference", "unattracted-toleration"),
     *("split-affinity", "no-matching-pod", "too-few-domains", "rollout-deadlock"),
-    "running-pod-breaks-rule",
+    *("running-pod-breaks-rule", "deprecated-label"),
+    *("budget-blocks-drain", "budget-selects-nothing", "overlapping-budgets"),
 )
 
 

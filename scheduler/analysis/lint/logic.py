@@ -5,9 +5,9 @@ from itertools import combinations
 
 from scheduler.analysis.lint.findings import Note
 from scheduler.analysis.lint.subjects import Clause, Subject, Surroundings
-from scheduler.analysis.phrases import listed
 from scheduler.model.node_rules import HOSTNAME, canonical_integer
 from scheduler.model.selectors import NUMERIC_OPERATORS, Requirement, parse_integer
+from scheduler.model.wording import listed
 
 _AND_NOT_OR = (
     "Expressions in one term must all hold; for either, list both values in one In, or write "

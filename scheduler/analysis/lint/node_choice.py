@@ -8,12 +8,12 @@ from scheduler.analysis import phrases
 from scheduler.analysis.lint.findings import Note
 from scheduler.analysis.lint.logic import clashing
 from scheduler.analysis.lint.subjects import Clause, Subject, Surroundings
-from scheduler.analysis.phrases import counted, listed
 from scheduler.cluster.vectors import Mask
 from scheduler.loader.validation.containers import is_extended
 from scheduler.model import wire
 from scheduler.model.node_rules import CORDON, HARD_EFFECTS, tolerates
 from scheduler.model.wire import REQUIRED
+from scheduler.model.wording import counted, listed
 
 # Kubernetes sets these taints for a node's state or role, not to dedicate it.
 _SYSTEM_TAINTS = (
@@ -43,6 +43,9 @@ def matching_nodes(subject: Subject, around: Surroundings) -> Iterator[Note]:
         clashes = [clashing(subject.node_selector + t.clauses) for t in subject.required_terms]
         if not clashes or not all(clashes):  # `contradiction` has said more
             yield Note("no-matching-node", is_error, affinity, message)
+    elif not (selected := selected & around.pool_of(subject.pod)).any():
+        message = "no matching node is among those that its scheduler's addedAffinity allows"
+        yield Note("no-matching-node", is_error, f"{subject.path}.schedulerName", message)
     elif not around.open_to(subject.pod).any():
         taints = {
             phrases.taint(taint)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scheduler.analysis.lint.findings import Note
 from scheduler.analysis.lint.logic import clashing
 from scheduler.analysis.lint.subjects import PodRule, Subject, Surroundings
-from scheduler.analysis.phrases import listed
+from scheduler.model.wording import listed
 
 _ONE_POD = (
     "required podAffinity needs one pod that matches every term, not a pod for each. Keep one term "

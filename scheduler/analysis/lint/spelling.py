@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
+from scheduler.analysis.lint.deprecated import REPLACED_BY
 from scheduler.analysis.lint.findings import Note
 from scheduler.analysis.lint.subjects import Clause, Subject, Surroundings
-from scheduler.analysis.phrases import counted, listed
 from scheduler.cluster.columns import MISSING
 from scheduler.model.node_rules import HOSTNAME, NODE_NAME, ZONE
 from scheduler.model.spelling import meant_by
+from scheduler.model.wording import counted, listed
 
 _WELL_KNOWN_VALUES = {
     "kubernetes.io/os": ("linux", "windows"),
@@ -22,13 +23,14 @@ _WELL_KNOWN = (
 def _meant_key(key: str, around: Surroundings, *, needed: bool) -> str | None:
     """The node label that `key` is a typo of. If the label is `needed`, a wrong prefix counts."""
     known = around.node_keys if around.nodes else _WELL_KNOWN
-    if key in known or key == NODE_NAME:
+    if key in known or key == NODE_NAME or key in REPLACED_BY:
         return None
     prefix, _, name = key.rpartition("/")
     # Without nodes, only Kubernetes' own current prefixes are known not to have other names.
     is_ours = prefix.endswith(("kubernetes.io", "topology.k8s.io")) and "beta" not in prefix
     is_ours = is_ours and not prefix.startswith("node-role")
-    by_name = (each for each in sorted(known) if each.rpartition("/")[2] == name.lower())
+    ours_first = sorted(known, key=lambda each: (each not in _WELL_KNOWN, each))
+    by_name = (each for each in ours_first if each.rpartition("/")[2] == name.lower())
     completed = (each for each in sorted(known) if each.startswith(key) and is_ours)
     return (
         next(completed, None)

@@ -1,7 +1,7 @@
 """What a lint rule is given: one pod or template, and the cluster around it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import astuple
 
+from scheduler.analysis.schedulers import confinement, schedulers_in
 from scheduler.cluster.columns import MISSING
 from scheduler.cluster.state import Cluster
 from scheduler.cluster.vectors import Mask
+from scheduler.framework.config import Config
 from scheduler.loader.entries import Entry, Object
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
@@ -123,14 +125,16 @@ def _clauses(selector: Object, path: str) -> list[Clause]:
 class Surroundings:
     """The nodes, and every pod that runs or that the input would create."""
 
-    def __init__(self, objects: ObjectSet, templates: Iterable[Pod]) -> None:
+    def __init__(self, objects: ObjectSet, templates: Sequence[Pod], config: Config) -> None:
         self.cluster = cluster = Cluster()
+        self.schedulers = schedulers_in(objects, config, templates)
         self.nodes = cluster.nodes
         pods = [pod for pod in (*objects.of(kinds.POD), *templates) if not pod.finished]
         for name in {pod.namespace for pod in pods}:
             cluster.put_object(kinds.NAMESPACE, name, Namespace.implied(name))
-        for namespace in objects.of(kinds.NAMESPACE):
-            cluster.put_object(kinds.NAMESPACE, namespace.key, namespace)
+        for kind, record in objects.records:
+            if kind in (kinds.NAMESPACE, kinds.BUDGET):
+                cluster.put_object(kind, record.key, record)
         for node in objects.of(kinds.NODE):
             cluster.put_node(node)
         for pod in objects.of(kinds.POD):
@@ -169,10 +173,18 @@ class Surroundings:
             values.setdefault(taint.key, set()).add(taint.value)
         return values
 
+    def pool_of(self, pod: Pod) -> Mask:
+        """The nodes that the pod's scheduler uses."""
+        profiles = self.schedulers.config.profiles
+        pool = confinement(profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values())))
+        return np.ones(len(self.nodes), bool) if pool is None else self.nodes.selected(pool)
+
     def open_to(self, pod: Pod) -> Mask:
-        """The nodes that the pod's node rules and tolerations allow."""
+        """The nodes that the pod's scheduler, node rules and tolerations allow."""
         taints = self.nodes.untolerated(pod.spec.tolerations, HARD_EFFECTS)
-        allowed = self.selected_by(pod) & (True if taints is None else taints == 0)
+        allowed = (
+            self.pool_of(pod) & self.selected_by(pod) & (True if taints is None else taints == 0)
+        )
         if tolerates(pod.spec.tolerations, CORDON):
             return allowed
         return allowed & np.equal(self.nodes.cordons.codes, MISSING)

@@ -10,7 +10,7 @@ from scheduler.errors import InputError
 from scheduler.loader.entries import Entry, Object
 from scheduler.loader.validation.checking import compare, unknown_field_faults
 from scheduler.loader.validation.objects import other_faults, placement_faults
-from scheduler.sim.admission import Admission, apply_defaults
+from scheduler.sim.admission.defaults import Admission, apply_defaults
 
 
 def validate(entry: Entry) -> tuple[Entry, list[Note]]:

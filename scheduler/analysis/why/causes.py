@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scheduler.analysis import phrases
 from scheduler.analysis.why import device_evidence, node_evidence, pod_evidence, volume_evidence
 from scheduler.analysis.why.case import Case
 from scheduler.analysis.why.rules import Rule
@@ -17,6 +16,7 @@ from scheduler.framework.cycle import Decision
 from scheduler.framework.filtering import run_filters
 from scheduler.framework.nodes import Nodes
 from scheduler.framework.profile import Step
+from scheduler.model.wording import listed
 
 _DESCRIBERS = (
     node_evidence.DESCRIBERS
@@ -77,4 +77,4 @@ def _nominees(nodes: Nodes) -> dict[str, str]:
     for pod in nodes.cluster.nominated.values():
         if pod.priority >= nodes.pod.priority:
             by_node.setdefault(pod.node_name, []).append(pod.full_name)
-    return {name: f"room is held for {phrases.listed(pods)}" for name, pods in by_node.items()}
+    return {name: f"room is held for {listed(pods)}" for name, pods in by_node.items()}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence
 from scheduler.framework.claims import resource_claims_of
 from scheduler.model import kinds
 from scheduler.model.resource_claims import Option, ResourceClaim
+from scheduler.model.wording import counted, listed
 from scheduler.plugins.dynamic_resources.placement import NAME
 
 
@@ -17,7 +17,7 @@ def _claims(case: Case) -> Iterator[Evidence]:
             lone = (options[0] for options in claim.needs.requests if len(options) == 1)
             yield from (_too_few(case, claim, each) for each in lone if not each.admin_access)
         elif claim.allocation.nodes:
-            pools = phrases.listed(sorted({each.pool for each in claim.allocation.devices}))
+            pools = listed(sorted({each.pool for each in claim.allocation.devices}))
             yield Evidence(
                 f"claim {claim.key} already has its devices, in the pool {pools}",
                 ~case.nodes.selected(claim.allocation.nodes),
@@ -31,7 +31,7 @@ def _too_few(case: Case, claim: ResourceClaim, option: Option) -> Evidence:
     selection = cluster.devices.selection(selectors + option.selectors, option.tolerations)
     counts = cluster.devices.counts(selection)
     free, total = counts.free, counts.total
-    wanted = phrases.counted(option.devices, "device") if option.devices else "all devices"
+    wanted = counted(option.devices, "device") if option.devices else "all devices"
     where = f" where {' and '.join(option.selectors)}" if option.selectors else ""
 
     def found(row: int) -> str:

@@ -22,6 +22,7 @@ from scheduler.model.node_rules import CORDON
 from scheduler.model.pod import Pod
 from scheduler.plugins import node_unschedulable
 from scheduler.sim.objects import ObjectSet
+from scheduler.sim.simulation import NOT_CREATED
 
 _ONLY_AT_SCHEDULING = (
     "Rules are checked only when a pod is scheduled. Labels, taints and other pods may have "
@@ -49,6 +50,15 @@ class GangStart:
 
 
 @dataclass(frozen=True)
+class OwnCondition:
+    """What a Pending pod's own scheduler last wrote in its `PodScheduled` condition."""
+
+    scheduler: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     explanation: Explanation
     pod: str
@@ -59,6 +69,11 @@ class Diagnosis:
     bound: BoundPodCheck | None = None
     warnings: list[str] = field(default_factory=list)
     gang: GangStart | None = None
+    condition: OwnCondition | None = None
+
+    @property
+    def is_created(self) -> bool:
+        return self.explanation.reason != NOT_CREATED
 
     @property
     def is_fine(self) -> bool:
@@ -76,10 +91,16 @@ def diagnose(
     """With no namespace, a name that only one pod has is found in any."""
     simulation, pod, manifest = find_subject(objects, config, name, namespace)
     rules = list(rules_of(pod, manifest))
-    if pod.node_name:
+    if refusal := simulation.refused.get(pod.uid):
+        explanation = Explanation(None, [], {}, None, None, NOT_CREATED, refusal, None, [], {})
+        diagnosis = Diagnosis(explanation, pod.full_name, simulation.profile_of(pod).name)
+    elif pod.node_name:
         diagnosis = _of_bound_pod(simulation, pod, rules)
     else:
         diagnosis = _of_unbound_pod(simulation, pod, manifest, rules, top)
+    if said := pod.condition:
+        own = OwnCondition(pod.spec.scheduler_name, said.reason, said.message)
+        diagnosis = replace(diagnosis, condition=own)
     return replace(diagnosis, warnings=list(simulation.warnings))
 
 
@@ -95,6 +116,8 @@ def _of_unbound_pod(
         simulation.warn(
             f"The node is not reserved, so {', '.join(names)} may yet refuse it. `simulate` asks."
         )
+    if explanation.node:
+        simulation.note_fit(pod)
     if explanation.node and pod.version and not pod.terminating:
         scheduler = pod.spec.scheduler_name
         simulation.warn(f"It fits but is not bound. Is its scheduler, {scheduler}, running?")

@@ -11,9 +11,11 @@ from scheduler.analysis.why.case import Case, Describer, Evidence, arguments_of
 from scheduler.framework.nodes import Nodes
 from scheduler.model.node_rules import HARD_EFFECTS, NodeSelector, read_required, tolerates
 from scheduler.model.pod import Pod
+from scheduler.model.quantity import format_units
 from scheduler.model.selectors import Requirement, Selector
 from scheduler.model.storage import EVERY_NODE
 from scheduler.model.wire import Taint
+from scheduler.model.wording import listed
 from scheduler.plugins import (
     node_affinity,
     node_declared_features,
@@ -73,7 +75,7 @@ def _node_rules(case: Case) -> Iterator[Evidence]:
 def _ports(case: Case) -> Iterator[Evidence]:
     def holders(key: object, row: int) -> str:
         pods = case.nodes.cluster.pods_on(case.nodes.name_at(row))
-        return f"held by {phrases.listed(sorted(p.full_name for p in pods if key in p.holds))}"
+        return f"held by {listed(sorted(p.full_name for p in pods if key in p.holds))}"
 
     for port in case.pod.spec.host_ports:
         taken = case.rejects(altered(case.pod, host_ports=(port,)))
@@ -84,7 +86,7 @@ def _resources(case: Case) -> Iterator[Evidence]:
     allocatable, requested = case.nodes.allocatable, case.nodes.requested
 
     def shortfall(resource: str, row: int) -> str:
-        total, words = int(allocatable[resource][row]), partial(phrases.amount, resource)
+        total, words = int(allocatable[resource][row]), partial(format_units, resource)
         free = total - int(requested[resource][row])
         short = case.pod.requests[resource] - free
         if short <= 0:
@@ -98,7 +100,7 @@ def _resources(case: Case) -> Iterator[Evidence]:
     )
     for resource, amount in case.pod.requests.items():
         yield Evidence(
-            f"a request for {phrases.amount(resource, amount)} of {resource}",
+            f"a request for {format_units(resource, amount)} of {resource}",
             case.rejected_for(node_resources_fit.INSUFFICIENT.format(resource)),
             partial(shortfall, resource),
             nearest_first=requested[resource] - allocatable[resource],

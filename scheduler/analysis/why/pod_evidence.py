@@ -10,6 +10,7 @@ from scheduler.cluster.view import TallyView
 from scheduler.framework.nodes import Nodes
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.wording import counted
 from scheduler.plugins import inter_pod_affinity, pod_topology_spread
 
 
@@ -33,7 +34,7 @@ def _spread(case: Case) -> Iterator[Evidence]:
         key = constraint.topology_key
         if not case.nodes.codes(key)[row]:
             return case.value(key, row)
-        count = phrases.counted(int(skew.totals[case.nodes.codes(key)[row]]), "matching pod")
+        count = counted(int(skew.totals[case.nodes.codes(key)[row]]), "matching pod")
         where = "it" if case.is_one_node(key) else case.value(key, row)
         if len(skew.levels) < constraint.min_domains:
             return f"{where} has {count}, and only {len(skew.levels)} domains are eligible"

@@ -23,6 +23,8 @@ from scheduler.model.kinds import Kind
 from scheduler.model.node_rules import CORDON
 from scheduler.model.pod import Pod
 from scheduler.model.pod_rules import AffinityTerm
+from scheduler.model.quantity import format_units
+from scheduler.model.wording import listed
 
 _MAX_OF_A_KIND = 100
 """Bounds the changes tried of each sort: a cluster can have any number of taints and terms."""
@@ -53,7 +55,7 @@ def relaxations_of(
     if simulation.engine.gate(pod, builtin=False):
         return []
     if simulation.engine.gate(pod, builtin=True):
-        gates = phrases.listed(gate.name for gate in manifest.spec.scheduling_gates)
+        gates = listed(gate.name for gate in manifest.spec.scheduling_gates)
         ungated = altered(pod, gated=False)
         return _verified(
             simulation, _Change(f"lift the gates: {gates}", ungated, "spec.schedulingGates")
@@ -111,7 +113,7 @@ def _requests(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
         most = max(int(free.max()), 0)
         if resource in ("memory", "ephemeral-storage"):
             most -= most % _MEBIBYTE
-        before, after = (phrases.amount(resource, each) for each in (wanted, most))
+        before, after = (format_units(resource, each) for each in (wanted, most))
         yield _Change(
             f"lower the request for {resource} from {before} to {after}", requesting(resource, most)
         )
@@ -150,7 +152,7 @@ def _cordons(simulation: Inquiry, pod: Pod) -> Iterator[_Change]:
         if node.cordoned
     ]
     if opened:
-        names = phrases.listed(node.name for node in opened)
+        names = listed(node.name for node in opened)
         yield _Change(f"uncordon {names}", pod, objects=[(kinds.NODE, node) for node in opened])
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from scheduler.analysis import phrases
 from scheduler.analysis.why.case import Case, Describer, Evidence
 from scheduler.model import kinds
-from scheduler.model.storage import Volume
+from scheduler.model.storage import SELECTED_NODE, Volume
+from scheduler.model.wording import listed
 from scheduler.plugins import volume_restrictions, volume_zone
 from scheduler.plugins.volume_binding import placement
 
@@ -26,12 +29,20 @@ def _volume_binding(case: Case) -> Iterator[Evidence]:
             yield Evidence(rule, unreachable & where, partial(case.values, needed))
     claims = case.nodes.cluster.objects[kinds.CLAIM]
     unbound = [use.name for use in case.pod.claims if not claims[use.key].bound]
+    promised = np.zeros(len(case.nodes), bool)
+    for use in (each for each in case.pod.claims if not claims[each.key].bound):
+        if (name := case.nodes.cluster.supply.selected_node(claims[use.key])) is not None:
+            gone = "" if case.nodes.cluster.node(name) else ", which does not exist"
+            rule = f"claim {use.name}, which is promised to the node {name}{gone}"
+            finding = f"the claim's annotation {SELECTED_NODE} names another node"
+            promised = promised | (elsewhere := case.nodes.names != name)
+            yield Evidence(rule, elsewhere, _everywhere(finding))
     for reason, finding in (
         (placement.NO_VOLUME, "no free volume is in reach, and none can be made there"),
         (placement.NO_SPACE, "not enough free storage"),
     ):
-        rule = f"a volume for claim {phrases.listed(unbound)}"
-        yield Evidence(rule, case.rejected_for(reason), _everywhere(finding))
+        rule = f"a volume for claim {listed(unbound)}"
+        yield Evidence(rule, case.rejected_for(reason) & ~promised, _everywhere(finding))
 
 
 def _exclusive_claims(case: Case) -> Iterator[Evidence]:
@@ -40,7 +51,7 @@ def _exclusive_claims(case: Case) -> Iterator[Evidence]:
         claim, table = cluster.objects[kinds.CLAIM].get(use.key), cluster.pod_table
         if claim and use in table.holders and "ReadWriteOncePod" in claim.access_modes:
             pods = table.pods(table.holders.slots(use))
-            users = phrases.listed(sorted(pod.full_name for pod in pods))
+            users = listed(sorted(pod.full_name for pod in pods))
             yield Evidence(
                 f"claim {use.name}, which is ReadWriteOncePod",
                 case.rejected_for(volume_restrictions.CLAIM_IN_USE),

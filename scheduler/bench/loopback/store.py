@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.bench.workloads import Object
 from scheduler.kube.timestamps import now_in_seconds
-from scheduler.sim.admission import Admission, apply_defaults
+from scheduler.sim.admission.defaults import Admission, apply_defaults
 
 _encode = msgspec.json.encode
 _NO_CLASSES = Admission([], assume_classes=True)

@@ -114,7 +114,7 @@ def _workloads(objects: ObjectSet) -> Iterator[tuple[Workload, str, int]]:
 
 
 def _read(objects: ObjectSet, workload: Workload, title: str, replicas: int, owner: str) -> App:
-    pod, entry, _ = Replicas(objects, workload).mint(0)
+    pod, entry, *_ = Replicas(objects, workload).mint(0)
     spec, kind = entry.body["spec"], title.partition(" ")[0]
     by_default = kind in _SPREAD_BY_DEFAULT or any(
         each.pods.selector.requirements and each.pods.matches(pod.labels, pod.namespace, {})

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 
-from scheduler.analysis.phrases import counted
 from scheduler.bench.rules.apps import App
 from scheduler.bench.rules.results import ClusterSize
 from scheduler.bench.rules.study import Study
@@ -12,6 +11,7 @@ from scheduler.errors import InputError
 from scheduler.model import kinds
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.selectors import Labels
+from scheduler.model.wording import counted
 from scheduler.sandbox.nodes import ZONES, simulated_node
 from scheduler.sim.objects import ObjectSet
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from scheduler.analysis.phrases import counted, listed
 from scheduler.bench.results import KUBE_SCHEDULER, TESSERA
 from scheduler.bench.rules.results import (
     ClusterSize,
@@ -13,6 +12,7 @@ from scheduler.bench.rules.results import (
     RuleResults,
 )
 from scheduler.bench.wording import machine, verdict
+from scheduler.model.wording import counted, listed
 from scheduler.report.page import Table
 from scheduler.report.text import number
 

@@ -9,7 +9,6 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from sys import maxsize
 
-from scheduler.analysis.phrases import listed
 from scheduler.analysis.sources import Source, input_of
 from scheduler.bench.fallback import sandbox_if_possible
 from scheduler.bench.output import can_plot, make_folder, save_results
@@ -20,6 +19,7 @@ from scheduler.bench.rules.cluster import Layout
 from scheduler.bench.rules.measuring import measure
 from scheduler.bench.rules.results import ClusterSize, RuleResults
 from scheduler.bench.rules.study import Study
+from scheduler.model.wording import listed
 from scheduler.report.machine import busy_warnings, hardware, versions
 from scheduler.report.page import render_page
 from scheduler.sandbox.binaries import KUBERNETES_VERSION

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from scheduler.analysis.phrases import listed
 from scheduler.bench.rules.apps import App, read_apps
 from scheduler.errors import InputError
 from scheduler.model import kinds
 from scheduler.model.groupings import Namespace
 from scheduler.model.selectors import Labels, PodSelector, Selector
+from scheduler.model.wording import listed
 from scheduler.sim.objects import ObjectSet
 
 

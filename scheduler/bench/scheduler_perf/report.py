@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from scheduler.analysis.phrases import counted
 from scheduler.bench import wording
 from scheduler.bench.output import Output
 from scheduler.bench.plan import Case
 from scheduler.bench.results import KUBE_SCHEDULER, TESSERA, Results, Run
 from scheduler.bench.scheduler_perf.results import PerfPlan, PerfRun
 from scheduler.bench.summary import Measure, Summary, cpu, decision, throughput
+from scheduler.model.wording import counted
 from scheduler.report.page import Table, render_page
 from scheduler.report.text import number
 

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from scheduler.analysis.phrases import counted
 from scheduler.errors import InputError
 from scheduler.lab.scenario import MAX_ARRIVALS
 from scheduler.lab.trace.cells import read_node, read_pod
@@ -19,6 +18,7 @@ from scheduler.lab.trace.meanings import QUANTITY, Table
 from scheduler.lab.trace.times import PodTimes
 from scheduler.loader.formats.sheets import Row
 from scheduler.loader.formats.tables import cell_text
+from scheduler.model.wording import counted
 from scheduler.policies.gpu_cards import WHOLE
 
 logger = logging.getLogger(__name__)

@@ -8,10 +8,11 @@ from typing import IO, Any
 
 from scheduler.errors import InputError
 from scheduler.loader.formats.yaml_reader import read_yaml
-from scheduler.loader.limits import MAX_JSON_BYTES
+from scheduler.loader.limits import MAX_JSON_BYTES, MAX_YAML_BYTES
 
 STDIN = "<stdin>"
 _CHUNK = 2**24
+_JSON_OPENS_WITHIN = 4096
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -25,26 +26,32 @@ def read_text(path: Path | None) -> bytes:
     name = str(path or STDIN)
     try:
         if path is None:
+            if sys.stdin is None:
+                raise InputError(f"{name}: is closed")
             return _as_utf8(_read_bounded(sys.stdin.buffer, name, 0), name)
         with path.open("rb") as stream:
             return _as_utf8(_read_bounded(stream, name, os.fstat(stream.fileno()).st_size), name)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
+    except MemoryError:
+        raise InputError(f"{name}: is too large for this machine's memory") from None
 
 
 def _read_bounded(stream: IO[bytes], name: str, size: int) -> bytes:
     """Reads to the end or to the size limit. `size` is 0 for a pipe or a device."""
     chunks: list[bytes] = []
-    total = 0
-    while max(size, total) <= MAX_JSON_BYTES:
+    total, limit = 0, MAX_JSON_BYTES
+    while max(size, total) <= limit:
         chunk = stream.read(max(size - total, _CHUNK))
         if not chunk:
             return b"".join(chunks)
         if not chunks and b"\0\0\0\0" in chunk[:4096]:
             raise InputError(f"{name}:1: is not YAML or JSON text")
+        if not chunks and b"{" not in chunk[:_JSON_OPENS_WITHIN]:
+            limit = MAX_YAML_BYTES
         chunks.append(chunk)
         total += len(chunk)
-    raise InputError(f"{name}: is larger than {MAX_JSON_BYTES >> 30} GiB")
+    raise InputError(f"{name}: is larger than {limit >> 30} GiB")
 
 
 def _as_utf8(data: bytes, name: str) -> bytes:

@@ -6,7 +6,7 @@ the process, and it has no bound on what aliases expand to.
 
 import base64
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -40,18 +40,28 @@ class _Anchored(NamedTuple):
     depth: int
 
 
-def read_yaml(text: bytes, file: str, *, pack_items: bool = False) -> Iterator[Document]:
-    """`pack_items` saves memory: each of a List's items, and its outline, becomes JSON text."""
+IsRead = Callable[[Any, object, str], bool]
+"""Takes a document or a List's item, a mapping within it or None for any, and a key."""
+
+
+def read_yaml(
+    text: bytes, file: str, *, pack_items: bool = False, is_read: IsRead = lambda *_: True
+) -> Iterator[Document]:
+    """`pack_items` saves memory: each of a List's items, and its outline, becomes JSON text.
+
+    A key that kubectl takes but that is in doubt, such as a repeated one, is refused if `is_read`.
+    """
     try:
-        yield from _Builder(text, file, pack_items).documents()
+        yield from _Builder(text, file, pack_items, is_read).documents()
     except yaml.YAMLError as error:
         raise InputError(describe(error, text, file)) from None
 
 
 class _Builder:
-    def __init__(self, text: bytes, file: str, pack_items: bool) -> None:
+    def __init__(self, text: bytes, file: str, pack_items: bool, is_read: IsRead) -> None:
         self._next: Any = _Parser(text).get_event
-        self._file, self._pack_items = file, pack_items
+        self._file, self._pack_items, self._is_read = file, pack_items, is_read
+        self._doubts: list[tuple[object, str, InputError]] = []
         self._anchors: dict[str, _Anchored] = {}
         self._size = self._aliased = self._deepest = 0
 
@@ -59,7 +69,16 @@ class _Builder:
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors.clear()
-                yield Document(*self._value(self._next(), 0))
+                document = Document(*self._value(self._next(), 0))
+                self._settle_doubts(document.data, 0)
+                yield document
+
+    def _settle_doubts(self, root: Any, earlier: int) -> None:
+        """Judges those that came up within `root`, which follow the `earlier` ones."""
+        for mapping, key, error in self._doubts[earlier:]:
+            if self._is_read(root, mapping, key):
+                raise error
+        del self._doubts[earlier:]
 
     def _error(self, event: Any, problem: str) -> InputError:
         return InputError(f"{self._file}:{event.start_mark.line + 1}: {problem}")
@@ -86,9 +105,11 @@ class _Builder:
             self._descend(event, depth + 1)
         if type(event) is yaml.MappingStartEvent:
             return self._mapping(line, depth + 1)
-        items, outlines = [], []
+        items, outlines, doubts = [], [], len(self._doubts)
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             item, outline = self._value(event, depth + 1)
+            if pack and self._doubts:
+                self._settle_doubts(item, doubts)
             items.append(packed(item) if pack else item)
             outlines.append(packed(outline) if pack else outline)
         return items, (line, outlines)
@@ -132,6 +153,8 @@ class _Builder:
         written = set()
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._key(event, depth)
+            if "\N{NO-BREAK SPACE}" in key and not getattr(event, "style", None):
+                self._doubts.append((None, key, self._error(event, NO_BREAK_SPACE)))
             pack = self._pack_items and depth == 1 and key == "items"
             value, outline = self._value(self._next(), depth, pack)
             if key == "<<" and not getattr(event, "style", None):
@@ -139,10 +162,13 @@ class _Builder:
                 for merged, merged_outline in self._merged(event, value, outline):
                     data.update(merged)
                     outlines.update(merged_outline[1])
+                    self._doubts += [
+                        (data, *each[1:]) for each in self._doubts if each[0] is merged
+                    ]
                 continue
             # Charts often repeat a label. That has two readings only if the values differ.
             if key in written and repr(data[key]) != repr(value):
-                raise self._error(event, f"{key} appears twice")
+                self._doubts.append((data, key, self._error(event, f"{key} appears twice")))
             written.add(key)
             key_line = event.start_mark.line + 1
             data[key] = value
@@ -154,8 +180,6 @@ class _Builder:
             raise self._error(event, TEMPLATE)
         if type(event) is yaml.ScalarEvent and event.anchor is None and event.tag is None:
             self._size += len(event.value)
-            if "\N{NO-BREAK SPACE}" in event.value and not event.style:
-                raise self._error(event, NO_BREAK_SPACE)
             key = event.value if event.style else scalars.key_text(event.value)
         else:
             key = self._value(event, depth)[0]

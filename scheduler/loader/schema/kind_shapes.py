@@ -15,7 +15,7 @@ TEXT, INTEGER, BOOLEAN, COUNT = Leaf.TEXT, Leaf.INTEGER, Leaf.BOOLEAN, Leaf.COUN
 
 _UNREAD: dict[type, str] = {
     wire.Metadata: "generateName selfLink deletionGracePeriodSeconds finalizers managedFields",
-    wire.PodSpec: """activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
+    wire.PodSpec: """automountServiceAccountToken dnsConfig dnsPolicy
         enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostPID
         hostname hostnameOverride imagePullSecrets os readinessGates securityContext serviceAccount
         serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
@@ -23,7 +23,7 @@ _UNREAD: dict[type, str] = {
     wire.Container: """args command env envFrom imagePullPolicy lifecycle livenessProbe
         readinessProbe resizePolicy securityContext startupProbe stdin stdinOnce
         terminationMessagePath terminationMessagePolicy tty volumeDevices workingDir""",
-    wire.ContainerPort: "name",
+    wire.ContainerPort: "",
     wire.Resources: "claims",
     wire.SchedulingGroup: "",
     wire.WorkloadReference: "podGroupReplicaKey",
@@ -44,6 +44,8 @@ _UNREAD: dict[type, str] = {
     wire_gangs.VolcanoSpec: "priorityClassName queue",
     wire_extras.PriorityClass: "description",
     wire_extras.RuntimeClass: "handler",
+    wire_extras.HorizontalAutoscalerSpec: "behavior metrics targetCPUUtilizationPercentage",
+    wire_extras.Partition: "maxUnavailable",
 } | dict.fromkeys(
     (
         *(wire.Pod, wire.Node, wire.Budget, wire_storage.Claim, wire_storage.Volume),
@@ -56,6 +58,7 @@ _UNREAD: dict[type, str] = {
         *(wire_devices.ClaimSpec, wire_devices.DeviceClaim, wire_devices.DeviceRequest),
         *(wire_devices.ExactRequest, wire_devices.SubRequest, wire_devices.Constraint),
         *(wire_devices.Attribute, wire_devices.Pool, wire_gangs.GangPolicy),
+        *(wire_extras.Limit, wire_extras.QuotaSpec, wire_extras.ScopeExpression),
     ),
     "",
 )
@@ -70,13 +73,13 @@ def _also_read(struct: type) -> dict[str, Shape]:
     match struct:
         case wire.PodSpec:
             names = ("priorityClassName", "runtimeClassName", "restartPolicy")
-            return dict.fromkeys(names, TEXT)
+            return {**dict.fromkeys(names, TEXT), "activeDeadlineSeconds": INTEGER}
         case wire.PodAffinityTerm:
             return dict.fromkeys(("matchLabelKeys", "mismatchLabelKeys"), ListOf(TEXT))
         case wire.Toleration:
             return {"tolerationSeconds": INTEGER}
         case wire.ContainerPort:
-            return {"containerPort": INTEGER}
+            return {"containerPort": INTEGER, "name": TEXT}
         case wire.PodVolume:
             return {
                 "ephemeral": _fields(volumeClaimTemplate=_template(wire_storage.ClaimSpec)),
@@ -134,8 +137,9 @@ def _controller_specs() -> dict[str, Fields]:
             **replicated,
         ),
         "StatefulSet": _fields(
-            """minReadySeconds persistentVolumeClaimRetentionPolicy podManagementPolicy
-            revisionHistoryLimit serviceName updateStrategy""",
+            "minReadySeconds persistentVolumeClaimRetentionPolicy revisionHistoryLimit serviceName",
+            podManagementPolicy=TEXT,
+            updateStrategy=_shape(wire_extras.UpdateStrategy),
             ordinals=_shape(wire_extras.Ordinals),
             volumeClaimTemplates=ListOf(_fields("apiVersion kind status", **claim.read)),
             **replicated,

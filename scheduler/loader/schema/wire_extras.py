@@ -1,7 +1,7 @@
 """The API's JSON that the scheduler never reads, but that decides which pods it is given."""
 
 from scheduler.model.quantity import Quantity
-from scheduler.model.wire import Condition, Object, Toleration, Wire
+from scheduler.model.wire import Condition, Object, Pod, PodSpec, Toleration, Wire
 
 
 class PriorityClass(Object, frozen=True):
@@ -30,6 +30,7 @@ class Limit(Wire, frozen=True):
     max: dict[str, Quantity] = {}
     default: dict[str, Quantity] = {}
     default_request: dict[str, Quantity] = {}
+    max_limit_request_ratio: dict[str, Quantity] = {}
 
 
 class LimitRangeSpec(Wire, frozen=True):
@@ -38,6 +39,67 @@ class LimitRangeSpec(Wire, frozen=True):
 
 class LimitRange(Object, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class ScopeExpression(Wire, frozen=True):
+    scope_name: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Wire, frozen=True):
+    match_expressions: tuple[ScopeExpression, ...] = ()
+
+
+class QuotaSpec(Wire, frozen=True):
+    hard: dict[str, Quantity] = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class QuotaStatus(Wire, frozen=True):
+    used: dict[str, Quantity] = {}
+
+
+class Quota(Object, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()
+
+
+class ScopedPodSpec(PodSpec, frozen=True):
+    """With the fields that a quota's scopes read."""
+
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
+
+
+class ScopedPod(Pod, frozen=True):
+    spec: ScopedPodSpec = ScopedPodSpec()
+
+
+class ScaleTarget(Wire, frozen=True):
+    kind: str = "Deployment"
+    name: str = ""
+
+
+class HorizontalAutoscalerSpec(Wire, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: int = 1
+    max_replicas: int = 0
+
+
+class HorizontalAutoscaler(Object, frozen=True):
+    spec: HorizontalAutoscalerSpec = HorizontalAutoscalerSpec()
+
+
+class ScaledObjectSpec(Wire, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replica_count: int = 0
+    max_replica_count: int = 100
+
+
+class ScaledObject(Object, frozen=True):
+    spec: ScaledObjectSpec = ScaledObjectSpec()
 
 
 class RollingUpdate(Wire, frozen=True):
@@ -50,6 +112,15 @@ class Strategy(Wire, frozen=True):
     rolling_update: RollingUpdate = RollingUpdate()
 
 
+class Partition(Wire, frozen=True):
+    partition: int = 0
+
+
+class UpdateStrategy(Wire, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: Partition = Partition()
+
+
 class Ordinals(Wire, frozen=True):
     start: int = 0
 
@@ -59,6 +130,8 @@ class ControllerSpec(Wire, frozen=True):
 
     replicas: int = 1
     strategy: Strategy = Strategy()
+    update_strategy: UpdateStrategy = UpdateStrategy()
+    pod_management_policy: str = ""
     ordinals: Ordinals = Ordinals()
     parallelism: int = 1
     completions: int | None = None

@@ -96,6 +96,8 @@ def _requests(container: Object) -> Object:
 
 
 def _port_faults(port: Object, path: str) -> Faults:
+    if port.get("name"):
+        yield from syntax.port_name(port["name"], f"{path}.name")
     yield from syntax.in_range({"containerPort": 0} | port, "containerPort", path, 1, 65535)
     yield from syntax.in_range(port, "hostPort", path, 0, 65535)
     yield from one_of(port.get("protocol") or "TCP", ("TCP", "UDP", "SCTP"), f"{path}.protocol")

@@ -21,6 +21,8 @@ def count_faults(item: Object) -> Faults:
     for field in ("replicas", "parallelism", "completions"):
         yield from syntax.in_range(spec, field, path, 0)
     yield from syntax.in_range(spec.get("ordinals", {}), "start", f"{path}.ordinals", 0)
+    if policy := spec.get("podManagementPolicy"):
+        yield from one_of(policy, ("OrderedReady", "Parallel"), f"{path}.podManagementPolicy")
     if "template" not in spec or not spec.get("selector"):
         return
     if item["kind"] == "ReplicationController":

@@ -1,20 +1,25 @@
 """Chooses the checks for each kind. A pod template is validated as a pod."""
 
 from scheduler.loader.entries import Object
-from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS
+from scheduler.loader.schema.input_kinds import HORIZONTAL_AUTOSCALER, READ_KINDS, WORKLOAD_KINDS
 from scheduler.loader.templates import mapping_at, template_path
-from scheduler.loader.validation import containers, controllers, devices, storage
+from scheduler.loader.validation import containers, controllers, devices, names, storage
 from scheduler.model import syntax, validation, wire
 from scheduler.model.syntax import Faults, each, one_of
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
+_QUOTA_SCOPES = (
+    *("Terminating", "NotTerminating", "BestEffort", "NotBestEffort", "PriorityClass"),
+    *("CrossNamespacePodAffinity", "VolumeAttributesClass"),
+)
+_AUTOSCALER = HORIZONTAL_AUTOSCALER.name  # every version has the fields that are read
 
 
 def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
     """Faults in the fields that say which pods go where. See `model.validation` for `strict`."""
     kind, spec = item["kind"], item.get("spec", {})
     version = READ_KINDS[kind].api_version
-    if strict and item.get("apiVersion", version) != version:
+    if strict and item.get("apiVersion", version) != version and kind != _AUTOSCALER:
         name = READ_KINDS[kind].in_manifests
         yield f"apiVersion: a {name} is in {version}, not {item['apiVersion']}"
     if issubclass(READ_KINDS[kind].wire_type, wire.Selecting):
@@ -34,6 +39,12 @@ def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
         yield from controllers.count_faults(item)
     elif kind == "PodDisruptionBudget":
         yield from _budget_faults(spec)
+    elif kind == _AUTOSCALER:
+        yield from syntax.in_range(spec, "minReplicas", "spec", 0)
+        least = max(spec.get("minReplicas", 1), 1)
+        yield from syntax.in_range({"maxReplicas": 0} | spec, "maxReplicas", "spec", least)
+    elif kind == "ResourceQuota":
+        yield from _scope_faults(spec)
     elif kind == "PersistentVolume" and "nodeAffinity" in spec:
         required = spec["nodeAffinity"].get("required", {})
         yield from validation.node_selector_faults(required, "spec.nodeAffinity.required", strict)
@@ -45,13 +56,7 @@ def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
 def other_faults(item: Object) -> Faults:
     """Faults that do not change where pods go. Only lint reports them."""
     kind, metadata = item["kind"], item.get("metadata", {})
-    is_name = (
-        syntax.dns_label if kind in ("Namespace", "Service", "StatefulSet") else syntax.subdomain
-    )
-    if kind != "CSIDriver":
-        yield from is_name(metadata.get("name", ""), "metadata.name")
-    if "namespace" in metadata:
-        yield from syntax.dns_label(metadata["namespace"], "metadata.namespace")
+    yield from names.name_faults(item)
     yield from syntax.labels(metadata.get("labels", {}), "metadata.labels")
     if kind in WORKLOAD_KINDS:
         path = template_path(kind)
@@ -88,6 +93,15 @@ def _pod_faults(spec: Object, path: str) -> Faults:
         yield from syntax.dns_label(volume.get("name", ""), f"{here}.name")
         if not volume.get("persistentVolumeClaim", {"claimName": True}).get("claimName"):
             yield f"{here}.persistentVolumeClaim.claimName: must not be empty"
+
+
+def _scope_faults(spec: Object) -> Faults:
+    for scope, path in each(spec, "scopes", "spec"):
+        yield from one_of(scope, _QUOTA_SCOPES, path)
+    for term, path in each(spec.get("scopeSelector", {}), "matchExpressions", "spec.scopeSelector"):
+        yield from one_of(term.get("scopeName", ""), _QUOTA_SCOPES, f"{path}.scopeName")
+        operators = ("In", "NotIn", "Exists", "DoesNotExist")
+        yield from one_of(term.get("operator", ""), operators, f"{path}.operator")
 
 
 def _budget_faults(spec: Object) -> Faults:

@@ -13,7 +13,7 @@ from scheduler.loader.limits import MAX_REPLICAS
 from scheduler.loader.templates import Workload
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
-from scheduler.sim.controllers.claims import Added, ephemeral_claims
+from scheduler.sim.controllers.creation import Creation
 from scheduler.sim.controllers.replicas import Replica, Replicas
 from scheduler.sim.objects import ObjectSet
 
@@ -25,7 +25,8 @@ logger = logging.getLogger(__name__)
 def expand(objects: ObjectSet) -> ObjectSet:
     """A copy with every workload's missing pods, and the ReplicaSets and claims that they need.
 
-    They follow the given objects in `records`, in file order.
+    They follow the given objects in `records`, in file order. Pods that admission refuses are
+    there too, and listed in `refused`.
     """
     existing = {workload: _existing_pods(objects, workload) for workload in objects.workloads}
     _refuse_too_many(existing, len(objects.of(kinds.NODE)))
@@ -34,17 +35,17 @@ def expand(objects: ObjectSet) -> ObjectSet:
     for workload in existing:
         if workload.kind == "StatefulSet":
             taken[workload.namespace].update(f"{workload.name}-{i}" for i in workload.ordinals)
-    added = list(_claims_of_bare_pods(objects))
+    creation = Creation(objects)
     for workload, pods in existing.items():
         try:
             for replica in _missing(objects, workload, pods, taken[workload.namespace]):
                 taken[workload.namespace].add(replica.pod.name)
-                added += (*replica.needed, (replica.entry, replica.pod))
+                creation.add(replica)
         except InputError as error:
             if not workload.entry.trusted:
                 raise
             logger.warning("the cluster cannot create the pods of %s", error)
-    return objects.extended(added)
+    return creation.result()
 
 
 def _existing_pods(objects: ObjectSet, workload: Workload) -> list[Pod]:
@@ -91,12 +92,3 @@ def _missing(
 def _nodes_served_by(daemon: Pod) -> frozenset[str]:
     named = None if daemon.node_name else daemon.spec.named_nodes
     return named or frozenset([daemon.node_name])
-
-
-def _claims_of_bare_pods(objects: ObjectSet) -> Iterator[Added]:
-    for entry in objects.entries("Pod"):
-        pod: Pod = objects.record(entry)
-        if not entry.stored and any(claim.ephemeral for claim in pod.claims):
-            for claim in ephemeral_claims(pod.namespace, pod.name, pod.uid, entry.body["spec"]):
-                if not objects.entry(*claim.key):
-                    yield claim, objects.read(claim)

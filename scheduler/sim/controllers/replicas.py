@@ -19,11 +19,14 @@ from scheduler.model.node import Node
 from scheduler.model.node_rules import HARD_EFFECTS, NODE_NAME, tolerates
 from scheduler.model.pod import Pod
 from scheduler.model.wire import REQUIRED
+from scheduler.sim.admission.bounds import Request
 from scheduler.sim.controllers.claims import ephemeral_claims
+from scheduler.sim.controllers.injection import with_injected_containers
 from scheduler.sim.controllers.ownership import TEMPLATE_HASH
 from scheduler.sim.objects import ObjectSet, Pair
 
 REVISION_HASH = "controller-revision-hash"
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 _HASH_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _DAEMON_TOLERATIONS = {
     "not-ready": "NoExecute",
@@ -39,6 +42,16 @@ class Replica(NamedTuple):
     pod: Pod
     entry: Entry
     needed: list[tuple[Entry, Any]]
+    workload: Workload
+
+    @property
+    def request(self) -> Request:
+        return Request(self.entry, self.workload)
+
+    @property
+    def claim_requests(self) -> list[Request]:
+        claims = ((entry, each) for entry, each in self.needed if entry.kind == kinds.CLAIM.name)
+        return [Request(entry, (self.workload, claim.request)) for entry, claim in claims]
 
     @property
     def records(self) -> list[Pair]:
@@ -59,12 +72,19 @@ class Replicas:
             self._template["spec"].pop("nodeName", None)
         elif workload.kind == "DaemonSet":
             _add_daemon_tolerations(self._template["spec"])
+        self.node_name: str = self._template["spec"].get("nodeName", "")
         self._prototype: Pod | None = None
 
     def mint(self, i: int) -> Replica:
         """The replica `<name>-<i>`."""
         name = f"{self.workload.name}-{i}"
-        return self._replica(name, self._own_labels(name, i), self._template["spec"])
+        return self._replica(name, self._own_labels(name, i), self._pod_spec)
+
+    def in_place_of(self, pod: Pod) -> Replica:
+        """A new replica with this one's name, and its ordinal or index."""
+        index = pod.labels.get(_COMPLETION_INDEX, "")
+        number = int(index[:18]) if index.isdecimal() else self.workload.ordinal_of(pod.name)
+        return self._replica(pod.name, self._own_labels(pod.name, number or 0), self._pod_spec)
 
     def more(self, taken: Container[str] = ()) -> Iterator[Replica]:
         """Replicas without end, under names that neither the set nor `taken` holds."""
@@ -88,7 +108,7 @@ class Replicas:
 
     def on_node(self, node: Node, taken: Container[str] = ()) -> Replica:
         """A DaemonSet's pod `<name>-<node>`: pending, and tied to the node by affinity."""
-        spec = self._template["spec"]
+        spec = self._pod_spec
         field = {"key": "metadata.name", "operator": "In", "values": [node.name]}
         affinity = spec.get("affinity", {})
         pinned = affinity.get("nodeAffinity", {}) | {
@@ -102,6 +122,10 @@ class Replicas:
 
     def _is_free(self, name: str, taken: Container[str]) -> bool:
         return name not in taken and not self._objects.entry("Pod", self.workload.namespace, name)
+
+    @cached_property
+    def _pod_spec(self) -> Object:
+        return with_injected_containers(self._objects, self.workload, self._template["spec"])
 
     @cached_property
     def _unpinned(self) -> Pod:
@@ -119,7 +143,7 @@ class Replicas:
             self.workload.entry.from_snapshot,
         )
         entry = Entry("Pod", self.workload.namespace, name, body, from_snapshot=from_snapshot)
-        alike = not own_labels and not claims and spec is self._template["spec"]
+        alike = not own_labels and not claims and spec is self._pod_spec
         if alike and self._prototype:
             pod = structs.replace(self._prototype, name=name, uid=entry.title)
         else:
@@ -130,7 +154,7 @@ class Replicas:
             for claim in claims
             if not self._objects.entry(*claim.key)
         ]
-        return Replica(pod, entry, self._owner_records + needed)
+        return Replica(pod, entry, self._owner_records + needed, self.workload)
 
     def _read(self, entry: Entry, path: str) -> Any:
         with self.workload.entry.blamed():
@@ -173,7 +197,7 @@ class Replicas:
                 "apps.kubernetes.io/pod-index": str(i),
             }
         if self.workload.fields.spec.completion_mode == "Indexed":
-            return {"batch.kubernetes.io/job-completion-index": str(i)}
+            return {_COMPLETION_INDEX: str(i)}
         return {}
 
     @cached_property

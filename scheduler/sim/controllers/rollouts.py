@@ -2,27 +2,51 @@
 
 import logging
 from collections.abc import Iterable
+from operator import is_not
 
 from msgspec import structs
 
+from scheduler.loader.autoscalers import SCALED_KINDS
 from scheduler.loader.entries import Entry, Key
-from scheduler.loader.templates import Workload
+from scheduler.loader.hooks import is_idle_hook
+from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.model import kinds
 from scheduler.model.pod import Pod, PodSpec
+from scheduler.model.wording import listed
+from scheduler.sim.controllers.autoscaling import autoscaled
+from scheduler.sim.controllers.injection import injected_containers
 from scheduler.sim.controllers.ownership import TEMPLATE_HASH
 from scheduler.sim.controllers.replicas import Replicas
 from scheduler.sim.objects import ObjectSet
 
 logger = logging.getLogger(__name__)
 
-_SCALED = ("Deployment", "ReplicaSet", "ReplicationController")
+_WITH_PODS = ("Pod", *WORKLOAD_KINDS)
 
 
 def rolled_out(entries: Iterable[Entry]) -> ObjectSet:
-    """The objects, without the cluster's pods that a workload in a file replaces or scales away."""
+    """The objects once the files are installed, and the workloads have scaled and rolled out."""
     objects = ObjectSet(given := list(entries))
-    ending = _ending(objects)
-    return ObjectSet(each for each in given if each.key not in ending) if ending else objects
+    installed = autoscaled(_without_idle_hooks(given))
+    if len(installed) != len(given) or any(map(is_not, installed, given)):
+        objects = objects.amended(installed)
+    for entry in objects.entries("CronJob"):
+        if not entry.stored:
+            logger.warning("%s adds no pods: its Jobs run at other times.", entry.title)
+    if not (ending := _ending(objects)):
+        return objects
+    remaining = objects.amended(each for each in installed if each.key not in ending)
+    remaining.ended = [objects.record(each) for each in installed if each.key in ending]
+    return remaining
+
+
+def _without_idle_hooks(entries: list[Entry]) -> list[Entry]:
+    idle = {e.key: e.title for e in entries if e.kind in _WITH_PODS and is_idle_hook(e)}
+    if idle:
+        logger.warning(
+            "These hooks do not run at an install, and add no pods: %s.", listed(idle.values())
+        )
+    return [each for each in entries if each.key not in idle]
 
 
 def _ending(objects: ObjectSet) -> set[Key]:
@@ -34,7 +58,7 @@ def _ending(objects: ObjectSet) -> set[Key]:
             continue
         replicas = Replicas(objects, workload)
         kept = [pod for pod in pods if _is_current(objects, replicas, pod)]
-        if workload.kind in _SCALED:
+        if workload.kind in SCALED_KINDS:
             kept = sorted(kept, key=lambda pod: not pod.node_name)[: workload.replicas]
         if gone := {pod.name for pod in pods} - {pod.name for pod in kept}:
             ending |= {("Pod", workload.namespace, name) for name in gone}
@@ -43,27 +67,33 @@ def _ending(objects: ObjectSet) -> set[Key]:
                 workload.entry.title,
                 len(gone),
             )
+            if not kept and injected_containers(objects, pods[0]):
+                logger.warning(
+                    "The pods of %s have injected containers, which the new ones here lack.",
+                    workload.entry.title,
+                )
     return ending
 
 
 def _is_current(objects: ObjectSet, replicas: Replicas, pod: Pod) -> bool:
     workload = replicas.workload
+    on_delete = workload.fields.spec.update_strategy.type == "OnDelete"
     match workload.kind:
         case "Deployment":
             return pod.labels.get(TEMPLATE_HASH) == replicas.mint(0).pod.labels[TEMPLATE_HASH]
         case "StatefulSet":
-            ordinal = _ordinal(workload, pod)
-            return ordinal is not None and _rules(pod) == _rules(replicas.mint(ordinal).pod)
+            if (
+                ordinal := workload.ordinal_of(pod.name)
+            ) is None or ordinal not in workload.ordinals:
+                return False
+            spared = on_delete or workload.keeps_old_template(pod.name)
+            return spared or _rules(pod) == _rules(replicas.in_place_of(pod).pod)
         case "DaemonSet" if entry := objects.entry(kinds.NODE.name, "", pod.node_name):
             node = objects.record(entry)
-            return replicas.runs_on(node) and _rules(pod) == _rules(replicas.on_node(node).pod)
+            return replicas.runs_on(node) and (
+                on_delete or _rules(pod) == _rules(replicas.on_node(node).pod)
+            )
     return True
-
-
-def _ordinal(workload: Workload, pod: Pod) -> int | None:
-    """A StatefulSet pod's ordinal, or None if that is outside the set's range."""
-    digits = pod.name.rpartition("-")[2]
-    return int(digits) if digits.isdecimal() and int(digits) in workload.ordinals else None
 
 
 def _rules(pod: Pod) -> PodSpec:

@@ -135,6 +135,7 @@ def _apply_priority_class(spec: Object, classes: Admission) -> None:
     else:
         defaults = [each for each in classes.all("PriorityClass") if each.get("globalDefault")]
         chosen = min(defaults, key=lambda each: each.get("value", 0), default={})
+        spec["priorityClassName"] = chosen.get("metadata", {}).get("name", "")
     spec["priority"] = chosen.get("value", 0)
     spec.setdefault("preemptionPolicy", chosen.get("preemptionPolicy", ""))
 
