@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from e2e.support.account import RBAC, token
-from e2e.support.api import Api
+from e2e.support.api import Api, eventually
 from e2e.support.deployed import deployed_sandbox, existing_cluster
 from e2e.support.proxy import Proxy
+from e2e.support.sandbox import NODES, Sandbox
 from e2e.support.tessera import Tessera
 from scheduler.model.release import Release
 from scheduler.sandbox.binaries import FOLDER_VARIABLE, UnsupportedPlatformError, find_binaries
@@ -99,3 +104,25 @@ def deployed(request, tmp_path_factory):
     else:
         with deployed_sandbox(request.getfixturevalue("binaries"), scratch) as kubectl:
             yield kubectl
+
+
+@pytest.fixture(scope="module")
+def shared_sandbox(binaries):
+    command = [sys.executable, "-m", "scheduler", "sandbox", "--default-scheduler"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Sandbox(binaries, Path(process.stdout.readline().strip()))
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def sandbox(shared_sandbox):
+    yield shared_sandbox
+    everything = "deployments,statefulsets,daemonsets,replicasets,pdb,pods,pvc,jobs,hpa"
+    shared_sandbox.kubectl("delete", everything, "--all", "-A", "--wait=false")
+    shared_sandbox.kubectl("uncordon", *NODES)
+    eventually(lambda: not shared_sandbox.items("pods", "-A"))
+    eventually(
+        lambda: not any(each["spec"].get("taints") for each in shared_sandbox.items("nodes"))
+    )

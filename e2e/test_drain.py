@@ -1,112 +1,14 @@
 """What `kubectl tessera drain-check` says, against what kubectl and kube-scheduler then do."""
 
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
-
 from e2e.support.api import eventually
+from e2e.support.sandbox import NODES
 from tests.support.asking import budget, on_port, spread, workload
-from tests.support.files import invoke
 from tests.support.generate import HOST
 from tests.support.objects import apart_from, beside, claim, pod
-
-NODES = ["node-1", "node-2", "node-3"]
-
-
-class Sandbox:
-    def __init__(self, binaries, kubeconfig):
-        self._kubeconfig = kubeconfig
-        # What pip makes of the entry point. test_install.py runs the real one.
-        plugin = kubeconfig.parent / "kubectl-tessera"
-        plugin.write_text(f"#!{sys.executable}\nfrom scheduler.cli.main import main\nmain()\n")
-        plugin.chmod(0o700)
-        self._environment = os.environ | {
-            "KUBECONFIG": str(kubeconfig),
-            "KUBECACHEDIR": str(kubeconfig.parent / "cache"),
-            "PATH": os.pathsep.join([str(binaries), str(plugin.parent)]),
-        }
-
-    def kubectl(self, *arguments, stdin=None, check=True):
-        result = subprocess.run(
-            ["kubectl", *arguments],
-            input=json.dumps(stdin),
-            env=self._environment,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert not (check and result.returncode), result.stderr
-        return result
-
-    def items(self, resource):
-        return json.loads(self.kubectl("get", resource, "-o", "json").stdout)["items"]
-
-    def start(self, pods, *objects):
-        self.kubectl(
-            "apply", "-f", "-", stdin={"apiVersion": "v1", "kind": "List", "items": objects}
-        )
-        assert self.settled(pods, pending=0)
-
-    def settled(self, count, pending):
-        """By name, each pod's node or why it has none, once all are Running or have been tried."""
-
-        def outcome():
-            found = {each["metadata"]["name"]: where(each) for each in self.items("pods")}
-            waiting = sum(each not in NODES for each in found.values())
-            return all(found.values()) and (len(found), waiting) == (count, pending) and found
-
-        return eventually(outcome, what=lambda: self.kubectl("get", "pods", "-o", "wide").stdout)
-
-    def verdict(self, node):
-        result = invoke("drain-check", node, "--kubeconfig", self._kubeconfig, "-o", "json")
-        verdict = json.loads(result.stdout)["nodes"][node]
-        assert result.exit_code == (not verdict["drainable"])
-        snapshot = invoke("snapshot", "--kubeconfig", self._kubeconfig).stdout
-        assert (
-            invoke("drain-check", node, "-f", "-", "-o", "json", stdin=snapshot).stdout
-            == result.stdout
-        )
-        return verdict
-
-    def drain(self, node, seconds=60):
-        flags = "--ignore-daemonsets", f"--timeout={seconds}s"
-        return self.kubectl("drain", node, *flags, check=False)
-
-
-def where(item):
-    if item["status"]["phase"] == "Running" and "deletionTimestamp" not in item["metadata"]:
-        return item["spec"]["nodeName"]
-    return next((c.get("message") for c in item["status"].get("conditions", ())), None)
 
 
 def first_sentence(message):
     return message[message.index("0/3") :].partition(". ")[0].rstrip(".")
-
-
-@pytest.fixture(scope="module")
-def shared_sandbox(binaries):
-    command = [sys.executable, "-m", "scheduler", "sandbox", "--default-scheduler"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield Sandbox(binaries, Path(process.stdout.readline().strip()))
-        finally:
-            process.terminate()
-
-
-@pytest.fixture
-def sandbox(shared_sandbox):
-    yield shared_sandbox
-    everything = "deployments,statefulsets,daemonsets,replicasets,pdb,pods,pvc"
-    shared_sandbox.kubectl("delete", everything, "--all", "--wait=false")
-    shared_sandbox.kubectl("uncordon", *NODES)
-    eventually(lambda: not shared_sandbox.items("pods"))
-    eventually(
-        lambda: not any(each["spec"].get("taints") for each in shared_sandbox.items("nodes"))
-    )
 
 
 def test_a_drainable_node_drains_and_the_next_is_then_held(sandbox):

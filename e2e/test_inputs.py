@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections import Counter
 from itertools import product
+from pathlib import Path
 
 import pytest
 from msgspec.structs import asdict, replace
@@ -13,7 +14,7 @@ from e2e.support.api import PODS, Api, eventually
 from e2e.support.scenario import write_scenario
 from scheduler.analysis.lint.validity import validate
 from scheduler.analysis.sources import Source, load
-from scheduler.errors import ClusterError
+from scheduler.errors import ClusterError, InputError
 from scheduler.kube.bulk import collection_of
 from scheduler.kube.client import path_of
 from scheduler.loader.files import read_entries
@@ -288,3 +289,12 @@ def test_workloads_expand_as_the_controllers_expand_them(binaries, tmp_path):
     web = [each for each in scaled if each.labels["app"] == "web"]
     assert len(web) == 3
     assert web[-1].schedules_like(web[0])
+
+
+def test_kustomize_folders_are_rendered_by_kubectl(binaries, monkeypatch):
+    monkeypatch.setenv("PATH", str(binaries))
+    monkeypatch.chdir(Path(__file__).parents[1] / "tests" / "faults")
+    result = invoke("simulate", "-k", "kustomize/base", "-f", "nodes.yaml", "-o", "json")
+    assert list(json.loads(result.stdout)["placed"]) == [f"prod/web-{i}" for i in range(7)]
+    with pytest.raises(InputError, match="-k absent: kubectl failed"):
+        invoke("simulate", "-k", "absent")

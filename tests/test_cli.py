@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from scheduler.cli.main import app
 from scheduler.sandbox.processes import free_ports
-from scheduler.telemetry.logs import printable
+from scheduler.telemetry.terminal import printable
 
 
 def tessera(*arguments):
@@ -61,7 +61,7 @@ def test_bad_input_exits_2(dead_cluster, arguments, message):
 def test_the_demo_falls_back_to_the_engine_and_says_so(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "riscv64")
     monkeypatch.delenv("TESSERA_BINARIES", raising=False)
-    monkeypatch.setattr("scheduler.cli.demo.configure_logging", lambda level: None)
+    monkeypatch.setattr("scheduler.cli.demo.gather_warnings", lambda *level: None)
     result = CliRunner().invoke(app, ["demo"])
     assert result.exit_code == 0
     assert "Running on the engine alone" in result.stdout

@@ -465,7 +465,7 @@ class Mine(Stateful):
         objects = [node("a"), node("b"), running("web", "a")]
         answer = ask(objects, "drain-check", "a", "--plugin", str(plugin_file(tmp_path, text)))
         assert log.read_text() == "TR" * 2
-        assert answer["warnings"] == ["The pre_bind of Mine is not called, and assumed to succeed."]
+        assert "The pre_bind of Mine is not called, and assumed to succeed." in answer["warnings"]
 
 
 @pytest.mark.parametrize(

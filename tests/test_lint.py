@@ -13,6 +13,7 @@ from scheduler.errors import InputError
 from scheduler.loader.files import read_entries, read_input
 from scheduler.loader.formats.documents import read_documents
 from scheduler.model.spelling import meant_by
+from tests.support.asking import autoscaler, budget
 from tests.support.files import invoke, snapshot_of, write
 from tests.support.generate import HOST, REQUIRED, ZONE, make
 from tests.support.manifests import deployment, workload
@@ -25,6 +26,7 @@ NODES = [
 ]
 DEDICATED = node("pool", {"pool": "ml"}, taints=[{"key": "dedicated", "effect": "NoSchedule"}])
 TOLERATION = [{"key": "dedicated", "operator": "Exists"}]
+ROLE = "node-role.kubernetes.io/"
 ROLLING = {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}
 
 
@@ -226,6 +228,35 @@ CASES = [
       web(affinity=any_of([(TYPE, "In", "m5.large")], [(TYPE, "Exists")]))]),
     ("misspelt-topology-key", "error", "did you mean kubernetes.io/hostname?",
      [web(affinity=apart_from("web", "kubernetes.io/host"))], [web(affinity=apart_from("web"))]),
+    ("deprecated-label", "warning", "use kubernetes.io/os",
+     [web(nodeSelector={"beta.kubernetes.io/os": "linux"})],
+     [web(affinity=any_of(*([(f"{b}kubernetes.io/os", "Exists")] for b in ("", "beta."))))]),
+    ("deprecated-label", "warning", "use node-role.kubernetes.io/control-plane",
+     [web(tolerations=[{"key": f"{ROLE}master", "operator": "Exists"}])],
+     [web(tolerations=[{"key": ROLE + r, "operator": "Exists"}
+                       for r in ("master", "control-plane")])]),
+    *(("budget-blocks-drain", "warning", "it requires 3 of 3 pods",
+       [web(3), budget("web", **blocking)], [web(3), budget("web", **lenient)])
+      for blocking, lenient in (({"minAvailable": "67%"}, {"minAvailable": "66%"}),
+                                ({"maxUnavailable": 0}, {"maxUnavailable": "1%"}))),
+    ("budget-blocks-drain", "warning", "it requires 1 of 1 pod",
+     [web(), budget("web", minAvailable=1)],
+     [web(), budget("web", minAvailable=1), autoscaler("web", 2, 4)]),
+    ("budget-blocks-drain", "warning", "DaemonSet web, which has no scale",
+     [workload("DaemonSet", "web"), budget("web", maxUnavailable=1)],
+     [workload("DaemonSet", "web"), budget("web", minAvailable=1)]),
+    ("budget-selects-nothing", "warning", "did you mean app=web?",
+     [web(2), budget("wbe", minAvailable=1)], [web(0), budget("web", minAvailable=1)]),
+    ("overlapping-budgets", "warning", "also under default/old",
+     [snapshot_of(budget("web", name="old", maxUnavailable=1)),
+      web(2), budget("web", minAvailable=1)],
+     [snapshot_of(budget("web", maxUnavailable=1)), web(2), budget("web", minAvailable=1)]),
+    *(("invalid-field", "error", f"at most {most} fit",
+       *([workload(kind, "a" * n, labels={"a": "b"})] for n in (most + 1, most)))
+      for kind, most in (("StatefulSet", 52), ("CronJob", 52), ("Job", 63))),
+    ("invalid-field", "error", "is not a port's name",
+     *([web(containers=[{"name": "c", "image": "i", "ports": [{"containerPort": 1, "name": n}]}])]
+       for n in ("prometheus-metrics", "http-metrics"))),
 ]  # fmt: skip
 
 

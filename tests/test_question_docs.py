@@ -41,6 +41,7 @@ def drainable(*files):
 @pytest.mark.parametrize(("command", "shown", "folder"), SESSIONS, ids=[e[0] for e in SESSIONS])
 def test_output_is_as_shown(command, shown, folder, monkeypatch):
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("COLUMNS", "100")
     assert invoke(*shlex.split(command)).stdout == shown
 
 

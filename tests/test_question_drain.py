@@ -3,8 +3,9 @@
 import pytest
 
 from scheduler import InputError
+from scheduler.analysis.drain.annotations import DO_NOT_DISRUPT, SAFE_TO_EVICT
 from scheduler.analysis.drain.check import drain_check
-from scheduler.analysis.drain.guards import DO_NOT_DISRUPT, SAFE_TO_EVICT, DrainOptions
+from scheduler.analysis.drain.guards import DrainOptions
 from scheduler.analysis.drain.moving import Mover
 from scheduler.analysis.inquiry import Inquiry
 from scheduler.loader.configuration import load_config

@@ -169,7 +169,7 @@ def test_a_profiles_added_affinity_is_a_cause_and_a_cure(tmp_path):
 def test_a_stored_pod_that_fits_points_to_its_scheduler():
     subject = pod("p", schedulerName="absent")
     subject["metadata"]["resourceVersion"] = "1"
-    assert "scheduler, absent, running" in ask([node("n"), subject], "explain", "p")["warnings"][0]
+    assert "scheduler, absent, running" in ask([node("n"), subject], "explain", "p")["warnings"][-1]
 
 
 def test_many_nodes_fit_a_screen():
@@ -235,7 +235,7 @@ def test_a_users_filter_is_a_cause_and_a_cure(tmp_path):
     assert "shut \\x1b[2J" in run(*arguments).stdout
 
 
-def test_a_pod_gets_its_own_profile_or_the_first(tmp_path):
+def test_a_pod_gets_its_own_profile_or_kube_schedulers(tmp_path):
     lax = {
         "schedulerName": "lax",
         "plugins": {"filter": {"disabled": [{"name": "TaintToleration"}]}},
@@ -247,9 +247,9 @@ def test_a_pod_gets_its_own_profile_or_the_first(tmp_path):
         pod("b", schedulerName="x"),
     ]
     assert ask(objects, "explain", "a", "--config", tmp_path / "c.json")["profile"] == "lax"
-    assert (
-        ask(objects, "explain", "b", "--config", tmp_path / "c.json", code=1)["profile"] == "first"
-    )
+    other = ask(objects, "explain", "b", "--config", tmp_path / "c.json", code=1)
+    assert other["profile"] == "kube-scheduler"
+    assert "configuration of the scheduler x is not known" in other["warnings"][0]
 
 
 def test_a_replica_meets_those_before_it():

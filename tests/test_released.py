@@ -61,7 +61,10 @@ def test_every_flag_remains_with_its_default():
 def test_an_old_snapshot_and_old_plugins_get_the_same_answers(command):
     result = invoke(*command.split(), "-o", "json")
     answer = {"exit": result.exit_code, "json": json.loads(result.stdout)}
-    assert changed(OBSERVED["answers"][command], answer) == {}
+    differences = changed(OBSERVED["answers"][command], answer)
+    # An answer may name more of what it assumes.
+    old_warnings, new_warnings = differences.pop("/json/warnings", ([], []))
+    assert (differences, set(old_warnings) - set(new_warnings)) == ({}, set())
 
 
 def test_a_script_on_the_python_api():

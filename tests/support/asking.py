@@ -63,3 +63,23 @@ def budget(app, status=None, name=None, **spec):
     spec = {"selector": {"matchLabels": {"app": app}}} | spec
     item = make("policy/v1", "PodDisruptionBudget", name or app, "default", spec=spec)
     return item | ({"status": status} if status else {})
+
+
+def autoscaler(name, least, most, kind="Deployment"):
+    target = {"apiVersion": "apps/v1", "kind": kind, "name": name}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return make("autoscaling/v2", "HorizontalPodAutoscaler", name, "default", spec=spec)
+
+
+def quota(hard, name="quota", **spec):
+    return make("v1", "ResourceQuota", name, "default", spec={"hard": hard} | spec)
+
+
+def limit_range(type_="Container", **bounds):
+    limits = [{"type": type_} | bounds]
+    return make("v1", "LimitRange", "bounds", "default", spec={"limits": limits})
+
+
+def sized(requests=None, limits=None, name="main"):
+    resources = {"requests": requests or {}, "limits": limits or {}}
+    return {"name": name, "image": "app:1", "resources": resources}
