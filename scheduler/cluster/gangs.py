@@ -34,6 +34,10 @@ class Gangs:
         self.trying: dict[Gang, tuple[str, str]] = {}
         """During a trial: the label and value of the domain that it is in."""
 
+    def __iter__(self) -> Iterator[Gang]:
+        """The gangs with a member on a node."""
+        return iter(self._placed)
+
     def promises(self, started_after: float) -> Iterator[tuple[Gang, Promise]]:
         for gang, members in self._placed.items():
             promise = self._promises.get(gang)
