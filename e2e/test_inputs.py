@@ -82,11 +82,12 @@ def test_the_known_fields_are_the_api_servers(api):
             for name in shape.read.keys() & schema.get("properties", {}).keys():
                 compare(shape.read[name], schema["properties"][name], f"{path}.{name}")
 
-    for version in {kind.api_version for kind in READ_KINDS.values()}:
+    served = [kind for kind in READ_KINDS.values() if api.request("GET", path_of(kind)).ok]
+    for version in {kind.api_version for kind in served}:
         root = "api" if version == "v1" else "apis"
         schemas = api.get(f"/openapi/v3/{root}/{version}")["components"]["schemas"]
-        for kind in (each.name for each in READ_KINDS.values() if each.api_version == version):
-            [name] = (each for each in schemas if each.endswith(f".v1.{kind}"))
+        for kind in (each.name for each in served if each.api_version == version):
+            [name] = (each for each in schemas if each.endswith(f".{version[-2:]}.{kind}"))
             compare(shape_of(kind), schemas[name], kind)
 
 
@@ -197,7 +198,8 @@ def test_a_snapshot_gives_the_live_answers(plane, api, tmp_path, monkeypatch):
     monkeypatch.setattr("scheduler.analysis.listing.PAGE_SIZE", 7)
     write_scenario(api, 3)
     live = ["--kubeconfig", plane.kubeconfig]
-    whole = [item for kind in kinds.KINDS for item in api.items(path_of(kind))]
+    served = (path for path in map(path_of, kinds.KINDS) if api.request("GET", path).ok)
+    whole = [item for path in served for item in api.items(path)]
     assert load(Source(kubeconfig=plane.kubeconfig)).records == ObjectSet(whole).records
     for name in ("s.json", "s.yaml"):
         assert invoke("snapshot", *live, tmp_path / name).exit_code == 0

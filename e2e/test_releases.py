@@ -59,7 +59,8 @@ def test_scores_follow_the_server(plane, api, proxy, start, version, chosen, war
     incoming = api.create(*LOPSIDED)
     asker = plane.write_kubeconfig("asker", {"token": token(api)}, proxy.port)
     answer = json.loads(invoke("simulate", "--kubeconfig", asker, "-o", "json").stdout)
-    assert (answer["placed"], len(answer["warnings"])) == ({"default/p": chosen}, warnings)
+    of_the_range = [each for each in answer["warnings"] if "outside the supported range" in each]
+    assert (answer["placed"], len(of_the_range)) == ({"default/p": chosen}, warnings)
     tessera = start(through=proxy)
     assert api.wait_bound(incoming) == chosen
     assert tessera.log.count("outside the supported range") == warnings
@@ -110,14 +111,14 @@ def test_newer_fields_decide_live(api, proxy, start):
     assert (api.wait_bound(needy), api.wait_bound(tolerant)) == ("new", "graded")
     assert api.wait_pending(large, "1 Insufficient cpu")
     [event] = eventually(lambda: api.events(member, "FailedScheduling"))
-    assert "spec.schedulingGroup puts this pod in the group g" in event["note"]
+    assert "gang default/g waits for its PodGroup" in event["note"]
 
 
 def test_a_pod_of_a_gang_stays_pending_until_it_leaves(api, start):
     label = "scheduling.x-k8s.io/pod-group"
     member = api.create(node("n"), pod("p", {label: "g"}))
     start()
-    message = api.wait_pending(member, "does not support gang scheduling")
+    message = api.wait_pending(member, "waits for its PodGroup")
     [event] = eventually(lambda: api.events(member, "FailedScheduling"))
     assert (event["note"], api.condition(member)["reason"]) == (message, "Unschedulable")
     api.patch(member, {"metadata": {"labels": {label: None}}})

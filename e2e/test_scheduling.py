@@ -192,7 +192,7 @@ def test_a_configured_rate_limit_holds_binds_back(api, start, proxy):
     eventually(lambda: tessera.metric("scheduler_cache_size", type="pods") == 5)
     eventually(lambda: proxy.count("POST", "/binding"))
     time.sleep(0.5)
-    assert proxy.count("POST", "/binding") + proxy.count("GET", "limit=") == 17
+    assert proxy.count("POST", "/binding") + proxy.lists() == 17
 
 
 def test_a_conflict_with_another_scheduler_is_reported(api, start):

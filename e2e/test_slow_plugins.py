@@ -144,7 +144,7 @@ def test_the_lease_and_earlier_decisions_do_not_wait_for_a_hook(
     )
     tessera = start(*plugins.flags(STATEFUL, hung_after(600)), through=proxy, config=ELECTED)
     plugins.wait_in("5-slow", hook)
-    lists = proxy.count("GET", "limit=")
+    lists = proxy.lists()
 
     api.wait_bound(pod("1-plain"))
     eventually(lambda: api.events(pod("1-plain"), "Scheduled"))
@@ -162,7 +162,7 @@ def test_the_lease_and_earlier_decisions_do_not_wait_for_a_hook(
     api.delete(victim)
     plugins.open("5-slow")
     assert_sound(api, tessera, pending=1)
-    assert proxy.count("GET", "limit=") == lists
+    assert proxy.lists() == lists
 
 
 def test_nothing_is_decided_until_a_slow_reserve_has_caught_up(api, start, plugins):

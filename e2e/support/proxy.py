@@ -8,6 +8,8 @@ from contextlib import suppress
 import aiohttp
 from aiohttp import web
 
+from scheduler.model.kinds import OPTIONAL
+
 
 class Proxy:
     """`intercept(method, path_part, handler)` hands matching requests to `handler(request)`.
@@ -42,6 +44,11 @@ class Proxy:
 
     def count(self, method, path_part):
         return sum(each[0] == method and path_part in each[1] for each in self.requests)
+
+    def lists(self):
+        """Without those of optional kinds, which are repeated for as long as one is not served."""
+        paths = (each[1] for each in self.requests if "limit=" in each[1])
+        return sum(not any(kind.resource in path for kind in OPTIONAL) for path in paths)
 
     def disturb_watches(self, resource, how):
         """`silent` drops all further bytes, and `cut` closes halfway through the next chunk."""

@@ -42,9 +42,11 @@ class Informers:
             )
             for kind in kinds.REQUIRED
         ]
+        # Asking again and again for a kind that is not served must not use up the binds' rate.
+        unpaced = context.client.paced_apart(None, first_connections=1)
         self._watches += (
             OptionalWatch(
-                context.client,
+                unpaced,
                 kind,
                 partial(self._receive, kind),
                 partial(self._receive, kind, _AVAILABILITY),
