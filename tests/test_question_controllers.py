@@ -173,6 +173,20 @@ class TestBudgets:
         assert blockers(cluster) == {}
         assert "1 healthy" in blockers(cluster, workload("web", 1, "ReplicaSet"))["web-0"]
 
+    def test_so_is_one_whose_new_replicas_get_no_node(self):
+        status = {"disruptionsAllowed": 1, "currentHealthy": 2, "desiredHealthy": 1}
+        pods = [member("web-0", "a"), member("web-1", "b"), quota({"pods": "2"})]
+        owner, guard = workload("web", 2, "ReplicaSet"), budget("web", status, maxUnavailable=1)
+        cluster = snapshot_of(*NODES, owner, *pods, guard)
+        assert blockers(cluster) == {}
+        assert "3 required" in blockers(cluster, workload("web", 4, "ReplicaSet"))["web-0"]
+
+    def test_a_workload_whose_pods_all_wait_counts_too(self):
+        guard = budget("web", maxUnavailable=1, selector={})
+        objects = [*NODES, workload("web", 1, "ReplicaSet"), member("web-0", "a"), guard]
+        assert blockers(*objects) == {}
+        assert "2 required" in blockers(*objects, workload("huge", 2, cpu="9"))["web-0"]
+
     def test_preemption_counts_a_budget_that_has_no_status(self):
         pods = [member("free-0", "a", cpu="4"), member("kept-0", "b", cpu="4", priority=-1)]
         budgets = [budget("free", minAvailable=0), budget("kept", minAvailable=1)]

@@ -121,14 +121,17 @@ def current_statuses(simulation: "Simulation", objects: ObjectSet) -> dict[str, 
     if not budgets:
         return {}
     coverage = Coverage(cluster.objects)
-    new = (p for p in cluster.pods.values() if not objects.given("Pod", p.namespace, p.name))
+    # A replica that gets no node still raises what its budget expects.
+    known = (*cluster.pods.values(), *simulation.unbound)
+    new = [pod for pod in known if not objects.given("Pod", pod.namespace, pod.name)]
     outdated = coverage.by_budget((*new, *objects.ended))
     by_key = {f"{each.namespace}/{each.name}": each for each in budgets}
     reported = {key: reported_status(e) for key, e in by_key.items() if key not in outdated}
     statuses = {key: status for key, status in reported.items() if status}
     if len(statuses) < len(by_key):
         given = (p for p in objects.of(kinds.POD) if objects.given("Pod", p.namespace, p.name))
-        idle = (pod for pod in given if pod.finished or not pod.node_name)
+        idle = [pod for pod in given if pod.finished or not pod.node_name]
+        idle += (pod for pod in new if not pod.node_name and pod.uid not in simulation.refused)
         pods = {pod.uid: pod for pod in idle} | dict(cluster.pods)
         covered = coverage.by_budget(pods.values())
         for key in by_key.keys() - statuses.keys():
