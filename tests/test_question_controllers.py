@@ -108,6 +108,11 @@ class TestCounts:
         objects = [*NODES, *cluster, workload("web", written), autoscaler("web", 3, 5)]
         assert len(ask(objects, "simulate")["placed"]) == expected
 
+    def test_in_the_lab_too(self, tmp_path):
+        file = saved(tmp_path, *NODES, workload("web"), autoscaler("web", 5, 9))
+        lab = compare(["default"], manifests=[file], seeds=1, jobs=1)
+        assert len(lab.pods("default", 0)) == 5
+
     def test_keda_does_too(self):
         spec = {"scaleTargetRef": {"name": "web"}, "minReplicaCount": 4}
         keda = make("keda.sh/v1alpha1", "ScaledObject", "web", "default", spec=spec)

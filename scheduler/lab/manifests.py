@@ -32,7 +32,8 @@ class Manifests:
         title = ", ".join(map(str, paths))
         entries, release = read_input(paths, namespace)
         given = rolled_out(entries)
-        entries, objects = [each for each in entries if given.entry(*each.key)], expand(given)
+        entries = [installed for each in entries if (installed := given.entry(*each.key))]
+        objects = expand(given)
         movable = list(filter(_is_movable, objects.of(kinds.POD)))
         if not objects.of(kinds.NODE):
             raise InputError(f"{title}: there is no Node; add a snapshot, or nodes of your own")
