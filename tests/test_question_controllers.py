@@ -113,6 +113,15 @@ class TestCounts:
         lab = compare(["default"], manifests=[file], seeds=1, jobs=1)
         assert len(lab.pods("default", 0)) == 5
 
+    @pytest.mark.parametrize("kind", ["ReplicaSet", "StatefulSet"])
+    def test_a_lower_maximum_ends_running_pods(self, kind):
+        pods = [member("web-0", "a", kind), member("web-1", "b", kind)]
+        cluster = snapshot_of(
+            *NODES, workload("web", 2, kind), *pods, budget("web", minAvailable=1)
+        )
+        assert blockers(cluster) == {}
+        assert "1 healthy" in blockers(cluster, autoscaler("web", 1, 1, kind))["web-0"]
+
     def test_keda_does_too(self):
         spec = {"scaleTargetRef": {"name": "web"}, "minReplicaCount": 4}
         keda = make("keda.sh/v1alpha1", "ScaledObject", "web", "default", spec=spec)

@@ -1,7 +1,7 @@
 """What applying a workload's file to a cluster would do to the pods that it has there."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from operator import is_not
 
 from msgspec import structs
@@ -10,6 +10,7 @@ from scheduler.loader.autoscalers import SCALED_KINDS
 from scheduler.loader.entries import Entry, Key
 from scheduler.loader.hooks import is_idle_hook
 from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
+from scheduler.loader.templates import Workload
 from scheduler.model import kinds
 from scheduler.model.pod import Pod, PodSpec
 from scheduler.model.wording import listed
@@ -27,13 +28,14 @@ _WITH_PODS = ("Pod", *WORKLOAD_KINDS)
 def rolled_out(entries: Iterable[Entry]) -> ObjectSet:
     """The objects once the files are installed, and the workloads have scaled and rolled out."""
     objects = ObjectSet(given := list(entries))
-    installed = autoscaled(_without_idle_hooks(given))
+    installed = autoscaled(written := _without_idle_hooks(given))
+    rescaled = {new.key for new, old in zip(installed, written) if new is not old}
     if len(installed) != len(given) or any(map(is_not, installed, given)):
         objects = objects.amended(installed)
     for entry in objects.entries("CronJob"):
         if not entry.stored:
             logger.warning("%s adds no pods: its Jobs run at other times.", entry.title)
-    if not (ending := _ending(objects)):
+    if not (ending := _ending(objects, rescaled)):
         return objects
     remaining = objects.amended(each for each in installed if each.key not in ending)
     remaining.ended = [objects.record(each) for each in installed if each.key in ending]
@@ -49,15 +51,22 @@ def _without_idle_hooks(entries: list[Entry]) -> list[Entry]:
     return [each for each in entries if each.key not in idle]
 
 
-def _ending(objects: ObjectSet) -> set[Key]:
+def _ending(objects: ObjectSet, rescaled: Container[Key]) -> set[Key]:
+    """`rescaled` are the workloads whose count an autoscaler changes."""
     ending: set[Key] = set()
-    for workload in (each for each in objects.workloads if not each.entry.trusted):
-        owned = objects.ownership.pods.get(workload.entry.key, ())
+    for workload in (
+        w for w in objects.workloads if not w.entry.trusted or w.entry.key in rescaled
+    ):
+        owned = objects.ownership.pods.get(workload.entry.key, [])
         pods = [p for p in owned if (e := objects.entry("Pod", p.namespace, p.name)) and e.trusted]
-        if not pods:
+        if pods and not workload.entry.trusted:
+            replicas = Replicas(objects, workload)
+            kept = [pod for pod in pods if _is_current(objects, replicas, pod)]
+        elif workload.entry.key in rescaled:
+            pods = owned
+            kept = [pod for pod in pods if _has_a_wanted_ordinal(workload, pod)]
+        else:
             continue
-        replicas = Replicas(objects, workload)
-        kept = [pod for pod in pods if _is_current(objects, replicas, pod)]
         if workload.kind in SCALED_KINDS:
             kept = sorted(kept, key=lambda pod: not pod.node_name)[: workload.replicas]
         if gone := {pod.name for pod in pods} - {pod.name for pod in kept}:
@@ -82,9 +91,7 @@ def _is_current(objects: ObjectSet, replicas: Replicas, pod: Pod) -> bool:
         case "Deployment":
             return pod.labels.get(TEMPLATE_HASH) == replicas.mint(0).pod.labels[TEMPLATE_HASH]
         case "StatefulSet":
-            if (
-                ordinal := workload.ordinal_of(pod.name)
-            ) is None or ordinal not in workload.ordinals:
+            if not _has_a_wanted_ordinal(workload, pod):
                 return False
             spared = on_delete or workload.keeps_old_template(pod.name)
             return spared or _rules(pod) == _rules(replicas.in_place_of(pod).pod)
@@ -94,6 +101,11 @@ def _is_current(objects: ObjectSet, replicas: Replicas, pod: Pod) -> bool:
                 on_delete or _rules(pod) == _rules(replicas.on_node(node).pod)
             )
     return True
+
+
+def _has_a_wanted_ordinal(workload: Workload, pod: Pod) -> bool:
+    ordinal = workload.ordinal_of(pod.name)
+    return workload.kind != "StatefulSet" or (ordinal is not None and ordinal in workload.ordinals)
 
 
 def _rules(pod: Pod) -> PodSpec:
