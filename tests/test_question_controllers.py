@@ -286,6 +286,21 @@ class TestNewNodes:
         )
         assert (found["pools"]["t"]["nodes"], found["pools"]["t"]["pending"]) == (4 + in_a_file, {})
 
+    @staticmethod
+    def room(topology):
+        fields = {"storageClassName": "fast", "capacity": "1500Mi"}
+        fields["nodeTopology"] = {"matchLabels": topology}
+        return make("storage.k8s.io/v1", "CSIStorageCapacity", "room", "default", **fields)
+
+    def test_capacity_that_is_not_respected_is_named(self):
+        storage_class, db, driver = self.disks(self.driver(storageCapacity=True), count=1)
+        objects = [node("t"), self.room({HOST: "t"}), db, driver]
+        assert not warnings([*objects, storage_class], "simulate")
+        at_once = storage_class | {"volumeBindingMode": "Immediate"}
+        assert "taken to fit in its storage" in warnings([*objects, at_once], "simulate")
+        db["spec"]["volumeClaimTemplates"].append(claim("log", "fast"))
+        assert "but not together" in warnings([*objects, storage_class], "simulate")
+
     def test_a_file_that_lacks_what_the_cluster_has_is_warned_of(self, tmp_path):
         objects = [node("a"), running("proxy", "a", owner="Node")]
         said = warnings(objects, "capacity", "--node-template", saved(tmp_path, node("t")))

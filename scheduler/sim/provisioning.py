@@ -29,6 +29,14 @@ _GUESSED_REACH = (
     "Where a new volume of StorageClass {} can be used is a guess: wherever its storage capacity "
     'is, else on its node if the provisioner\'s name has "local" in it, else in its zone.'
 )
+_OVERDRAWN = (
+    "A pod's claims each fit in CSIStorageCapacity {}, but not together. The scheduler does not "
+    "add them up, so the pod counts as placed, although a volume would fail to be provisioned."
+)
+_NOT_USED_UP = (
+    "New volumes of StorageClass {} are made before scheduling, and are taken to fit in its "
+    "storage capacity."
+)
 _ANY_CLASS = StorageClass("", "unknown", waits_for_pod=False, nodes=EVERY_NODE)
 
 
@@ -65,6 +73,8 @@ def bind_immediate_claims(simulation: "Simulation", pod: Pod) -> None:
                 f"StorageClass {storage_class.key} binds before scheduling. Its new volumes are "
                 "assumed to be within reach of every node that it allows."
             )
+            if simulation.cluster.supply.capacities.get(storage_class.key):
+                simulation.warn(_NOT_USED_UP, storage_class.key)
             _bind(simulation, claim, _new_volume(claim, storage_class, storage_class.nodes))
         elif templated and not objects[kinds.STORAGE_CLASS]:
             simulation.warn(
@@ -135,6 +145,8 @@ def _use_up(simulation: "Simulation", capacity: StorageCapacity | None, size: in
         text = "CSIStorageCapacity {} gives no capacity, so new volumes do not use it up."
         simulation.warn(text, capacity.key)
         return
+    if size > capacity.available:
+        simulation.warn(_OVERDRAWN, capacity.key)
     simulation.put(kinds.CAPACITY, capacity.key, with_more_room(capacity, -size))
 
 
