@@ -20,7 +20,7 @@ from tests.support.asking import (
 )
 from tests.support.files import snapshot_of
 from tests.support.generate import HOST, make
-from tests.support.objects import apart_from, claim, local_volume, node, pod
+from tests.support.objects import apart_from, claim, local_volume, mounting, node, pod
 from tests.support.work import lines_run
 
 NODES = [node("a"), node("b")]
@@ -300,6 +300,31 @@ class TestNewNodes:
         assert "taken to fit in its storage" in warnings([*objects, at_once], "simulate")
         db["spec"]["volumeClaimTemplates"].append(claim("log", "fast"))
         assert "but not together" in warnings([*objects, storage_class], "simulate")
+
+    @pytest.mark.parametrize(
+        ("label", "added", "pending"),
+        [
+            ({"x.io/host": "t"}, 2, 0),
+            ({"x.io/node-id": "i-123"}, 2, 0),
+            ({"disk-node": "true"}, 0, 2),
+        ],
+    )
+    def test_get_their_own_capacity_unless_it_is_shared(self, label, added, pending):
+        disks = self.disks(self.driver(storageCapacity=True), count=3)
+        objects = [node("t", label), self.room(label), *disks]
+        pool = ask(objects, "capacity", "--node-template", "t", code=int(pending > 0))["pools"]["t"]
+        assert (pool["nodes"], len(pool["pending"])) == (added, pending)
+
+    @pytest.mark.parametrize(("key", "value"), [("x.io/host", "t"), ("x.io/nodeid", "i-123")])
+    def test_cannot_reach_their_templates_disk(self, key, value):
+        disk, bound = local_volume("disk", "fast", "t"), claim("data", "fast")
+        term = {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}
+        disk["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"] = [term]
+        bound["spec"]["volumeName"] = "disk"
+        pods = [pod("big", cpu="3", nodeName="t"), pod("p", cpu="3", volumes=mounting("data"))]
+        objects = [node("t", {key: value}), disk, bound, *pods]
+        found = ask(objects, "capacity", "--node-template", "t", code=1)
+        assert list(found["pools"]["t"]["pending"]) == ["default/p"]
 
     def test_a_file_that_lacks_what_the_cluster_has_is_warned_of(self, tmp_path):
         objects = [node("a"), running("proxy", "a", owner="Node")]

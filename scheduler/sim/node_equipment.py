@@ -21,10 +21,8 @@ from scheduler.sim.simulation import Simulation
 logger = logging.getLogger(__name__)
 
 
-def own_labels(node: Node) -> list[str]:
-    """The keys of the labels that name this one node, such as a local CSI driver's topology."""
-    names = (node.name, node.labels.get(HOSTNAME))
-    return [key for key, value in node.labels.items() if value in names and _is_node_key(key)]
+_NODE_WORDS = ("hostname", "host", "node", "nodename", "nodeid", "instance", "instanceid")
+_FLAGS = ("", "true", "yes", "enabled")
 
 
 class Equipment:
@@ -33,6 +31,8 @@ class Equipment:
     def __init__(self, node: Node, source: ObjectSet, cluster: ObjectSet) -> None:
         """`source` holds the template. It is `cluster` if that is an existing node."""
         self._node = node
+        self.own_labels = _own_labels(node, source)
+        """The keys of those that name this one node, such as a local CSI driver's topology."""
         self._slices = [each for each in source.of(kinds.SLICE) if each.node_name == node.name]
         holders = source.of(kinds.CSI_NODE) + cluster.of(kinds.CSI_NODE)
         self._limits = next((each for each in holders if each.key == node.name), None)
@@ -95,7 +95,8 @@ class Equipment:
                 yield pod
 
     def _is_local(self, nodes: NodeSelector) -> bool:
-        return nodes.matches(self._node.label) and _names_a_node(nodes)
+        named = not self.own_labels.isdisjoint(_keys_in(nodes))
+        return named and nodes.matches(self._node.label) and _names_a_node(nodes)
 
     def _warn_of_gaps(self, source: ObjectSet, cluster: ObjectSet) -> None:
         """What the cluster's nodes have and a template's file does not describe."""
@@ -121,13 +122,33 @@ class Equipment:
             )
 
 
+def _own_labels(node: Node, source: ObjectSet) -> set[str]:
+    """A value that is not the node's name, such as a machine's ID, counts if storage goes by it."""
+    names = (node.name, node.labels.get(HOSTNAME))
+    candidates = {key for key, value in node.labels.items() if _may_name_a_node(key, value)}
+    own = {HOSTNAME, *(key for key in candidates if node.labels[key] in names)}
+    if candidates := candidates - own:
+        places = [each.nodes for each in source.of(kinds.VOLUME)]
+        places += (each.nodes for each in source.of(kinds.CAPACITY))
+        nodes = source.of(kinds.NODE)
+        for key in candidates.intersection(key for each in places for key in _keys_in(each)):
+            if sum(each.labels.get(key) == node.labels[key] for each in nodes) == 1:
+                own.add(key)
+    return own
+
+
+def _keys_in(nodes: NodeSelector) -> Iterator[str]:
+    return (each.key for term in nodes.terms for each in term.requirements)
+
+
 def _names_a_node(nodes: NodeSelector) -> bool:
     """Whether each alternative asks for one value of a label that tells nodes apart."""
     return all(
-        any(_is_node_key(each.key) and len(each.values) == 1 for each in term.requirements)
+        any(len(e.values) == 1 and _may_name_a_node(e.key, *e.values) for e in term.requirements)
         for term in nodes.terms
     )
 
 
-def _is_node_key(key: str) -> bool:
-    return key.lower().endswith(("hostname", "node", "nodename", "nodeid"))
+def _may_name_a_node(key: str, value: str) -> bool:
+    word = key.lower().replace("-", "").replace("_", "")
+    return word.endswith(_NODE_WORDS) and value.lower() not in _FLAGS

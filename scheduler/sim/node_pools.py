@@ -10,10 +10,9 @@ from msgspec import structs
 from scheduler.errors import InputError
 from scheduler.model import kinds
 from scheduler.model.node import Node
-from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.pod import Pod
 from scheduler.sim.controllers.expansion import Replicas
-from scheduler.sim.node_equipment import Equipment, own_labels
+from scheduler.sim.node_equipment import Equipment
 from scheduler.sim.objects import ObjectSet, read_objects
 from scheduler.sim.simulation import Simulation
 
@@ -38,7 +37,7 @@ class Pool:
         """Adds a node. Returns its name, and the DaemonSets' pods that want to run on it."""
         names = (f"{self.name}-new-{i}" for i in count(added + 1))
         name = next(each for each in names if simulation.cluster.node(each) is None)
-        renamed = dict.fromkeys((*own_labels(self.template), HOSTNAME), name)
+        renamed = dict.fromkeys(sorted(self.equipment.own_labels), name)
         node = structs.replace(
             self.template,
             name=name,
