@@ -326,6 +326,13 @@ class TestNewNodes:
         found = ask(objects, "capacity", "--node-template", "t", code=1)
         assert list(found["pools"]["t"]["pending"]) == ["default/p"]
 
+    @pytest.mark.parametrize(("pods", "warned"), [("5", True), ("6", False)])
+    def test_their_daemons_count_against_quotas(self, pods, warned):
+        objects = [node("a"), quota({"pods": pods}), workload("agent", None, "DaemonSet")]
+        objects.append(workload("web", 3, cpu="3"))
+        said = warnings(objects, "capacity", "--node-template", "a")
+        assert ("refuse the pod of DaemonSet default/agent" in said) == warned
+
     def test_a_file_that_lacks_what_the_cluster_has_is_warned_of(self, tmp_path):
         objects = [node("a"), running("proxy", "a", owner="Node")]
         said = warnings(objects, "capacity", "--node-template", saved(tmp_path, node("t")))

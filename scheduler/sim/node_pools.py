@@ -50,6 +50,9 @@ class Pool:
         self.equipment.install(simulation, name)
         daemons = [each.on_node(node) for each in self.daemon_sets if each.runs_on(node)]
         for replica in daemons:
+            if simulation.bounds and (refusal := simulation.bounds.admit(replica.request)):
+                text = "Admission would refuse the pod of {} on a new node. Room is kept for it: "
+                simulation.warn(text + refusal, replica.workload.entry.title)
             simulation.add(replica.records)
             simulation.need_namespace(replica.pod.namespace)
         return name, [replica.pod for replica in daemons if not replica.pod.node_name]
