@@ -402,6 +402,17 @@ class TestAdmission:
             "its claim data-db-2" in ask(objects, "simulate", code=1)["not_created"]["default/db-2"]
         )
 
+    def test_a_quota_in_the_workloads_file_replaces_the_clusters(self, tmp_path):
+        ours = ("capacity", "--workload", saved(tmp_path, workload("web"), quota({"pods": "3"})))
+        assert ask([*NODES, snapshot_of(quota({"pods": "9"}))], *ours)["fits"] == 3
+        dumped = quota({"pods": "9"}) | {"status": {"used": {"pods": "1"}}}
+        assert ask([*NODES, dumped], *ours)["fits"] == 2
+
+    def test_what_is_not_enforced_is_named_for_a_workloads_file(self, tmp_path):
+        objects = [*NODES, quota({"count/deployments.apps": "1"}), workload("old", 1)]
+        said = warnings(objects, "capacity", "--workload", saved(tmp_path, workload("web")))
+        assert "count/deployments.apps, which is not simulated" in said
+
     def test_what_is_not_enforced_is_named(self):
         objects = [*NODES, quota({"count/deployments.apps": "0"}), workload("web", 1)]
         assert "count/deployments.apps, which is not simulated" in warnings(objects, "simulate")
@@ -413,6 +424,12 @@ class TestNames:
         objects = [*NODES, workload("other", 1), workload("web", 1, cpu="3")]
         assert ask(objects, "explain", name)["pod"] == "default/web-0"
         assert ask(objects, "capacity", "--workload", name)["fits"] == 1
+
+    def test_a_malformed_hook_is_named_with_its_file(self, tmp_path):
+        hook = workload("web", None, "Job")
+        hook["metadata"]["annotations"] = {"helm.sh/hook": ["test"]}
+        with pytest.raises(InputError, match=r"web\.json:1: Job default/web: metadata\.annot"):
+            run(NODES, "capacity", "--workload", saved(tmp_path, hook))
 
     def test_a_misspelt_workload_or_namespace_is_an_error(self):
         cluster = [snapshot_of(make("v1", "Namespace", "shop"), *NODES, workload("web", 1))]

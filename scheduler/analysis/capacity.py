@@ -29,6 +29,7 @@ from scheduler.loader.schema.input_kinds import HORIZONTAL_AUTOSCALER, SCALED_OB
 from scheduler.loader.templates import only_workload
 from scheduler.loader.validation.checking import refuse_faults
 from scheduler.model.pod import Pod
+from scheduler.sim.admission.unchecked import unchecked_quotas
 from scheduler.sim.controllers.autoscaling import autoscaled
 from scheduler.sim.controllers.creation import admit_replica
 from scheduler.sim.controllers.expansion import Replica, Replicas, Workload, expand
@@ -110,6 +111,9 @@ def capacity(
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
     by_node, limit, exact = Counter[str](), None, True
     if workload and minting:
+        if workload.kind != "Pod" and not objects.entry(*workload.entry.key):
+            for warning in unchecked_quotas(expanded, workload.entry):
+                simulation.warn(warning)
         with simulation.trial():
             by_node, limit = _count(simulation, minting.more(), most, progress)
         exact = bool(limit)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import structs
+
 from scheduler.analysis.phrases import hint
 from scheduler.errors import InputError
 from scheduler.kube.credentials import CredentialSource
 from scheduler.loader.applying import applied
 from scheduler.loader.entries import Entry
 from scheduler.loader.files import Input, read_input
+from scheduler.loader.schema.input_kinds import HORIZONTAL_AUTOSCALER, SCALED_OBJECT
 from scheduler.model.node_rules import HOSTNAME
 from scheduler.model.release import Release
 from scheduler.model.wording import listed
@@ -19,6 +22,8 @@ from scheduler.sim.controllers.rollouts import rolled_out
 from scheduler.sim.objects import ObjectSet
 
 logger = logging.getLogger(__name__)
+
+_BOUNDS = ("ResourceQuota", "LimitRange", HORIZONTAL_AUTOSCALER.name, SCALED_OBJECT.name)
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,12 @@ class Source:
 def load(source: Source, extras: Iterable[Entry] = (), namespaces: Iterable[str] = ()) -> ObjectSet:
     """Reads every namespace's objects, without making workloads' pods. It never writes.
 
-    Each of `extras` is added unless the source has an object of its kind and name. The caller
-    has further objects in `namespaces`.
+    Each of `extras` is added unless the source has an object of its kind and name. A quota, a
+    LimitRange or an autoscaler then takes that one's place. The caller has further objects in
+    `namespaces`.
     """
     entries, release = input_of(source, namespaces)
-    known = {entry.key for entry in entries}
-    objects = rolled_out([*entries, *(each for each in extras if each.key not in known)])
+    objects = rolled_out(_with_extras(entries, list(extras)))
     objects.release = release
     written = [objects.record(each) for each in objects.entries("Node") if not each.stored]
     # A kubelet always reports these, so they are easy to forget.
@@ -68,6 +73,23 @@ def load(source: Source, extras: Iterable[Entry] = (), namespaces: Iterable[str]
     if lacking := [node.name for node in written if HOSTNAME not in node.labels]:
         logger.warning("rules by %s pass over %s: the label is missing", HOSTNAME, listed(lacking))
     return objects
+
+
+def _with_extras(entries: Sequence[Entry], extras: Sequence[Entry]) -> list[Entry]:
+    known = {entry.key for entry in entries}
+    bounds = {each.key: each for each in extras if each.kind in _BOUNDS}
+    kept = [
+        _in_place_of(each, bounds[each.key]) if each.key in bounds else each for each in entries
+    ]
+    return [*kept, *(each for each in extras if each.key not in known)]
+
+
+def _in_place_of(old: Entry, new: Entry) -> Entry:
+    """A quota from `kubectl get` may have only its status to tell what is used."""
+    with old.blamed():
+        status = {} if old.trusted else old.body.get("status", {})
+    with new.blamed():
+        return structs.replace(new, data=new.body | {"status": status}) if status else new
 
 
 def input_of(source: Source, namespaces: Iterable[str] = ()) -> Input:

@@ -17,7 +17,8 @@ def is_idle_hook(entry: Entry) -> bool:
     """A hook that a cluster has stored did run."""
     if entry.stored:
         return False
-    annotations = entry.view(wire.Object).metadata.annotations
+    with entry.blamed():
+        annotations = entry.view(wire.Object).metadata.annotations
     return any(
         {event.strip().lower() for event in annotations[key].split(",")} <= idle
         for key, idle in _NOT_AT_INSTALL.items()

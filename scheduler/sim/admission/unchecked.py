@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from scheduler.loader.entries import Entry
 from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS
 from scheduler.model import kinds
 from scheduler.sim.admission.quotas import ONE
@@ -11,11 +12,12 @@ from scheduler.sim.objects import ObjectSet
 _OF_DEVICES = ("resource.k8s.io/devices", "count/resourceclaims.resource.k8s.io")
 
 
-def unchecked_quotas(objects: ObjectSet) -> Iterator[str]:
+def unchecked_quotas(objects: ObjectSet, *others: Entry) -> Iterator[str]:
+    """`others` are workloads that would be created too."""
     namespaces = {each.namespace for each in objects.entries("ResourceQuota")}
     if not namespaces:
         return
-    workloads = objects.entries(*WORKLOAD_KINDS)
+    workloads = [*objects.entries(*WORKLOAD_KINDS), *others]
     counts = Counter((each.namespace, _count_name(each.kind)) for each in workloads)
     new = {(each.namespace, _count_name(each.kind)) for each in workloads if not each.stored}
     claiming = {pod.namespace for pod in objects.of(kinds.POD) if pod.resource_claims}
