@@ -413,6 +413,13 @@ class TestAdmission:
         said = warnings(objects, "capacity", "--workload", saved(tmp_path, workload("web")))
         assert "count/deployments.apps, which is not simulated" in said
 
+    @pytest.mark.parametrize(("most", "code"), [("500Mi", 1), ("1Gi", 0)])
+    def test_explain_admits_a_bare_pods_claims(self, most, code):
+        storage = [TestNewNodes.disks(TestNewNodes.driver())[0], claim("data", "fast")]
+        objects = [*NODES, *storage, quota({"requests.storage": most})]
+        found = ask([*objects, pod("p", volumes=mounting("data"))], "explain", "p", code=code)
+        assert any("default/data is refused" in each for each in found["warnings"]) == code
+
     def test_what_is_not_enforced_is_named(self):
         objects = [*NODES, quota({"count/deployments.apps": "0"}), workload("web", 1)]
         assert "count/deployments.apps, which is not simulated" in warnings(objects, "simulate")

@@ -42,6 +42,7 @@ def find_subject(
     pod = read_pod(manifest)
     simulation = Inquiry.about(objects, config, controllers=minted)
     if not minted and not objects.exists(entry) and simulation.bounds:
+        _admit_claims(simulation, objects, pod)
         refusal = simulation.bounds.admit(Request(entry))
         simulation.journal.put(simulation.refused, pod.uid, refusal or None)
     if minted and not pod.node_name:
@@ -56,6 +57,16 @@ def find_subject(
         if claim.for_extended_resources:  # as if the pod had yet to be given it
             simulation.put(kinds.RESOURCE_CLAIM, claim.key, None)
     return simulation, simulation.stamped(simulation.introduce(pod)), manifest
+
+
+def _admit_claims(simulation: Inquiry, objects: ObjectSet, pod: Pod) -> None:
+    """Takes out the pod's claims that are only in files, and that admission would refuse."""
+    assert simulation.bounds is not None
+    for name, key in {use.name: use.key for use in pod.claims}.items():
+        claim = objects.entry(kinds.CLAIM.name, pod.namespace, name)
+        if claim and not objects.exists(claim) and (why := simulation.bounds.admit(Request(claim))):
+            simulation.warn(f"{claim.title} is refused: {why}")
+            simulation.put(kinds.CLAIM, key, None)
 
 
 class _TurnReachedError(Exception):
