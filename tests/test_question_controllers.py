@@ -151,6 +151,18 @@ class TestOrder:
         assert blockers(*objects, first) == {}
         assert "waits for db-0" in blockers(*objects, first | {"status": NOT_READY})["db-1"]
 
+    def test_an_unready_pod_that_is_taken_to_recover_is_named(self):
+        first, second = (member(f"db-{i}", "a", "StatefulSet") for i in range(2))
+        objects = [*NODES, workload("db", 2, "StatefulSet"), second]
+        assert not warnings([*objects, first], "drain-check")
+        said = warnings([*objects, first | {"status": NOT_READY}], "drain-check")
+        assert "Not Ready now: default/db-0" in said
+
+    def test_so_is_one_that_has_failed(self):
+        failed = member("db-0", "a", "StatefulSet") | {"status": {"phase": "Failed"}}
+        said = warnings([*NODES, workload("db", 1, "StatefulSet"), failed], "simulate")
+        assert "have ended or are ending: default/db-0" in said
+
     def test_costs_the_same_for_each_pod(self):
         def work(count):
             objects = [node("a", pods="999"), workload("db", count, "StatefulSet")]

@@ -13,6 +13,7 @@ from scheduler.loader.limits import MAX_REPLICAS
 from scheduler.loader.templates import Workload
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.model.wording import listed
 from scheduler.sim.controllers.creation import Creation
 from scheduler.sim.controllers.replicas import Replica, Replicas
 from scheduler.sim.objects import ObjectSet
@@ -45,7 +46,25 @@ def expand(objects: ObjectSet) -> ObjectSet:
             if not workload.entry.trusted:
                 raise
             logger.warning("the cluster cannot create the pods of %s", error)
+    if ended := _ended_members(objects):
+        logger.warning(
+            "These pods of StatefulSets have ended or are ending: %s. Their successors are taken "
+            "to run, but are not placed.",
+            listed(ended),
+        )
     return creation.result()
+
+
+def _ended_members(objects: ObjectSet) -> list[str]:
+    """Each holds the name that its successor needs."""
+    sets = {each.key: Workload(each) for each in objects.entries("StatefulSet")}
+    return [
+        pod.full_name
+        for pod in (objects.of(kinds.POD) if sets else ())
+        if pod.finished or pod.terminating
+        for owner in filter(None, map(sets.get, objects.ownership.owners_of(pod)))
+        if (ordinal := owner.ordinal_of(pod.name)) is not None and ordinal in owner.ordinals
+    ]
 
 
 def _existing_pods(objects: ObjectSet, workload: Workload) -> list[Pod]:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from scheduler.sim.objects import ObjectSet
     from scheduler.sim.simulation import Simulation
 
+_TAKEN_TO_RECOVER = (
+    "Not Ready now: {}. A replacement is taken to become Ready. If it does not, the StatefulSet "
+    "replaces none of its later pods."
+)
+
 
 @dataclass
 class _Set:
@@ -70,6 +75,12 @@ class OrderedSets:
     def ended(self, pod: Pod) -> None:
         members, ordinal = self._find(pod)
         if members is not None:
+            at = bisect_left(members.unready, ordinal)
+            if (
+                members.unready[at : at + 1] == [ordinal]
+                and ordinal + 1 in members.workload.ordinals
+            ):
+                self._simulation.warn(_TAKEN_TO_RECOVER, pod.full_name)
             self._set_ready(members, ordinal, ready=False)
             self._journal.put(members.created, ordinal, None)
 
