@@ -1,5 +1,6 @@
 """What the controllers do around scheduling: replacements, counts, order, budgets and new nodes."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -20,7 +21,16 @@ from tests.support.asking import (
 )
 from tests.support.files import snapshot_of
 from tests.support.generate import HOST, make
-from tests.support.objects import apart_from, claim, local_volume, mounting, node, pod
+from tests.support.objects import (
+    apart_from,
+    claim,
+    configuration,
+    local_volume,
+    mounting,
+    node,
+    node_affinity,
+    pod,
+)
 from tests.support.work import lines_run
 
 NODES = [node("a"), node("b")]
@@ -468,3 +478,18 @@ def test_a_pending_pods_own_condition_is_shown_when_it_fits_here():
     own = {"scheduler": "other", "reason": "Unschedulable", "message": "no"}
     assert ask(cluster, "explain", "p")["condition"] == own
     assert "the cluster's scheduler found none" in warnings(cluster, "simulate")
+
+
+def test_a_scheduler_that_only_a_template_names_is_unknown_too():
+    owner = workload("db", 1, "StatefulSet")
+    owner["spec"]["template"]["spec"]["schedulerName"] = "other"
+    objects = [*NODES, owner, member("db-0", "a", "StatefulSet")]
+    assert "the scheduler other is not known" in warnings(objects, "drain-check")
+
+
+def test_a_configuration_that_judges_no_pod_is_named(tmp_path):
+    added = {"addedAffinity": node_affinity(HOST, "In", "a")["nodeAffinity"]}
+    profile = {"pluginConfig": [{"name": "NodeAffinity", "args": added}]}
+    (file := tmp_path / "config.json").write_text(json.dumps(configuration(profile)))
+    said = warnings([*NODES, workload("web", 2)], "simulate", "--config", file)
+    assert "has no schedulerName" in said

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.framework.config import Config, read_config
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.profile import Profile
+from scheduler.loader.schema.input_kinds import WORKLOAD_KINDS
 from scheduler.model import kinds, wire
 from scheduler.model.node import Node
 from scheduler.model.node_rules import NodeSelector, read_required
@@ -18,6 +19,22 @@ from scheduler.sim.objects import ObjectSet
 KUBE_SCHEDULER = "default-scheduler"
 POOL_KEY = "scheduler"
 """The label and the taint with which the manual sets nodes aside for a scheduler."""
+
+
+class _PodSpec(wire.Wire, frozen=True):
+    scheduler_name: str = ""
+
+
+class _Template(wire.Wire, frozen=True):
+    spec: _PodSpec = _PodSpec()
+
+
+class _Spec(wire.Wire, frozen=True):
+    template: _Template = _Template()
+
+
+class _Workload(wire.Wire, frozen=True):
+    spec: _Spec = _Spec()
 
 
 class Schedulers(NamedTuple):
@@ -43,7 +60,7 @@ def schedulers_in(objects: ObjectSet, config: Config, others: Iterable[Pod] = ()
     # meant for the pods that there are.
     stands_in = not (is_stock or confinement(first) or (is_named and has_own_pods))
     pools = {pool for node in objects.of(kinds.NODE) if (pool := _pool_of(node))}
-    for name in sorted(names):
+    for name in sorted(names | _named_in_templates(objects)):
         unknown = f"The configuration of the scheduler {name} is not known. Its pods are"
         if name in known:
             if name in pools and not confinement(profiles[name]):
@@ -66,6 +83,11 @@ def schedulers_in(objects: ObjectSet, config: Config, others: Iterable[Pod] = ()
             profiles.setdefault(name, stock)
             if name != KUBE_SCHEDULER and (in_cluster or name not in config.profiles):
                 caveats[name] = f"{unknown} judged by the default profile. Pass --config."
+            elif name == KUBE_SCHEDULER and known and not (is_named or has_own_pods):
+                caveats[name] = (
+                    f"The profile in --config has no schedulerName, so it is {first.name}'s, which "
+                    f"no pod names. If it is kube-scheduler's, name it {KUBE_SCHEDULER}."
+                )
     return Schedulers(replace(config, profiles=profiles), known, caveats)
 
 
@@ -74,6 +96,12 @@ def confinement(profile: Profile) -> NodeSelector | None:
     added: wire.NodeAffinity | None = profile.arguments[node_affinity.NAME].get("added_affinity")
     filtering = any(step.hook.name == node_affinity.NAME for step in profile.filters)
     return read_required(added.required, {}) if added and filtering else None
+
+
+def _named_in_templates(objects: ObjectSet) -> set[str]:
+    """A replacement may name another scheduler than any pod does now."""
+    templates = (e.view(_Workload).spec.template for e in objects.entries(*WORKLOAD_KINDS))
+    return {each.spec.scheduler_name or KUBE_SCHEDULER for each in templates}
 
 
 def _pool_of(node: Node) -> str:
