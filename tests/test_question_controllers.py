@@ -137,6 +137,24 @@ class TestCounts:
         keda = make("keda.sh/v1alpha1", "ScaledObject", "web", "default", spec=spec)
         assert len(ask([*NODES, workload("web"), keda], "simulate")["placed"]) == 4
 
+    @pytest.mark.parametrize(
+        ("spec", "field"),
+        [
+            ({"minReplicaCount": -1}, "minReplicaCount"),
+            ({"minReplicaCount": 3, "maxReplicaCount": 2}, "maxReplicaCount"),
+            ({"scaleTargetRef": {}}, "scaleTargetRef.name"),
+        ],
+    )
+    def test_a_scaled_object_that_keda_refuses_is_an_error(self, spec, field):
+        spec = {"scaleTargetRef": {"name": "web"}} | spec
+        keda = make("keda.sh/v1alpha1", "ScaledObject", "web", "default", spec=spec)
+        with pytest.raises(InputError, match=f"ScaledObject default/web: spec.{field}"):
+            run([*NODES, workload("web"), keda], "simulate")
+
+    def test_so_is_an_autoscaler_without_a_target(self):
+        with pytest.raises(InputError, match=r"spec\.scaleTargetRef\.kind: must not be empty"):
+            run([*NODES, workload("web"), autoscaler("web", 2, 3, kind="")], "simulate")
+
     def test_pools_are_sized_for_the_autoscalers_minimum(self, tmp_path):
         chart = saved(tmp_path, workload("web", cpu="4"), autoscaler("web", 5, 9))
         found = ask(NODES, "capacity", "--workload", chart, "--node-template", "a")

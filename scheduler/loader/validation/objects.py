@@ -1,7 +1,12 @@
 """Chooses the checks for each kind. A pod template is validated as a pod."""
 
 from scheduler.loader.entries import Object
-from scheduler.loader.schema.input_kinds import HORIZONTAL_AUTOSCALER, READ_KINDS, WORKLOAD_KINDS
+from scheduler.loader.schema.input_kinds import (
+    HORIZONTAL_AUTOSCALER,
+    READ_KINDS,
+    SCALED_OBJECT,
+    WORKLOAD_KINDS,
+)
 from scheduler.loader.templates import mapping_at, template_path
 from scheduler.loader.validation import containers, controllers, devices, names, storage
 from scheduler.model import syntax, validation, wire
@@ -43,6 +48,14 @@ def placement_faults(item: Object, *, stored: bool, strict: bool) -> Faults:
         yield from syntax.in_range(spec, "minReplicas", "spec", 0)
         least = max(spec.get("minReplicas", 1), 1)
         yield from syntax.in_range({"maxReplicas": 0} | spec, "maxReplicas", "spec", least)
+        yield from _target_faults(spec, "kind", "name")
+    elif kind == SCALED_OBJECT.name:
+        yield from syntax.in_range(spec, "minReplicaCount", "spec", 0)
+        least = max(spec.get("minReplicaCount", 0), 0)
+        yield from syntax.in_range(
+            {"maxReplicaCount": 100} | spec, "maxReplicaCount", "spec", least
+        )
+        yield from _target_faults(spec, "name")
     elif kind == "ResourceQuota":
         yield from _scope_faults(spec)
     elif kind == "PersistentVolume" and "nodeAffinity" in spec:
@@ -93,6 +106,13 @@ def _pod_faults(spec: Object, path: str) -> Faults:
         yield from syntax.dns_label(volume.get("name", ""), f"{here}.name")
         if not volume.get("persistentVolumeClaim", {"claimName": True}).get("claimName"):
             yield f"{here}.persistentVolumeClaim.claimName: must not be empty"
+
+
+def _target_faults(spec: Object, *fields: str) -> Faults:
+    target = spec.get("scaleTargetRef", {})
+    return (
+        f"spec.scaleTargetRef.{each}: must not be empty" for each in fields if not target.get(each)
+    )
 
 
 def _scope_faults(spec: Object) -> Faults:
