@@ -72,6 +72,13 @@ class TestReplacements:
         assert "Insufficient cpu" in blockers(*objects)["web-0"]
         assert ask(objects, "capacity", "--workload", "rs/web")["fits"] == 0
 
+    @pytest.mark.parametrize(("cpu", "warned"), [("2", 1), ("1", 0)])
+    @pytest.mark.parametrize("command", [("simulate",), ("capacity", "--workload", "rs/web")])
+    def test_new_replicas_that_are_smaller_than_the_running_are_named(self, cpu, warned, command):
+        objects = [*NODES, workload("web", 2, "ReplicaSet", cpu="1"), member("web-0", "a", cpu=cpu)]
+        found = ask(objects, *command)["warnings"]
+        assert sum("request more than its template" in each for each in found) == warned
+
     def test_below_a_partition_keep_the_old_template(self):
         fields = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
         owner = workload("db", 2, "StatefulSet", fields, cpu="9")

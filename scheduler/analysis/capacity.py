@@ -33,6 +33,7 @@ from scheduler.sim.admission.unchecked import unchecked_quotas
 from scheduler.sim.controllers.autoscaling import autoscaled
 from scheduler.sim.controllers.creation import admit_replica
 from scheduler.sim.controllers.expansion import Replica, Replicas, Workload, expand
+from scheduler.sim.controllers.injection import shortfall
 from scheduler.sim.node_pools import Pool
 from scheduler.sim.objects import ObjectSet
 
@@ -111,6 +112,7 @@ def capacity(
     placer = Placer(simulation).settle(in_turn(simulation.unbound), progress)
     by_node, limit, exact = Counter[str](), None, True
     if workload and minting:
+        simulation.warn(shortfall(objects, workload, minting.mint(0).pod))
         if workload.kind != "Pod" and not objects.entry(*workload.entry.key):
             for warning in unchecked_quotas(expanded, workload.entry):
                 simulation.warn(warning)

@@ -15,6 +15,7 @@ from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.wording import listed
 from scheduler.sim.controllers.creation import Creation
+from scheduler.sim.controllers.injection import shortfall
 from scheduler.sim.controllers.replicas import Replica, Replicas
 from scheduler.sim.objects import ObjectSet
 
@@ -39,7 +40,11 @@ def expand(objects: ObjectSet) -> ObjectSet:
     creation = Creation(objects)
     for workload, pods in existing.items():
         try:
-            for replica in _missing(objects, workload, pods, taken[workload.namespace]):
+            for i, replica in enumerate(
+                _missing(objects, workload, pods, taken[workload.namespace])
+            ):
+                if not i and (warning := shortfall(objects, workload, replica.pod)):
+                    logger.warning("%s", warning)
                 taken[workload.namespace].add(replica.pod.name)
                 creation.add(replica)
         except InputError as error:

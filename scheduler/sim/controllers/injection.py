@@ -32,5 +32,17 @@ def with_injected_containers(objects: ObjectSet, workload: Workload, spec: Objec
     return spec
 
 
+def shortfall(objects: ObjectSet, workload: Workload, new: Pod) -> str:
+    """A warning if the workload's pods ask for more than a new one would, or ""."""
+    pods = objects.ownership.pods.get(workload.entry.key, ())
+    given = (pod for pod in pods if objects.given("Pod", pod.namespace, pod.name))
+    if any(n > new.requests.get(name, 0) for pod in given for name, n in pod.requests.items()):
+        return (
+            f"Pods of {workload.entry.title} request more than its template does. New ones follow "
+            "the template, although a webhook may enlarge them too."
+        )
+    return ""
+
+
 def _names(spec: Object) -> set[str | None]:
     return {each.get("name") for field in _FIELDS for each in spec.get(field, ())}
