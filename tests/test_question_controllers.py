@@ -467,6 +467,23 @@ class TestAdmission:
         found = ask([*objects, pod("p", volumes=mounting("data"))], "explain", "p", code=code)
         assert any("default/data is refused" in each for each in found["warnings"]) == code
 
+    def test_a_class_in_the_old_annotation_counts(self):
+        old = claim("data", None)
+        old["metadata"]["annotations"] = {"volume.beta.kubernetes.io/storage-class": "fast"}
+        none = quota({"fast.storageclass.storage.k8s.io/requests.storage": "0"})
+        assert "default/data is refused" in warnings([*NODES, old, none], "simulate")
+
+    def test_a_rollouts_surge_is_named_as_unchecked(self):
+        old = member("web-old-0", "a")
+        old["metadata"]["labels"]["pod-template-hash"] = "old"
+        owner = workload("web-old", 1, "ReplicaSet")
+        owner["metadata"]["ownerReferences"] = [
+            {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "controller": True}
+        ]
+        objects = [*NODES, snapshot_of(owner, old), workload("web", 1, cpu="2")]
+        assert "surge" not in warnings(objects, "simulate")
+        assert "its surge needs quota" in warnings([*objects, quota({"pods": "1"})], "simulate")
+
     def test_what_is_not_enforced_is_named(self):
         objects = [*NODES, quota({"count/deployments.apps": "0"}), workload("web", 1)]
         assert "count/deployments.apps, which is not simulated" in warnings(objects, "simulate")

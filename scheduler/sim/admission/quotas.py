@@ -13,6 +13,7 @@ from scheduler.sim.admission.sizes import container_sizes, pod_size, with_overhe
 
 ONE = 1000
 POD_COUNT = "count/pods"
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _MUST_BE_SPECIFIED = ("cpu", "memory")
 _SCOPES_WITH_VALUES = ("PriorityClass", "VolumeAttributesClass")
@@ -73,8 +74,8 @@ def claim_usage(claim: wire_storage.Claim) -> Usage:
     spec = claim.spec
     size = parse_list(spec.resources.requests).get("storage", 0)
     amounts = {"persistentvolumeclaims": ONE, "requests.storage": size}
-    if spec.storage_class_name:
-        prefix = f"{spec.storage_class_name}.storageclass.storage.k8s.io/"
+    if storage_class := claim.metadata.annotations.get(_CLASS_ANNOTATION, spec.storage_class_name):
+        prefix = f"{storage_class}.storageclass.storage.k8s.io/"
         amounts |= {prefix + name: amount for name, amount in amounts.items()}
     amounts["count/persistentvolumeclaims"] = ONE
     return Usage(amounts, {"VolumeAttributesClass": spec.volume_attributes_class_name or None})

@@ -54,6 +54,7 @@ def _without_idle_hooks(entries: list[Entry]) -> list[Entry]:
 def _ending(objects: ObjectSet, rescaled: Container[Key]) -> set[Key]:
     """`rescaled` are the workloads whose count an autoscaler changes."""
     ending: set[Key] = set()
+    limited = {each.namespace for each in objects.entries("ResourceQuota")}
     for workload in (
         w for w in objects.workloads if not w.entry.trusted or w.entry.key in rescaled
     ):
@@ -76,6 +77,11 @@ def _ending(objects: ObjectSet, rescaled: Container[Key]) -> set[Key]:
                 workload.entry.title,
                 len(gone),
             )
+            if not kept and workload.kind == "Deployment" and workload.namespace in limited:
+                logger.warning(
+                    "The rollout of %s is taken to finish, although its surge needs quota too.",
+                    workload.entry.title,
+                )
             if not kept and injected_containers(objects, pods[0]):
                 logger.warning(
                     "The pods of %s have injected containers, which the new ones here lack.",
