@@ -535,3 +535,27 @@ def test_a_configuration_that_judges_no_pod_is_named(tmp_path):
     (file := tmp_path / "config.json").write_text(json.dumps(configuration(profile)))
     said = warnings([*NODES, workload("web", 2)], "simulate", "--config", file)
     assert "has no schedulerName" in said
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "fields", "warned"),
+    [
+        ("elasticsearch.k8s.elastic.co/v1", "Elasticsearch", {"spec": {"nodeSets": []}}, True),
+        ("kibana.k8s.elastic.co/v1", "Kibana", {"spec": {"count": 1}}, True),
+        ("acid.zalan.do/v1", "postgresql", {"spec": {"numberOfInstances": 2}}, True),
+        ("argoproj.io/v1alpha1", "Rollout", {"spec": {"workloadRef": {"name": "web"}}}, True),
+        ("kubevirt.io/v1", "VirtualMachine", {"spec": {"running": True}}, True),
+        *(
+            (
+                "admissionregistration.k8s.io/v1",
+                "MutatingWebhookConfiguration",
+                {"webhooks": [{"rules": [{"resources": [resource]}]}]},
+                resource == "pods",
+            )
+            for resource in ("pods", "ingresses")
+        ),
+    ],
+)
+def test_what_makes_or_changes_pods_unseen_is_named(version, kind, fields, warned):
+    said = warnings([*NODES, make(version, kind, "it", "default", **fields)], "simulate")
+    assert (f"{kind} it" in said) == warned

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from scheduler.errors import InputError
-from scheduler.loader.custom_resources import seems_to_run_pods
+from scheduler.loader.custom_resources import mutates_pods, seems_to_run_pods
 from scheduler.loader.entries import SNAPSHOT_FIELD, Entry, new_entry, of_snapshot, read_as
 from scheduler.loader.formats.outline import Place
 from scheduler.loader.formats.yaml_errors import TOO_DEEP, cause_in
@@ -157,6 +157,9 @@ class Splitter:
             logger.warning("%s", _error(place, "apiVersion", problem))
         elif kind == "VerticalPodAutoscaler":
             problem = f"the requests that {named} would set are left out"
+            self._left_out.setdefault(kind, []).append(str(_error(place, "", problem)))
+        elif kind == "MutatingWebhookConfiguration" and mutates_pods(data):
+            problem = f"what {named} would add to pods is left out"
             self._left_out.setdefault(kind, []).append(str(_error(place, "", problem)))
         elif kind and seems_to_run_pods(kind, version, data):
             problem = f"the pods of this {kind} are left out: Tessera does not read {named}"
