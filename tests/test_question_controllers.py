@@ -559,3 +559,8 @@ def test_a_configuration_that_judges_no_pod_is_named(tmp_path):
 def test_what_makes_or_changes_pods_unseen_is_named(version, kind, fields, warned):
     said = warnings([*NODES, make(version, kind, "it", "default", **fields)], "simulate")
     assert (f"{kind} it" in said) == warned
+
+
+def test_an_export_that_found_nothing_is_named():
+    assert "this List is empty" in warnings([], "lint")
+    assert not warnings(NODES, "lint")

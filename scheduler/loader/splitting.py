@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 SNAPSHOT_VERSION = 1
 RELEASE_FIELD = "tessera.dev/kubernetes-version"
+_EMPTY_LIST = re.compile(rb"\[\s*\]|null")
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
 _BLANK = re.compile(r"\s*")
 
@@ -131,6 +132,8 @@ class Splitter:
             trusted = trusted or self._is_snapshot(head, place)
             self.release = _release_in(head, place) or self.release
             outline = place.source if place.is_json else _outline_of_items(place.source)
+            if not (depth or trusted) and _EMPTY_LIST.fullmatch(head.items):
+                logger.warning("%s", _error(place, "", f"this {kind} is empty"))
             for item, item_place in self._items(head.items, place, outline):
                 opened = self._open(item, item_place, kind.removesuffix("List"), trusted, depth + 1)
                 yield from of_snapshot(opened) if trusted else opened
