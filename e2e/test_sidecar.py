@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -47,7 +46,7 @@ def sidecar(plane, api, objects, tmp_path):
     """Runs both containers as processes, and yields a function that runs a probe of both."""
     api.create(*(o for o in objects if "Role" in o["kind"] or o["kind"] == "ServiceAccount"))
     kubeconfig = plane.write_kubeconfig(NAME, {"token": token(api, account=NAME)})
-    port, secure_port = free_ports(2)
+    port, probe_port, secure_port = free_ports(3)
     address, extender = f"127.0.0.1:{port}", Container(objects, tmp_path)
     caller = Container(objects, tmp_path, "kube-scheduler")
     config = caller_config(objects, tmp_path) | {
@@ -56,19 +55,20 @@ def sidecar(plane, api, objects, tmp_path):
     (tmp_path / "local.json").write_text(json.dumps(config).replace(SHIPPED_ADDRESS, address))
 
     def passes(probe):
-        _, *arguments = extender.spec[probe]["exec"]["command"]
-        arguments = [each.replace(SHIPPED_ADDRESS, address) for each in arguments]
-        result = subprocess.run([sys.executable, *arguments], capture_output=True, env={})
-        return result.returncode == 0 and answers(caller.spec[probe]["httpGet"]["path"])
+        ours, theirs = (each.spec[probe]["httpGet"]["path"] for each in (extender, caller))
+        return answers(f"http://127.0.0.1:{probe_port}{ours}") and answers(
+            f"https://127.0.0.1:{secure_port}{theirs}"
+        )
 
-    def answers(path):
+    def answers(url):
         with requests.Session() as session, suppress(requests.ConnectionError):
             session.trust_env, session.verify = False, str(plane.authority.certificate)
-            return session.get(f"https://127.0.0.1:{secure_port}{path}", timeout=30).ok
+            return session.get(url, timeout=30).ok
         return False
 
     with ExitStack() as stack:
         command = [*TESSERA, *extender.local_args, "--kubeconfig", kubeconfig, "--listen", address]
+        command += ["--probe-listen", f"127.0.0.1:{probe_port}"]
         stack.callback(kill, plane.processes.start("sidecar", command))
         command = [
             plane.binaries / "kube-scheduler",
@@ -88,7 +88,7 @@ def test_the_role_is_enough_to_bind_preempt_and_provision(plane, api, sidecar):
     api.create(make("scheduling.k8s.io/v1", "PriorityClass", "high", value=100), node("n"))
     api.create(waiting_class("auto", "example.com/csi"), claim("data", "auto"))
     eventually(lambda: sidecar("readinessProbe"), what=plane.processes.log("sidecar").read_text)
-    assert sidecar("livenessProbe")
+    assert sidecar("startupProbe") and sidecar("livenessProbe")
 
     victim = api.create(pod("victim", cpu="3", schedulerName=NAME))
     api.wait_bound(victim)

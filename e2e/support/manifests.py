@@ -40,7 +40,7 @@ class Container:
     @property
     def local_args(self):
         """For running outside a container. The caller chooses an address on loopback."""
-        args = [each for each in self.spec["args"] if not each.startswith("--listen=")]
+        args = [each for each in self.spec["args"] if "-listen=" not in each]
         for path, folder in self.mounts.items():
             args = [each.replace(f"={path}/", f"={folder}/") for each in args]
         return args

@@ -18,7 +18,7 @@ class Sandbox:
         self.kubeconfig = kubeconfig
         # What pip makes of the entry point. test_install.py runs the real one.
         plugin = kubeconfig.parent / "kubectl-tessera"
-        plugin.write_text(f"#!{sys.executable}\nfrom scheduler.cli.main import main\nmain()\n")
+        plugin.write_text(f"#!{sys.executable}\nfrom scheduler.__main__ import main\nmain()\n")
         plugin.chmod(0o700)
         self._environment = os.environ | {
             "KUBECONFIG": str(kubeconfig),

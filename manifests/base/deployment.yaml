@@ -43,10 +43,10 @@ spec:
           ports:
             - {name: metrics, containerPort: 10251}
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /startupz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
-            failureThreshold: 60
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

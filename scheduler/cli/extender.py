@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,10 @@ def extender(
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Beyond loopback, needs the three TLS files.")
     ] = "127.0.0.1:8888",
+    probe_listen: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Also serve /metrics and the probes, and no verb, here."),
+    ] = None,
     print_config: Annotated[
         bool, Option("--print-config", help="Print kube-scheduler's configuration, and exit.")
     ] = False,
@@ -42,10 +47,11 @@ def extender(
     from scheduler.extender.service import Extender
     from scheduler.live.process import run_main
     from scheduler.loader.configuration import load_config
-    from scheduler.telemetry.server import parse_address
+    from scheduler.telemetry.server import parse_address, serve
 
     configure_logging(log_level, as_json=log_format is LogFormat.json)
     endpoint = Endpoint(*parse_address(listen), tls_cert_file, tls_private_key_file, client_ca_file)
+    probes = parse_address(probe_listen, "--probe-listen") if probe_listen else None
     loaded = load_config(config, plugin or ())
     if config is None:
         loaded = for_extender(loaded)
@@ -53,4 +59,5 @@ def extender(
         print(caller_configuration(loaded, endpoint), end="")
         return
     service = Extender(loaded, credentials_for(loaded, kubeconfig, context), endpoint)
-    run_main(service.run, service.stop, service.worker)
+    with serve(probes, service.routes, "--probe-listen") if probes else nullcontext():
+        run_main(service.run, service.stop, service.worker)

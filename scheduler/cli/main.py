@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -89,9 +88,6 @@ def _root(
 
 
 def main() -> None:
-    # Both end a command with its clean-ups, even one that a script started with SIGINT ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may exceed the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     state: dict[str, bool] = {}

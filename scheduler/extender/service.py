@@ -45,6 +45,13 @@ class Extender:
         self.worker = Worker(config)
         self._verbs = Verbs(self._engine, self._metrics)
         self._stop = asyncio.Event()
+        self._is_serving = False
+        self.routes = Routes(
+            self._metrics.exported,
+            self.worker.problems,
+            lambda: self._informers.problems(),
+            lambda: self._is_serving,
+        )
         self._server = Server(
             endpoint,
             {
@@ -53,9 +60,7 @@ class Extender:
                 "preempt": self._preempt,
                 "bind": self._bind,
             },
-            Routes(
-                self._metrics.exported, self.worker.problems, lambda: self._informers.problems()
-            ),
+            self.routes,
             self._metrics,
         )
 
@@ -67,10 +72,15 @@ class Extender:
         if not await login.start():
             return
         async with Client(login) as client:
-            await Permissions(client, self._engine.config, None).first_contact()
-            logger.info("watching %s", login.description)
             version = ServerVersion(client, self._engine)
-            await version.read()
+            for step in (
+                Permissions(client, self._engine.config, None).first_contact,
+                version.read,
+            ):
+                await until_first_ends(step(), self._stop.wait())
+                if self._stop.is_set():
+                    return
+            logger.info("watching %s", login.description)
             # It never leads, so the informers write no Events.
             events = EventWriter(client, self._metrics.events_dropped.inc)
             self._context = Context(
@@ -86,6 +96,7 @@ class Extender:
 
     async def _serve(self) -> None:
         async with self._server.listening() as endpoint:
+            self._is_serving = True
             logger.info("serving on %s", endpoint.url)
             if not any(
                 each.filters or each.scorers for each in self._engine.config.profiles.values()

@@ -18,7 +18,7 @@ from scheduler.kube.tasks import until_first_ends
 from scheduler.live.service import Service
 from scheduler.live.worker import Worker
 from scheduler.telemetry.metrics import Metrics
-from scheduler.telemetry.server import serve
+from scheduler.telemetry.server import Routes, serve
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +38,8 @@ def tune_runtime() -> None:
 
 
 def run_process(service: Service, metrics: Metrics, address: tuple[str, int]) -> None:
-    with serve(
-        address, metrics.registry, service.liveness_problems, service.readiness_problems
-    ) as port:
+    checks = service.liveness_problems, service.readiness_problems, service.is_connected
+    with serve(address, Routes(metrics.registry, *checks)) as port:
         service.on_connected = lambda: logger.info("serving /metrics on %s:%d", address[0], port)
         run_main(service.run, service.stop, service.worker)
 

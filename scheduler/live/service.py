@@ -54,8 +54,12 @@ class Service:
         self._heartbeat = time.monotonic()
         self._parts: tuple[Context, Informers, Policies, Permissions] | None = None
 
+    def is_connected(self) -> bool:
+        return self._parts is not None
+
     def liveness_problems(self) -> list[str]:
-        silence = time.monotonic() - self._heartbeat
+        """Until the first contact there is no heartbeat, and only the startup probe judges."""
+        silence = time.monotonic() - self._heartbeat if self.is_connected() else 0
         wedged = [f"the loop has not run for {silence:.0f} s"] if silence > WEDGED_SECONDS else []
         return wedged + self.worker.problems()
 
@@ -99,6 +103,7 @@ class Service:
                 lambda: not lease or lease.held,
             )
             informers, policies = Informers(context), Policies(context, policy_client, login)
+            self._heartbeat = time.monotonic()
             self._parts = context, informers, policies, permissions
             logger.info(
                 "scheduling for %s on %s",

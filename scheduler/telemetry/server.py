@@ -1,4 +1,4 @@
-"""Serves /metrics, /healthz and /readyz from its own threads.
+"""Serves /metrics and the probes from its own threads.
 
 A scrape therefore costs the event loop nothing, and a wedged loop can still be reported.
 """
@@ -15,24 +15,29 @@ from scheduler.errors import InputError
 
 Problems = Callable[[], list[str]]
 
-PATHS = ("/metrics", "/healthz", "/livez", "/readyz")
+PATHS = ("/metrics", "/healthz", "/livez", "/readyz", "/startupz")
 _TEXT = "text/plain; charset=utf-8"
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def parse_address(text: str) -> tuple[str, int]:
+def parse_address(text: str, flag: str = "--listen") -> tuple[str, int]:
     host, colon, port = text.rpartition(":")
     if not colon or not (port.isascii() and port.isdigit()) or int(port) > 65535:
-        raise InputError(f"--listen: {text!r} is not HOST:PORT")
+        raise InputError(f"{flag}: {text!r} is not HOST:PORT")
     return host.strip("[]"), int(port)
 
 
 class Routes:
     def __init__(
-        self, registry: CollectorRegistry, liveness: Problems, readiness: Problems
+        self,
+        registry: CollectorRegistry,
+        liveness: Problems,
+        readiness: Problems,
+        has_started: Callable[[], bool],
     ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry, self._liveness, self._readiness = registry, liveness, readiness
+        self._has_started = has_started
 
     def answer(self, path: str) -> tuple[int, bytes, str]:
         """The status, body and content type."""
@@ -40,16 +45,15 @@ class Routes:
             return 404, b"try /metrics, /healthz or /readyz", _TEXT
         if path == "/metrics":
             return 200, generate_latest(self._registry), _EXPOSITION
+        if path in ("/startupz", "/readyz") and not self._has_started():
+            return 503, b"connecting", _TEXT
         problems = self._liveness() + (self._readiness() if path == "/readyz" else [])
         return 503 if problems else 200, "\n".join(problems or ["ok"]).encode(), _TEXT
 
 
 @contextmanager
-def serve(
-    address: tuple[str, int], registry: CollectorRegistry, liveness: Problems, readiness: Problems
-) -> Iterator[int]:
+def serve(address: tuple[str, int], routes: Routes, flag: str = "--listen") -> Iterator[int]:
     """Serves the routes within the block, and yields the port."""
-    routes = Routes(registry, liveness, readiness)
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -72,7 +76,7 @@ def serve(
     try:
         server = Server(address, Handler)
     except OSError as error:
-        raise InputError(f"--listen {address[0]}:{address[1]}: {error.strerror}") from None
+        raise InputError(f"{flag} {address[0]}:{address[1]}: {error.strerror}") from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:

@@ -32,17 +32,26 @@ spec:
         # First, because that is the container to which components/plugins adds the files.
         - name: tessera
           image: tessera:0.2.0
-          # Whoever reaches this port can bind pods. On loopback, only this pod does.
-          args: [extender, --listen=127.0.0.1:8888, --log-format=json]
-          # The kubelet's own HTTP probes cannot reach loopback.
+          args:
+            - extender
+            # Whoever reaches this port can bind pods. On loopback, only this pod does.
+            - --listen=127.0.0.1:8888
+            # The kubelet cannot reach loopback. This port has no verb.
+            - --probe-listen=0.0.0.0:10251
+            - --log-format=json
+          ports:
+            - {name: metrics, containerPort: 10251}
+          startupProbe:
+            httpGet: {path: /startupz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
           livenessProbe:
-            exec:
-              command: [python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8888/healthz')"]
-            initialDelaySeconds: 30
+            httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           readinessProbe:
-            exec:
-              command: [python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8888/readyz')"]
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 256Mi}
@@ -61,9 +70,13 @@ spec:
           ports:
             - {name: https, containerPort: 10259}
           # Before 1.31, kube-scheduler has no /livez or /readyz.
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
-            initialDelaySeconds: 15
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
