@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-_SERVERS = ("run", "extender")
+_SERVERS = ("run", "extender", "shadow")
 
 
 def main() -> None:

@@ -147,17 +147,14 @@ class _Failures(Observer):
             self._inquiry.warn(f"Scorer {plugin} failed and was left out: {failure}")
 
 
-def only_filters(profile: Profile) -> Profile:
-    """It judges a pod by itself, whatever its gang lacks."""
+def one_by_one(profile: Profile) -> Profile:
+    """It judges a pod by itself, whatever its gang lacks, and evicts nothing."""
     alone = extra_step("gang", "Alone", lambda pod, trial: None)
-    return replace(
-        profile,
-        gang_planners=(alone,),
-        scorers=(),
-        post_filters=(),
-        annotators=(),
-        device_orders=(),
-    )
+    return replace(profile, gang_planners=(alone,), post_filters=())
+
+
+def only_filters(profile: Profile) -> Profile:
+    return replace(one_by_one(profile), scorers=(), annotators=(), device_orders=())
 
 
 def extra_step(point: Point, name: str, function: Function, weight: int = 1) -> Step:

@@ -10,7 +10,7 @@ _GROUPS = {
     "Ask about a cluster or manifests": (
         *("explain", "simulate", "capacity", "drain-check", "lint", "snapshot"),
     ),
-    "Try and measure": ("demo", "sandbox", "lab", "bench"),
+    "Try and measure": ("demo", "sandbox", "shadow", "lab", "bench"),
 }
 _EXAMPLES = {
     "run": ("run", "run --plugin examples/tight_pack.py"),
@@ -21,6 +21,7 @@ _EXAMPLES = {
     "drain-check": ("drain-check node-1", "drain-check --plan"),
     "lint": ("lint -f rendered.yaml", "lint -A"),
     "snapshot": ("snapshot cluster.json",),
+    "shadow": ("shadow --duration 600", "shadow --policy most-allocated --record day.jsonl"),
     "demo": ("demo",),
     "sandbox": ("sandbox --nodes 5 --default-scheduler",),
     "bench": ("bench", "bench --mode engine -w required --nodes 5000"),

@@ -37,6 +37,9 @@ def compare(
         list[str] | None,
         Option(metavar="HEADING=MEANING", help="What a column of the trace is. Repeatable."),
     ] = None,
+    recording: Annotated[
+        Path | None, Option(metavar="FILE", help="Replay what `shadow --record` has saved.")
+    ] = None,
     filename: Annotated[
         list[str] | None,
         Option("--filename", "-f", metavar="FILE", help="Manifests or a snapshot. Repeatable."),
@@ -122,6 +125,7 @@ def compare(
             pods=pods,
             columns=_read_columns(column or []),
             manifests=filename or (),
+            recording=recording,
             namespace=namespace or "default",
             from_empty=from_empty,
             size=size,

@@ -24,6 +24,7 @@ from scheduler.cli.lint import lint
 from scheduler.cli.options import Debug, with_groups
 from scheduler.cli.run import run
 from scheduler.cli.sandbox import sandbox
+from scheduler.cli.shadow import shadow
 from scheduler.cli.simulate import simulate
 from scheduler.cli.snapshot import snapshot
 from scheduler.errors import ClusterError, InputError, TesseraError
@@ -66,7 +67,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _QUESTIONS = (explain, simulate, capacity, drain_check, lint, snapshot)
-for command in (run, extender, *_QUESTIONS, demo, sandbox, bench):
+for command in (run, extender, shadow, *_QUESTIONS, demo, sandbox, bench):
     app.command(cls=Command)(with_groups(command))
 app.add_typer(lab, name="lab")
 

@@ -55,6 +55,8 @@ class Watch(Generic[R]):
     ) -> None:
         self._client, self.kind, self._on_change = client, kind, on_change
         self._on_current = on_current
+        self.on_object: Callable[[str, msgspec.Raw], None] | None = None
+        """Gets the JSON of each object that `on_change` then gets the record of."""
         selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._query = {name: value for name, value in selectors.items() if value}
         self._decode = msgspec.json.Decoder(kind.wire_type).decode
@@ -169,6 +171,8 @@ class Watch(Generic[R]):
         else:
             key, metadata = record.key, item.metadata
         (self._known.discard if gone else self._known.add)(key)
+        if self.on_object and not gone:
+            self.on_object(key, raw)
         self._on_change(key, None if gone else record)
         return key, metadata.resource_version
 

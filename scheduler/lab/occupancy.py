@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from scheduler.lab.scenario import Scenario
+from scheduler.model import kinds
+from scheduler.model.node import Node
 from scheduler.model.node_rules import ZONE
 from scheduler.model.pod import Pod
 
@@ -35,10 +37,22 @@ class Occupancy:
         self._zone_of = {node.name: node.labels.get(ZONE) for node in scenario.nodes}
         self._zones = set(self._zone_of.values()) - {None}
         self._requested = dict.fromkeys(scenario.resources.values(), 0)
+        self._nodes: dict[str, Node] = {}
+        self._capacity: Counter[str] = Counter()
+        for kind, node in scenario.cluster:
+            if kind is kinds.NODE:
+                self.put_node(node.name, node)
         self._pods_on: Counter[str] = Counter()
         self._replicas: dict[Hashable, _Replicas] = defaultdict(_Replicas)
         self._groups, self._skew, self._loss = 0, 0, 0.0
         """The groups of two or more pods, and the sums of their zone skew and worst node's loss."""
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        if old := self._nodes.pop(name, None):
+            self._capacity.subtract(old.allocatable)
+        if node:
+            self._nodes[name] = node
+            self._capacity.update(node.allocatable)
 
     def count(self, pod: Pod, node: str, sign: int) -> None:
         """Adds (1) or removes (-1) a pod."""
@@ -55,12 +69,11 @@ class Occupancy:
 
     def shares(self) -> dict[str, float]:
         """The percentage of each resource, and of the nodes, in use."""
-        capacity = self._scenario.capacity
         shares = {
-            name: 100 * self._requested[key] / capacity[key]
+            name: 100 * self._requested[key] / (self._capacity[key] or 1)
             for name, key in self._scenario.resources.items()
         }
-        return shares | {"node": 100 * len(self._pods_on) / len(self._zone_of)}
+        return shares | {"node": 100 * len(self._pods_on) / (len(self._nodes) or 1)}
 
     def measures(self) -> dict[str, float]:
         """Leaves out those that have no meaning now."""

@@ -56,7 +56,8 @@ class Protocol(Struct, frozen=True):
             timed = list(coming_and_going(scenario.filling(self.drawn, random), random))
         else:
             timed = list(zip(scenario.pods, scenario.times or (), strict=True))
-            timed = traced(resampled(timed, random) if run.seed else timed, self.speedup)
+            varies = run.seed and scenario.changes is None
+            timed = traced(resampled(timed, random) if varies else timed, self.speedup)
         return Replay(run, gauges, timed, self.patience).perform()
 
 

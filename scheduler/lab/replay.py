@@ -14,9 +14,12 @@ from scheduler.lab.records import PodRecord
 from scheduler.lab.scenario import TimedPod, Timing, again, successor_of, together
 from scheduler.lab.scenario_run import Choices, ScenarioRun
 from scheduler.lab.timeline import Timeline
+from scheduler.loader.recording import Change
+from scheduler.model import kinds
 from scheduler.model.pod import Pod
 
 _MEAN_LIFETIME, _MEAN_ABSENCE, _SECONDS = 3600.0, 900.0, 7200.0
+_MILLISECOND = 0.001
 PRESENCE = _MEAN_LIFETIME / (_MEAN_LIFETIME + _MEAN_ABSENCE)
 """The share of the time for which a pod that has no times of its own is there."""
 
@@ -43,6 +46,7 @@ def coming_and_going(pods: Sequence[Pod], random: Random) -> Iterator[TimedPod]:
 class _Kind(IntEnum):
     """In the order in which simultaneous events happen."""
 
+    RECORDED = auto()
     DEPARTURE = auto()
     RUNNING_AT_START = auto()
     ARRIVAL = auto()
@@ -53,9 +57,10 @@ class _Event(NamedTuple):
     time: float
     kind: _Kind
     number: int
-    pod: Pod
+    pod: Pod | None
     record: PodRecord | None
     """The record that it would end. A replacement has the same UID, and another record."""
+    change: Change | None = None
 
 
 class Replay:
@@ -69,7 +74,11 @@ class Replay:
         for pod, times in pods:
             kind = _Kind.RUNNING_AT_START if times.from_start else _Kind.ARRIVAL
             self._plan(times.arrival, kind, pod)
-        self._timeline = Timeline(run, gauges, [times.arrival for _, times in pods])
+        moments, scenario = [times.arrival for _, times in pods], run.scenario
+        if scenario.changes is not None:
+            moments += (0, scenario.seconds)
+            self._plan_recorded(scenario.changes, scenario.seconds)
+        self._timeline = Timeline(run, gauges, moments)
 
     def perform(self) -> Generator[Decision, None, Observed]:
         """Runs until every pod has ended, given up, or started for good."""
@@ -92,7 +101,7 @@ class Replay:
         ledger = self._run.ledger
         while self._events:
             event = self._events[0]
-            if event.record is None:
+            if event.record is None or event.pod is None:
                 return event
             if event.kind is _Kind.DEPARTURE and event.record.outcome == "running":
                 return event
@@ -102,7 +111,10 @@ class Replay:
         return None
 
     def _apply(self, event: _Event) -> None:
-        if event.record is None:
+        if event.pod is None:
+            if event.change:
+                self._run.follow(event.change)
+        elif event.record is None:
             self._run.arrive(event.pod, "arrival" if event.kind is _Kind.ARRIVAL else "start")
         else:
             self._run.delete(event.pod.uid)
@@ -118,6 +130,13 @@ class Replay:
             else:
                 self._plan(record.start + self._lifetimes[pod.uid], _Kind.DEPARTURE, pod, record)
         run.changed.clear()
+
+    def _plan_recorded(self, changes: Sequence[Change], end: float) -> None:
+        """A pod that comes and goes within a millisecond must come first."""
+        for time, change in (*((each.time, each) for each in changes), (end, None)):
+            time += _MILLISECOND / 2 if change and change.kind is kinds.POD else 0
+            event = _Event(time, _Kind.RECORDED, next(self._numbers), None, None, change)
+            heapq.heappush(self._events, event)
 
     def _plan(self, time: float, kind: _Kind, pod: Pod, record: PodRecord | None = None) -> None:
         if math.isfinite(time):

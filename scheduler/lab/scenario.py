@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from msgspec import structs
 
 from scheduler.errors import InputError
+from scheduler.loader.recording import Change
 from scheduler.model import kinds
 from scheduler.model.gangs import Gang
 from scheduler.model.mounts import ClaimUse, Mount
@@ -45,10 +46,17 @@ class Scenario:
     """The resource that a generator drew the pods for, which must not vary with the seed."""
     objects: ObjectSet | None = None
     """The manifests, if it comes from any: they have the controllers' templates, and the quotas."""
+    changes: Sequence[Change] | None = None
+    """A recording's departures, and its changes to other objects than pods."""
+    seconds: float = 0.0
+    """How long a recording lasts."""
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return [node for kind, node in self.cluster if kind is kinds.NODE]
+        """Every node that there ever is."""
+        later = ((each.kind, each.record) for each in self.changes or () if each.record)
+        nodes = (record for kind, record in (*self.cluster, *later) if kind is kinds.NODE)
+        return list({node.name: node for node in nodes}.values())
 
     @cached_property
     def capacity(self) -> Counter[str]:

@@ -13,8 +13,10 @@ from scheduler.framework.profile import Step
 from scheduler.lab.ledger import Ledger
 from scheduler.lab.records import Origin, ScoreRecord, best_candidates
 from scheduler.lab.scenario import Scenario, original_key
+from scheduler.loader.recording import Change
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
+from scheduler.sim.controllers.replacement import is_replaced
 from scheduler.sim.provisioning import as_new
 from scheduler.sim.simulation import Simulation
 
@@ -51,7 +53,12 @@ class ScenarioRun(Simulation):
         self.scenario, self.seed, self.ledger = scenario, seed, Ledger(scenario)
         self.recorder = _Recorder(self.ledger, candidates)
         super().__init__(
-            config, scenario.cluster, seed=seed, observer=self.recorder, objects=scenario.objects
+            config,
+            scenario.cluster,
+            seed=seed,
+            observer=self.recorder,
+            controllers=scenario.changes is None,
+            objects=scenario.objects,
         )
         self.placements: dict[str, str] = {}
         """By pod, the node that it was given, in the order of the bindings. A victim has none."""
@@ -90,6 +97,22 @@ class ScenarioRun(Simulation):
     def delete(self, uid: str) -> None:
         self.ledger.end(uid, self.now)
         self.put(kinds.POD, uid, None)
+
+    def follow(self, change: Change) -> None:
+        """What a recording says. The pods on a node that goes wait for another."""
+        _, kind, key, record = change
+        if kind is kinds.POD:
+            self.delete(key)
+            return
+        stranded = list(self.cluster.pods_on(key)) if kind is kinds.NODE and not record else []
+        for pod in stranded:
+            self.ledger.end(pod.uid, self.now, evicted=True)
+            self.put(kinds.POD, pod.uid, None)
+        self.put(kind, key, record)
+        if kind is kinds.NODE:
+            self.ledger.occupancy.put_node(key, record)
+        for pod in filter(is_replaced, stranded):
+            self.submit(self.successors.of(pod).pod)
 
     def schedule(self) -> Choices:
         """Makes the attempts that are due now."""

@@ -21,6 +21,7 @@ from scheduler.lab.feeds import warnings_for_a_replay
 from scheduler.lab.manifests import Manifests
 from scheduler.lab.options import refuse_unless_between
 from scheduler.lab.protocols import Protocol
+from scheduler.lab.recorded import Recorded
 from scheduler.lab.resampling import can_be_resampled
 from scheduler.lab.scenario import Scenario, ScenarioSource
 from scheduler.lab.scenario_run import ScenarioRun
@@ -35,6 +36,7 @@ from scheduler.policies.gpu_cards import GPU
 logger = logging.getLogger(__name__)
 
 _USUAL_SIZE, _USUAL_LOAD, _PUBLISHED_LOAD = 100, 80, 130
+_OWN_TIMES = "arrive, speedup: a recording is replayed by its own times"
 _MAX_SIZE, _MAX_LOAD = 50_000, 1000
 
 
@@ -62,6 +64,7 @@ class Setup:
         speedup: float = 1,
         patience: float = 3600,
         kubernetes_version: str | None = None,
+        recording: str | Path | None = None,
     ) -> "Setup":
         """`nodes` and `pods` are paths or DataFrames."""
         replay, traced = protocol == "replay", nodes is not None or pods is not None
@@ -74,9 +77,10 @@ class Setup:
                 "a trace needs both its nodes and its pods",
             ),
             (
-                traced + bool(manifests) + bool(size) > 1,
-                "choose one of a trace, manifests and a size",
+                traced + bool(manifests) + bool(size) + bool(recording) > 1,
+                "choose one of a trace, manifests and a size, or a recording",
             ),
+            (recording and arrive, _OWN_TIMES),
             (from_empty and not manifests, "from-empty: applies to manifests only"),
             (columns and not traced, "column: applies to a trace only"),
         )
@@ -86,6 +90,9 @@ class Setup:
         if traced:
             workload = Trace.read(nodes, pods, timed=replay, columns=columns)
             arrive = arrive or (None if replay else _PUBLISHED_LOAD)
+        elif recording:
+            workload, protocol = Recorded.read(recording), "replay"
+            release = release or workload.release
         elif manifests:
             workload = Manifests.read(as_list(manifests), namespace, from_empty=from_empty)
             release = release or workload.release
@@ -104,6 +111,7 @@ class Setup:
 
     def at_load(self, axis: str, value: Any) -> "Setup":
         """With another `arrive` or `speedup`."""
+        refuse((isinstance(self.workload, Recorded), _OWN_TIMES))
         load = {"arrive": None, "speedup": 1} | {axis: value}
         _check_load(**load, replays_a_trace=self.traced and self.protocol.name == "replay")
         number = int(value) if axis == "arrive" else float(value)
@@ -114,7 +122,8 @@ class Setup:
 
     def seeds_vary_the_workload(self, sample: Scenario) -> bool:
         """If not, they vary only ties, and every seed is the same observation."""
-        return bool(self.protocol.arrive or can_be_resampled(sample.times or ()))
+        is_resampled = sample.changes is None and can_be_resampled(sample.times or ())
+        return bool(self.protocol.arrive or is_resampled)
 
     def resolver(
         self,

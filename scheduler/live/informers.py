@@ -18,7 +18,7 @@ from scheduler.model.kinds import Kind
 
 logger = logging.getLogger(__name__)
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _LAG_WARNING_SECONDS = 60.0
 _AVAILABILITY = ""
 """In place of an object's key: the change is to whether its kind can be read."""
@@ -37,7 +37,7 @@ class Informers:
                 context.client,
                 kind,
                 partial(self._receive, kind),
-                field_selector=_UNFINISHED if kind is kinds.POD else "",
+                field_selector=UNFINISHED if kind is kinds.POD else "",
                 on_current=context.changed.set,
             )
             for kind in kinds.REQUIRED

@@ -1,0 +1,1 @@
+"""Watches another scheduler, and compares its decisions with ours. It only reads."""
