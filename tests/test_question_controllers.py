@@ -564,3 +564,28 @@ def test_what_makes_or_changes_pods_unseen_is_named(version, kind, fields, warne
 def test_an_export_that_found_nothing_is_named():
     assert "this List is empty" in warnings([], "lint")
     assert not warnings(NODES, "lint")
+
+
+@pytest.mark.parametrize(
+    ("fields", "bounds"), [({"paused": True}, []), ({}, [limit_range(max={"cpu": "1"})])]
+)
+def test_a_deployment_that_cannot_roll_out_keeps_its_pods(fields, bounds):
+    old = workload("web-1", 1, "ReplicaSet", cpu="4")
+    old["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "web", "controller": True}]
+    cluster = snapshot_of(node("a"), workload("web", 1), old, member("web-1-x", "a", cpu="4"))
+    found = ask([cluster, workload("web", 1, fields=fields, cpu="2"), *bounds], "drain-check")
+    assert found["nodes"]["a"]["pods"] == 1
+    assert "does not roll out" in found["warnings"][0]
+
+
+def test_a_job_that_an_eviction_fails_is_named():
+    job = workload("once", None, "Job", {"backoffLimit": 0})
+    assert "fails Job default/once" in warnings(
+        [*NODES, job, member("once-0", "a", "Job")], "drain-check"
+    )
+
+
+def test_a_namespace_that_bears_on_new_pods_is_named():
+    ending = make("v1", "Namespace", "default")
+    ending["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    assert "is being deleted" in warnings([*NODES, ending, workload("web", 1)], "simulate")

@@ -19,6 +19,7 @@ READ_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "kubernetes.io/config.mirror",
+    "scheduler.alpha.kubernetes.io/node-selector",
     "pv.kubernetes.io/bind-completed",
     "volume.kubernetes.io/selected-node",
     "volume.beta.kubernetes.io/storage-class",

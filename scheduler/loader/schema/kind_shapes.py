@@ -120,10 +120,11 @@ def _controller_specs() -> dict[str, Fields]:
     }
     replicated = pods | {"replicas": INTEGER}
     job = _fields(
-        """activeDeadlineSeconds backoffLimit backoffLimitPerIndex managedBy maxFailedIndexes
+        """activeDeadlineSeconds backoffLimitPerIndex managedBy maxFailedIndexes
         podFailurePolicy podReplacementPolicy successPolicy ttlSecondsAfterFinished""",
         parallelism=INTEGER,
         completions=INTEGER,
+        backoffLimit=INTEGER,
         completionMode=TEXT,
         manualSelector=BOOLEAN,
         suspend=BOOLEAN,
@@ -132,7 +133,8 @@ def _controller_specs() -> dict[str, Fields]:
     claim = _template(wire_storage.ClaimSpec)
     return {
         "Deployment": _fields(
-            "minReadySeconds paused progressDeadlineSeconds revisionHistoryLimit",
+            "minReadySeconds progressDeadlineSeconds revisionHistoryLimit",
+            paused=BOOLEAN,
             strategy=_shape(wire_extras.Strategy),
             **replicated,
         ),

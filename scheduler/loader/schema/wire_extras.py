@@ -129,6 +129,7 @@ class ControllerSpec(Wire, frozen=True):
     """The fields of every kind of controller in one."""
 
     replicas: int = 1
+    paused: bool = False
     strategy: Strategy = Strategy()
     update_strategy: UpdateStrategy = UpdateStrategy()
     pod_management_policy: str = ""
@@ -136,6 +137,7 @@ class ControllerSpec(Wire, frozen=True):
     parallelism: int = 1
     completions: int | None = None
     completion_mode: str = ""
+    backoff_limit: int | None = None
     manual_selector: bool = False
     suspend: bool = False
 

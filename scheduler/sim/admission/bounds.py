@@ -72,10 +72,16 @@ class Bounds:
         """Why the object is refused, or "". It then counts against its quotas."""
         if not self.apply_to(request.entry.namespace):
             return ""
-        refusal = self._footprint(request).out_of_range or next(self._quota_faults(request), "")
+        refusal = self.refusal_at_any_usage(request) or next(self._excesses(request), "")
         if not refusal:
             self._charge(request, 1)
         return refusal
+
+    def refusal_at_any_usage(self, request: Request) -> str:
+        """Why the object is refused however much of its quotas is free, or ""."""
+        if not self.apply_to(request.entry.namespace):
+            return ""
+        return self._footprint(request).out_of_range or next(self._omissions(request), "")
 
     def release(self, request: Request) -> None:
         self._charge(request, -1)
@@ -120,12 +126,14 @@ class Bounds:
             key = quota.key, name
             self._journal.put(self._used, key, self._used.get(key, 0) + sign * amount)
 
-    def _quota_faults(self, request: Request) -> Iterator[str]:
+    def _omissions(self, request: Request) -> Iterator[str]:
         usage = self._footprint(request).usage
         for quota in (e for e in self.quotas_of(request.entry.namespace) if e.covers(usage)):
             for name in sorted(quota.hard.keys() & usage.unspecified.keys()):
                 containers = ", ".join(usage.unspecified[name])
                 yield f"ResourceQuota {quota.key}: must specify {name} for {containers}"
+
+    def _excesses(self, request: Request) -> Iterator[str]:
         for quota, name, amount in self._charges(request):
             used = self._used.get((quota.key, name), 0)
             if used + amount > quota.hard[name]:

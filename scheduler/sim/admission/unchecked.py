@@ -1,15 +1,25 @@
-"""Warns of the quotas that bear on an answer and that admission here does not enforce."""
+"""Warns of what bears on an answer, and admission here does not enforce."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from scheduler.loader.entries import Entry
 from scheduler.loader.schema.input_kinds import READ_KINDS, WORKLOAD_KINDS
-from scheduler.model import kinds
+from scheduler.model import kinds, wire
 from scheduler.sim.admission.quotas import ONE
 from scheduler.sim.objects import ObjectSet
 
 _OF_DEVICES = ("resource.k8s.io/devices", "count/resourceclaims.resource.k8s.io")
+_NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
+
+
+def unchecked_namespaces(objects: ObjectSet, with_new_pods: Container[str]) -> Iterator[str]:
+    for entry in (each for each in objects.entries("Namespace") if each.name in with_new_pods):
+        metadata = entry.view(wire.Object).metadata
+        if metadata.deletion_timestamp:
+            yield f"{entry.title} is being deleted, so a cluster would create no pod in it."
+        if metadata.annotations.get(_NODE_SELECTOR):
+            yield f"{entry.title} has a node selector for its new pods, which is not applied."
 
 
 def unchecked_quotas(objects: ObjectSet, *others: Entry) -> Iterator[str]:

@@ -9,7 +9,7 @@ from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.wording import listed
 from scheduler.sim.admission.bounds import EXCEEDED, Bounds, Request
-from scheduler.sim.admission.unchecked import unchecked_quotas
+from scheduler.sim.admission.unchecked import unchecked_namespaces, unchecked_quotas
 from scheduler.sim.controllers.claims import Added, ephemeral_claims
 from scheduler.sim.controllers.replicas import Replica
 from scheduler.sim.journal import Journal
@@ -76,7 +76,8 @@ class Creation:
                     "in a cluster they race.",
                     *(listed(names), namespace),
                 )
-        for warning in (*self._warnings, *unchecked_quotas(expanded)):
+        namespaces = unchecked_namespaces(expanded, self._applicants)
+        for warning in (*self._warnings, *unchecked_quotas(expanded), *namespaces):
             logger.warning("%s", warning)
         return expanded
 
@@ -94,8 +95,7 @@ class Creation:
         return not fault
 
     def _note(self, pod: Pod, source: Entry, refusal: str) -> None:
-        if self._bounds.quotas_of(pod.namespace):
-            self._applicants[pod.namespace][source.title] = None
+        self._applicants[pod.namespace][source.title] = None
         if refusal:
             self._refused[pod.uid] = refusal
             if EXCEEDED in refusal:

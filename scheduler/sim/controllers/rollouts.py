@@ -63,6 +63,11 @@ def _ending(objects: ObjectSet, rescaled: Container[Key]) -> set[Key]:
         if pods and not workload.entry.trusted:
             replicas = Replicas(objects, workload)
             kept = [pod for pod in pods if _is_current(objects, replicas, pod)]
+            if len(kept) < len(pods) and (why := _why_stuck(objects, replicas)):
+                logger.warning(
+                    "%s does not roll out, and keeps its pods: %s.", workload.entry.title, why
+                )
+                kept = pods
         elif workload.entry.key in rescaled:
             pods = owned
             kept = [pod for pod in pods if _has_a_wanted_ordinal(workload, pod)]
@@ -88,6 +93,18 @@ def _ending(objects: ObjectSet, rescaled: Container[Key]) -> set[Key]:
                     workload.entry.title,
                 )
     return ending
+
+
+def _why_stuck(objects: ObjectSet, replicas: Replicas) -> str:
+    """A rolling Deployment waits for its new pods, so it keeps most of the old ones."""
+    spec = replicas.workload.fields.spec
+    if replicas.workload.kind != "Deployment":
+        return ""
+    if spec.paused:
+        return "it is paused"
+    if spec.strategy.type == "Recreate":
+        return ""
+    return objects.bounds.refusal_at_any_usage(replicas.mint(0).request)
 
 
 def _is_current(objects: ObjectSet, replicas: Replicas, pod: Pod) -> bool:

@@ -19,6 +19,10 @@ _DIFFERS = (
     "Pods of {} differ from their template. A replacement is made from the template, with any "
     "injected containers, so other changes that a webhook would make again are missing."
 )
+_NO_RETRY = (
+    "An eviction fails {}, whose backoffLimit is 0, unless a podFailurePolicy excuses it. Its pods "
+    "are taken to be replaced."
+)
 _NO_CLASS = "The input lacks a class that {} names. Replacements are taken to be like their pods."
 
 
@@ -74,6 +78,8 @@ class Successors:
             if kind is kinds.CLAIM
         ]
         caveat = ("", "") if _rules(new) == _rules(pod) else (_DIFFERS, title)
+        if replicas.workload.fields.spec.backoff_limit == 0:
+            caveat = _NO_RETRY, title
         return Successor(new, replica.request, tuple(claims), caveat=caveat)
 
     def _replicas_of(self, objects: ObjectSet, pod: Pod) -> Replicas | None:
