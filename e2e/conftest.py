@@ -23,6 +23,7 @@ NEEDS_RELEASE = {
     "test_our_defaulting_agrees": ("1.31", _DROPS_LABEL_KEYS),
     "test_workloads_expand_as_the_controllers": ("1.31", _DROPS_LABEL_KEYS),
     "e2e/test_devices.py": ("1.34", "resource.k8s.io/v1 is not served"),
+    "e2e/test_migration.py": ("1.34", "MutatingAdmissionPolicy is not served as v1beta1"),
     "test_the_pods_that_it_names": ("1.33", "kube-scheduler words a volume's affinity otherwise"),
     "test_a_victims_condition_names": ("1.34", "observedGeneration is dropped from conditions"),
     "test_an_emulated_version": ("1.33", "/version names no emulated version"),

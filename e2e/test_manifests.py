@@ -9,7 +9,7 @@ import pytest
 from e2e.support.account import token
 from e2e.support.api import Api, eventually
 from e2e.support.kubectl import Kubectl
-from e2e.support.manifests import MANIFESTS, Container, only, render
+from e2e.support.manifests import MANIFESTS, Container, install_operator_crds, only, render
 from scheduler import __version__
 from scheduler.sandbox.control_plane import ControlPlane
 from tests.support.generate import make
@@ -17,21 +17,6 @@ from tests.support.objects import node, pod
 
 ROOT = MANIFESTS.parent
 FOLDERS = [".", *sorted(f"overlays/{each.name}" for each in (MANIFESTS / "overlays").iterdir())]
-
-
-def operator_crd(kind):
-    """Stands in for one of the Prometheus Operator's. It does not check the fields of `spec`."""
-    plural = f"{kind.lower()}s"
-    fields = {"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    schema = {"openAPIV3Schema": {"type": "object", "properties": fields}}
-    spec = {
-        "group": "monitoring.coreos.com",
-        "scope": "Namespaced",
-        "names": {"kind": kind, "plural": plural},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
-    name = f"{plural}.monitoring.coreos.com"
-    return make("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +28,7 @@ def strict_plane(binaries):
             f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")
         }
         api.patch(make("v1", "Namespace", "kube-system"), {"metadata": {"labels": labels}})
-        for crd in map(operator_crd, ("ServiceMonitor", "PrometheusRule")):
-            api.create(crd)
-            eventually(lambda crd=crd: api.condition(crd, "Established").get("status") == "True")
+        install_operator_crds(api)
         yield plane
 
 
@@ -78,7 +61,9 @@ def test_the_dry_run_would_notice_a_lax_pod(binaries, kubectl):
 
 
 def test_the_manuals_own_overlay_combines_the_components(kubectl, tmp_path):
-    [text] = re.findall("```yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+    [text] = re.findall(
+        "```yaml\n(apiVersion.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S
+    )
     shutil.copytree(MANIFESTS, tmp_path / "manifests")
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/kustomization.yaml").write_text(text)

@@ -19,9 +19,11 @@ def blocks(language):
     ]
 
 
-# test_policy.py, test_extender.py and e2e/test_manifests.py check the others.
+# test_policy.py, test_extender.py, e2e/test_manifests.py and e2e/test_chart.py check the others.
 CONFIGURATIONS = [
-    text for text in blocks("yaml") if not re.search("SchedulingPolicy|extenders:|kustomize", text)
+    text
+    for text in blocks("yaml")
+    if not re.search("SchedulingPolicy|extenders:|kustomize|^image:", text)
 ]
 
 

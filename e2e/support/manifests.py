@@ -6,6 +6,9 @@ from pathlib import Path
 
 import yaml
 
+from e2e.support.api import eventually
+from tests.support.generate import make
+
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 
 
@@ -22,6 +25,27 @@ def only(objects, kind):
     return found
 
 
+def install_operator_crds(api):
+    for crd in map(_operator_crd, ("ServiceMonitor", "PrometheusRule")):
+        api.create(crd)
+        eventually(lambda crd=crd: api.condition(crd, "Established").get("status") == "True")
+
+
+def _operator_crd(kind):
+    """Stands in for one of the Prometheus Operator's. It does not check the fields of `spec`."""
+    plural = f"{kind.lower()}s"
+    fields = {"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    schema = {"openAPIV3Schema": {"type": "object", "properties": fields}}
+    spec = {
+        "group": "monitoring.coreos.com",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    name = f"{plural}.monitoring.coreos.com"
+    return make("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+
+
 class Container:
     """A container of the one Deployment among `objects`, with its ConfigMaps below `root`."""
 
@@ -29,7 +53,7 @@ class Container:
         self.pod = only(objects, "Deployment")["spec"]["template"]["spec"]
         [self.spec] = [each for each in self.pod["containers"] if each["name"] == name]
         data = {o["metadata"]["name"]: o["data"] for o in objects if o["kind"] == "ConfigMap"}
-        volumes = {each["name"]: each["configMap"]["name"] for each in self.pod["volumes"]}
+        volumes = {each["name"]: each["configMap"]["name"] for each in self.pod.get("volumes", ())}
         self.mounts = {}
         for mount in self.spec.get("volumeMounts", ()):
             folder = self.mounts[mount["mountPath"]] = root / mount["name"]

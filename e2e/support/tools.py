@@ -14,20 +14,23 @@ from scheduler.sandbox.binaries import fetch_programs
 _PACKAGES = {
     "actionlint": ("actionlint=1.7.12", "shellcheck"),
     "buildah": ("buildah=1.43.0", "netavark"),
+    "helm3": ("kubernetes-helm=3.19.0",),
+    "helm4": ("kubernetes-helm=4.2.0",),
 }
 _PACKAGES["shellcheck"] = _PACKAGES["actionlint"]
 
 
-def tool(name):
-    if found := shutil.which(name):
+def tool(name, version=""):
+    """One of a given major version is always fetched."""
+    if not version and (found := shutil.which(name)):
         return Path(found)
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        pytest.skip(f"{name} is not on the PATH, and is fetched only for Linux on x86-64")
-    packages = _PACKAGES[name]
+        pytest.skip(f"{name} is fetched only for Linux on x86-64")
+    packages = _PACKAGES[f"{name}{version}"]
     try:
         return fetch_programs(packages[0].replace("=", "-"), packages) / name
     except ClusterError as error:
-        pytest.fail(f"{name} is not on the PATH: {error}", pytrace=False)
+        pytest.fail(f"{name}: {error}", pytrace=False)
 
 
 def run(*command, **options):

@@ -40,7 +40,7 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica of Tessera answers Prometheus.
-            description: Pods that name Tessera probably stay Pending. Look at its Deployment in kube-system.
+            description: Pods that name Tessera probably stay Pending. Look at its Deployment.
         - alert: TesseraHasNoLeader
           expr: sum by (job) (tessera_leader{job="tessera"}) == 0
           for: 2m
