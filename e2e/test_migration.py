@@ -119,7 +119,7 @@ def move_and_return(plane, api, shell, move, undo):
         move()
         wait_for(api, web="tessera", db="tessera")
         assert shell(recipe("SchedulingConflict")).count(" tessera ") == 2
-    shell("kubectl -n shop delete pod db-0")
+    shell("kubectl -n shop delete pod db-0 --wait=false")
     wait_for(api, ("db", "tessera", "Pending"), web="tessera", db=None)
     undo()
     shell(recipe("delete pods"))

@@ -28,4 +28,4 @@ class Shell:
         }
 
     def __call__(self, script):
-        return run("sh", "-ec", script, cwd=self.folder, env=self._environment)
+        return run("sh", "-ec", script, cwd=self.folder, env=self._environment, timeout=120)

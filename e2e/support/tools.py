@@ -33,10 +33,15 @@ def tool(name, version=""):
         pytest.fail(f"{name}: {error}", pytrace=False)
 
 
-def run(*command, **options):
+def run(*command, timeout=900, **options):
     """Its output, or a failure that shows it."""
     result = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900, **options
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=timeout,
+        **options,
     )
     assert result.returncode == 0, result.stdout
     return result.stdout
