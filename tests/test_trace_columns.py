@@ -420,7 +420,12 @@ def test_dlrms_headings_are_known(read, caplog):
     assert not caplog.text
 
 
-@pytest.mark.skipif("DLRM" not in os.environ, reason="set DLRM to its folder (docs/traces.md)")
+@pytest.mark.skipif(
+    "DLRM" not in os.environ,
+    reason="needs the DLRM trace: get cluster-trace-gpu-v2025/disaggregated_DLRM_trace.csv from "
+    "github.com/alibaba/clusterdata, and set DLRM to the folder that holds it "
+    "(docs/traces.md#getting-the-public-traces)",
+)
 def test_the_dlrm_trace_runs_within_its_limits():
     path = Path(os.environ["DLRM"]) / "disaggregated_DLRM_trace.csv"
     rules = {

@@ -20,7 +20,11 @@ POD_HEADER = [
 
 def openb(trace):
     if not OPENB.is_dir():
-        pytest.skip("the openb trace is absent: set OPENB to its folder (docs/gpu-policies.md)")
+        pytest.skip(
+            "needs the openb trace: get data/csv from "
+            "github.com/hkust-adsl/kubernetes-scheduler-simulator, and set OPENB to that folder "
+            "(docs/traces.md#getting-the-public-traces)"
+        )
     nodes, pods = "openb_node_list_gpu_node.csv", f"openb_pod_list_{trace}.csv"
     return {"nodes": OPENB / nodes, "pods": OPENB / pods}
 
