@@ -10,7 +10,7 @@ from msgspec import structs
 from scheduler.errors import InputError
 from scheduler.lab.scenario import Scenario, Timing
 from scheduler.loader.formats.documents import read_text
-from scheduler.loader.recording import Change, Recording, read_recording
+from scheduler.loader.recording import Change, Recording, read_recording, whole_lines
 from scheduler.model import kinds
 from scheduler.model.pod import Pod
 from scheduler.model.release import Release
@@ -24,12 +24,12 @@ class Recorded:
 
     @classmethod
     def read(cls, path: str | Path) -> "Recorded":
-        text = read_text(Path(path))
+        text = whole_lines(str(path), read_text(Path(path)))
         recording = read_recording(str(path), text)
         scenario = _scenario_of(recording)
         if not scenario.nodes or not scenario.pods:
             raise InputError(f"{path}: has no {'pod that arrives' if scenario.nodes else 'Node'}")
-        return cls(str(path), text[: text.rfind(b"\n") + 1], recording.release)
+        return cls(str(path), text, recording.release)
 
     def describe(self) -> str:
         return f"The recording {self.title}"

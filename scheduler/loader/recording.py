@@ -105,13 +105,25 @@ def recording_to(path: Path, annotations: tuple[str, ...] = ()) -> Iterator[Writ
         yield Writer(path, stream, annotations)
 
 
+def whole_lines(name: str, text: bytes) -> bytes:
+    """Leaves out a last line that a kill cut short."""
+    whole, _, last = text.rstrip().rpartition(b"\n")
+    try:
+        msgspec.json.decode(last)
+    except msgspec.DecodeError:
+        if whole:
+            logger.warning("%s: the last line is cut short, and is left out", name)
+            return whole
+    return text
+
+
 def read_recording(name: str, text: bytes) -> Recording:
     first, *lines = text.split(b"\n")
     release = _release_in(name, first)
-    if lines and lines[-1].strip():
-        logger.warning("%s: the last line is cut short, and is left out", name)
     started, seconds, start, changes = None, 0.0, dict[tuple[str, str], Change](), list[Change]()
-    for number, data in enumerate(lines[:-1], 2):
+    for number, data in enumerate(lines, 2):
+        if not data.strip():
+            continue
         try:
             line = msgspec.json.decode(data, type=_Line)
             started, seconds = started or line.started, max(seconds, line.time or 0)

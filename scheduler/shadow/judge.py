@@ -37,7 +37,9 @@ class _Mirror(Simulation):
         self.cluster.clock = time.time
         self._profiles: dict[str, Profile] = {}
 
-    def decide(self, pod: Pod) -> Decision:
+    def decide(self, pod: Pod, now: float) -> Decision:
+        self.now = now
+        self._feeds.catch_up()
         own = self.engine.profile_for(pod)
         if own.name not in self._profiles:
             self._profiles[own.name] = one_by_one(own)
@@ -48,6 +50,8 @@ class Judge:
     def __init__(self, config: Config, policy: Config | None, tally: Tally) -> None:
         self._mirror, self._tally = _Mirror(config), tally
         self._policy = _Mirror(policy) if policy else None
+        for each in filter(None, (self._mirror, self._policy)):
+            tally.assumptions += each.warnings
         self._past: deque[Event] = deque(maxlen=_MOST_REMEMBERED)
 
     def follow(self, events: Sequence[Event], later: Sequence[Event]) -> None:
@@ -72,23 +76,25 @@ class Judge:
             each.put(kind, key, record)
 
     def _judge(self, binding: Event, following: Iterable[Event]) -> None:
-        node, mirror = binding.record.node_name, self._mirror
+        node, now, mirror = binding.record.node_name, binding.time, self._mirror
         pod = structs.replace(binding.record, node_name="")
-        decision = mirror.decide(pod)
+        decision = mirror.decide(pod, now)
         outcome = outcome_of(decision, node)
         found = None if outcome.agrees else difference(decision, node, outcome)
         self._tally.note_cost(decision)
         if outcome in (Outcome.SCORE, Outcome.INFEASIBLE):
-            since = max(binding.arrived or 0, binding.time - _LONGEST_BIND_SECONDS) - LAG_SECONDS
+            since = max(binding.arrived or 0, now - _LONGEST_BIND_SECONDS) - LAG_SECONDS
             past = list(takewhile(lambda each: each.time > since, self._past))
-            coming = list(takewhile(lambda each: each.time < binding.time + LAG_SECONDS, following))
-            if raced(
-                mirror, binding, past, coming, lambda: outcome_of(mirror.decide(pod), node).agrees
-            ):
+            coming = list(takewhile(lambda each: each.time < now + LAG_SECONDS, following))
+
+            def agrees() -> bool:
+                return outcome_of(mirror.decide(pod, now), node).agrees
+
+            if raced(mirror, binding, past, coming, agrees):
                 outcome, found = Outcome.RACE, None
         self._tally.note_outcome(outcome, found)
         if self._policy and outcome is not Outcome.RACE:
-            decision = self._policy.decide(pod)
+            decision = self._policy.decide(pod, now)
             outcome = outcome_of(decision, node)
             cause = Outcome.SCORE if outcome is Outcome.SAMPLING else outcome
             self._tally.note_policy(None if outcome.agrees else difference(decision, node, cause))

@@ -78,6 +78,7 @@ class Tally:
         self._has_policy, self._compared, self._differed = has_policy, 0, 0
         self._policy_differences: list[Difference] = []
         self._failures: dict[str, str] = {}
+        self.assumptions: list[str] = []
         self.missed = 0
         """The bindings that came while a watch was broken."""
 
@@ -116,7 +117,8 @@ class Tally:
             )
             for name, each in self._costs.items()
         )
-        warnings = [f"Scorer {k} failed and was left out: {v}" for k, v in self._failures.items()]
+        warnings = self.assumptions.copy()
+        warnings += (f"Scorer {k} failed and was left out: {v}" for k, v in self._failures.items())
         if self.missed:
             missed = counted(self.missed, "binding")
             warnings.append(f"{missed} came while a watch was broken, and could not be judged.")
