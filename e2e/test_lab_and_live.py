@@ -96,7 +96,7 @@ def test_a_failing_reserve_is_counted_and_logged(api, start, tmp_path):
 
 
 def test_the_tutorial_runs_as_written(binaries, tmp_path):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
+    page = (ROOT / "docs" / "tutorial.md").read_text().partition("### With kind")[0]
     *offline, sandbox_command, live = re.findall("```sh\n(.*?)```", page, re.S)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     place = {"cwd": tmp_path, "env": os.environ | {"PATH": path, "KUBECACHEDIR": str(tmp_path)}}
