@@ -7,7 +7,7 @@ TESTS ?= --numprocesses 3 --dist loadfile
 KIND_CLUSTER ?= tessera
 KIND_KUBECONFIG := build/kind.kubeconfig
 
-.PHONY: demo test lint test-install differential published bench soak constraints clean
+.PHONY: demo test test-quick lint test-install differential published bench soak constraints clean
 .PHONY: test-lowest test-versions image-test monitoring-test kind kind-test kind-delete
 
 demo: $(VENV)/.user
@@ -18,6 +18,10 @@ demo: $(VENV)/.user
 test: $(VENV)/.developer
 	$(BIN)/python -m compileall -q scheduler
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+test-quick: $(VENV)/.developer
+	$(BIN)/python -m compileall -q scheduler
+	$(BIN)/pytest tests --numprocesses auto --dist loadfile -m 'not slow and not published'
 
 lint: $(VENV)/.developer
 	$(BIN)/ruff check .

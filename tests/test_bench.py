@@ -218,6 +218,7 @@ def test_the_targets_preset_judges_every_target_on_three_runs():
     }
 
 
+@pytest.mark.slow
 def test_the_loopback_server_takes_every_binding_and_event_and_the_churn():
     run, _ = run_loopback(PRESETS["small"], Case("loopback", "mixed", TINY), 0)
     assert (run.violations, run.bound, run.unbound, run.scheduled_events) == ([], 98, 2, 98)
@@ -324,6 +325,7 @@ def test_a_failing_plugin_is_no_result(tmp_path):
     assert "bad.py:3: ZeroDivisionError" in fault
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_is_cut_short_says_so(tmp_path):
     crowded = pod("web", {"app": "web"}, affinity=apart_from("web"))
     (tmp_path / "two.json").write_text(json.dumps({"kind": "List", "items": [pod("a"), crowded]}))

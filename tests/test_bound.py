@@ -169,6 +169,7 @@ def best_by_search(nodes, arrivals, kept):
 @pytest.mark.parametrize(
     ("limits", "mean_gap"), [({}, 4), ({"nodes": 2, "pods": 4, "arcs": 8}, 15), ({"pods": 1}, 60)]
 )
+@pytest.mark.slow
 def test_no_placement_beats_the_bounds(monkeypatch, limits, mean_gap):
     for module, name, key in (
         (packing, "MOST_NODE_CLASSES", "nodes"),
@@ -226,6 +227,7 @@ def evict_anyone(pod, nodes):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_no_policy_beats_the_bound_by_preempting(tmp_path, seed):
     chance = Random(seed)
 
@@ -267,6 +269,7 @@ def test_a_policy_without_the_usual_filters_is_not_bounded():
         assert not bounded(configuration({"plugins": {"filter": {"disabled": [{"name": plugin}]}}}))
 
 
+@pytest.mark.slow
 def test_the_bounds_of_openb():
     scenario = Trace.read(**openb("default"), timed=False).scenario(0, 130)
     assert upper_bounds(scenario, arriving(scenario, 130)) == pytest.approx(

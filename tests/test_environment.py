@@ -56,6 +56,7 @@ def test_gymnasiums_checker_passes(tmp_path, name):
         ("trace replay", "random"),
     ],
 )
+@pytest.mark.slow
 def test_following_a_policy_reproduces_its_run(tmp_path, name, policy):
     workload = workloads(tmp_path)[name]
     result = quietly([policy], **workload, seeds=1, first_seed=3)
@@ -128,6 +129,7 @@ def test_the_observation_and_the_reward_can_be_replaced():
     assert total == sum(each["outcome"] == "running" for each in env.pods())
 
 
+@pytest.mark.slow
 def test_the_training_example_saves_a_plugin_that_uses_fewer_nodes(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["train.py", str(tmp_path / "learned.py")])
     workload = runpy.run_path(EXAMPLES / "train.py", run_name="__main__")["WORKLOAD"]
@@ -136,6 +138,7 @@ def test_the_training_example_saves_a_plugin_that_uses_fewer_nodes(tmp_path, mon
     assert learned["nodes_in_use"] < 0.8 * default["nodes_in_use"]
 
 
+@pytest.mark.slow
 def test_the_tuning_example_reports_on_other_seeds(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["tune.py", "2"])
     runpy.run_path(str(EXAMPLES / "tune.py"), run_name="__main__")

@@ -464,6 +464,7 @@ def test_a_hold_ends_on_time_after_a_more_important_pod_has_taken_the_room():
 
 
 @pytest.mark.parametrize("rules", [{}, {"affinity": apart_from("g"), "cpu": "1m"}])
+@pytest.mark.slow
 def test_a_gang_that_cannot_fit_costs_other_pods_little(rules):
     def work(*waiting):
         driver = Driver(*(node(f"n{i}", cpu="1") for i in range(99)), *waiting, answered=True)

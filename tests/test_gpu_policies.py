@@ -80,6 +80,7 @@ def naive_score(policy, node, pod, shapes):
     ("policy", "given"), [("fgd", True), *((name, False) for name in PUBLISHED if name != "random")]
 )
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_every_placement_is_the_definitions(tmp_path, policy, given, seed):
     files = write_trace(tmp_path, seed)
     trace = Trace.read(**files, timed=False)
@@ -116,6 +117,7 @@ def allocation(trace, policies, seeds):
     return {name: each["gpu_allocation"] for name, each in results["policies"].items()}
 
 
+@pytest.mark.slow
 def test_one_seed_is_near_the_published_means():
     for name, curve in allocation("default", ["fgd", "best-fit"], 1).items():
         assert curve["130"]["mean"] == pytest.approx(PUBLISHED[name][1], abs=0.5)

@@ -166,6 +166,7 @@ def counting():
     return learner, seen
 
 
+@pytest.mark.slow
 def test_with_one_job_a_plugin_keeps_what_it_learns_and_no_run_is_reused(tmp_path, caplog):
     counts = []
     for _ in range(2):
@@ -195,6 +196,7 @@ def test_otherwise_each_run_has_a_copy_and_lost_changes_are_pointed_out(options)
     assert seen == []
 
 
+@pytest.mark.slow
 def test_a_folder_loses_only_what_the_lab_wrote_there(tmp_path):
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures" / "mine.pdf").touch()
@@ -234,6 +236,7 @@ def test_a_scorer_that_never_scores_is_pointed_out(caplog):
     assert "policy forgetful: forgetful returned None for every pod" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_pool_and_dask_give_what_one_process_gives(tmp_path):
     from distributed import LocalCluster
 
@@ -263,6 +266,7 @@ def test_a_pool_and_dask_give_what_one_process_gives(tmp_path):
         assert repeatable(quietly(policies, **files, dask=cluster.scheduler_address)) == expected
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_resumes_and_an_edit_is_noticed(tmp_path):
     plugin, log, stop = tmp_path / "mine.py", tmp_path / "log", tmp_path / "stop"
     plugin.write_text(f"""
@@ -346,6 +350,7 @@ def test_wrong_choices_are_refused(options, message):
         quietly(**{"size": 3} | options)
 
 
+@pytest.mark.slow
 def test_the_command_writes_every_format_and_names_stay_text(tmp_path):
     files, name = write_trace(tmp_path), "=<b>$x$"
     (tmp_path / f"{name}.py").write_text(TIGHT_PACK.read_text() + "print('noise')\n")

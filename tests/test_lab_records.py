@@ -85,6 +85,7 @@ def test_a_replay_by_label(tmp_path):
 
 
 @pytest.mark.parametrize("baseline", ["fair", "greedy"])
+@pytest.mark.slow
 def test_a_gain_that_starves_a_class_draws_a_warning(tmp_path, baseline):
     size = ["cpu_milli", "memory_mib", "num_gpu"]
     trace = {
@@ -115,6 +116,7 @@ def test_the_example_measures_in_the_command(tmp_path):
     assert (row.kilowatts, row.late_percent) == pytest.approx((0.126 * 0.75, 100 / 3))
 
 
+@pytest.mark.slow
 def test_an_edited_measure_is_not_reused(tmp_path):
     file = tmp_path / "mine.py"
     for value in (1, 2):
@@ -191,6 +193,7 @@ def test_compressed_traces(tmp_path):
         quietly(["default"], **trace | {"pods": tmp_path / "p.csv.gz"})
 
 
+@pytest.mark.slow
 def test_a_users_own_figure_stays(tmp_path, caplog):
     (mine := tmp_path / "figures" / "cpu_allocation.pdf").parent.mkdir()
     mine.write_text("mine")

@@ -204,6 +204,7 @@ def test_a_trace_too_short_to_resample_is_one_observation(tmp_path):
     assert not any(line.endswith(" *") or " *  " in line for line in str(result).splitlines())
 
 
+@pytest.mark.slow
 def test_the_queueing_tutorial_runs_as_written(tmp_path):
     page = (Path(__file__).parents[1] / "docs" / "queueing.md").read_text()
     script = "".join(re.findall("```sh\n(.*?)```", page, re.S))

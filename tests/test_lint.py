@@ -357,7 +357,8 @@ MADE_TO_FAIL = {
     "questions/four-in-three-zones.yaml": {"too-few-domains"},
     "lint/mistakes.yaml": {"contradiction", "misspelt-topology-key", "rollout-deadlock"},
 }
-EXAMPLE_FILES = sorted({*EXAMPLES.rglob("*.yaml"), *EXAMPLES.glob("demo/*.yaml")})
+# examples/migration holds no workloads, and e2e/test_migration.py applies it.
+EXAMPLE_FILES = sorted({*EXAMPLES.rglob("*.yaml")} - {*EXAMPLES.glob("migration/*")})
 
 
 @pytest.mark.parametrize("path", EXAMPLE_FILES, ids=lambda path: str(path.relative_to(EXAMPLES)))

@@ -75,6 +75,7 @@ def test_a_model_is_kept_for_the_pods_that_name_it(tmp_path):
         [{"cpu": cpu, "gpu": 2000} for cpu in range(500)],
     ],
 )
+@pytest.mark.slow
 def test_any_shapes_give_finite_scores(tmp_path, shapes):
     nodes = [("a", 8, 4, "A"), ("b", 8, 4, "B"), ("no-gpu", 8, 0, "")]
     pods = [(1, 0), (0, 1), (1, 999), (1, 2000), (1, 333), (1, 1000)]

@@ -84,6 +84,7 @@ def test_what_each_kind_of_ties_does_with_the_seed(tmp_path):
     assert any(p != q for p, q in nodes("random"))
 
 
+@pytest.mark.slow
 def test_ties_are_part_of_a_saved_runs_key(tmp_path):
     for ties in ("first", "random", None):
         lab(["default"], size=3, ties=ties, out=tmp_path)
@@ -91,6 +92,7 @@ def test_ties_are_part_of_a_saved_runs_key(tmp_path):
 
 
 @pytest.mark.parametrize("name", GPU_POLICIES)
+@pytest.mark.slow
 def test_a_copy_of_a_ready_policy_is_that_policy(tmp_path, name):
     copy = shutil.copy(POLICIES / FILE_OF[name], tmp_path / "mine.py")
     result = lab([name, copy], **write_trace(tmp_path), seeds=2)
@@ -153,6 +155,7 @@ def test_the_gpu_models_that_a_pod_allows(spec, models):
         ("best-fit", {"config": configuration({"pluginConfig": []}, podMaxBackoffSeconds=2)}),
     ],
 )
+@pytest.mark.slow
 def test_the_command_in_the_results_places_a_trace_as_the_lab_did(tmp_path, policy, options):
     files = write_trace(tmp_path)
     result = lab([policy], **files, arrive=100, out=tmp_path / "a b", **options)

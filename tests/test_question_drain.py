@@ -197,6 +197,7 @@ def generated(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_an_answer_depends_on_no_other_and_on_no_shortcut(monkeypatch, seed):
     def verdicts(*names):
         report = drain_check(objects, load_config(), names, options=DrainOptions(force=True))

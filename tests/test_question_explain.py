@@ -43,6 +43,7 @@ def changes(answer):
 
 
 @pytest.mark.parametrize("case", CASES[::3], ids=lambda case: case["name"])
+@pytest.mark.slow
 def test_the_words_agree_with_kube_schedulers_decisions(case):
     metadata = case["pod"]["metadata"]
     objects, config = ObjectSet([*case["objects"], case["pod"]]), load_config(case["config"])
