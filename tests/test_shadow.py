@@ -1,17 +1,30 @@
 """How `shadow` judges a binding. e2e/test_shadow.py has it watch the real kube-scheduler."""
 
+import math
+
 import pytest
 
 from scheduler import feed, scorer
 from scheduler.loader.configuration import load_config
 from scheduler.loader.series import read_feeds
 from scheduler.shadow import tally
+from scheduler.shadow.bindings import Bindings
 from scheduler.shadow.judge import Judge
 from scheduler.shadow.races import Event
-from tests.support.objects import apart_from, node, pod
+from tests.support.generate import make
+from tests.support.objects import (
+    apart_from,
+    claim,
+    local_volume,
+    mounting,
+    node,
+    pod,
+    waiting_class,
+)
 from tests.support.watching import seen
 
 CORDON = {"unschedulable": True}
+DRA = "resource.k8s.io/v1"
 
 
 def shown(time, item, arrived=None):
@@ -132,3 +145,129 @@ def test_a_policys_feed_is_played_or_said_to_be_fetched_once():
     played = policy.with_series(read_feeds({"favourite": [(0, "a"), (7, "b")]}))
     report = judged(start, *events, policy=played)
     assert (report.policy.compared, report.policy.differed, report.warnings) == (2, 0, [])
+
+
+def watched(start, *changes):
+    """The outcomes of what the watches show. A change is a time and an object."""
+    bindings, found = Bindings(), tally.Tally(has_policy=False)
+    judge = Judge(load_config(None), None, found)
+    for time, item in (*((0, each) for each in start), *changes):
+        judge.follow(bindings.take(time - 1, 99), bindings.peek(99))
+        bindings.see(shown(time, item), current=time > 0)
+    judge.follow(bindings.take(math.inf, 99), [])
+    return {name: count for name, count in found.report().outcomes.items() if count}
+
+
+def selecting(on):
+    item = claim("data", "disks")
+    item["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": on}
+    return item
+
+
+def taken_by(name, on):
+    item = local_volume(f"on-{on}", "disks", on) | {"status": {"phase": "Bound"}}
+    item["spec"]["claimRef"] = {"namespace": "default", "name": name, "uid": name}
+    return item
+
+
+def bound_to(on):
+    item = claim("data", "disks")
+    item["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+    item["spec"]["volumeName"] = f"on-{on}"
+    return item
+
+
+def gpus(*nodes):
+    yield make(DRA, "DeviceClass", "gpu", spec={})
+    for name in nodes:
+        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": "gpu", "nodeName": name, "pool": pool, "devices": [{"name": "gpu-0"}]}
+        yield make(DRA, "ResourceSlice", name, spec=spec)
+
+
+def gpu_claim(name, on="", user=""):
+    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    result = {"request": "gpu", "driver": "gpu", "pool": on, "device": "gpu-0"}
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [on]}]}
+    status = {
+        "allocation": {
+            "devices": {"results": [result]},
+            "nodeSelector": {"nodeSelectorTerms": [term]},
+        },
+        "reservedFor": [{"resource": "pods", "name": user, "uid": user}],
+    }
+    return make(DRA, "ResourceClaim", name, "default", spec=spec, status=status if on else {})
+
+
+def using(name):
+    return {"resourceClaims": [{"name": "gpu", "resourceClaimName": name}]}
+
+
+def theirs(name, **spec):
+    return pod(name, schedulerName="default-scheduler", **spec)
+
+
+@pytest.mark.parametrize("provisioned", [20, 500])
+def test_a_pod_counts_on_its_node_while_its_volume_is_made(provisioned):
+    start = [node("a", cpu="6"), node("b"), waiting_class("disks", "csi"), claim("data", "disks")]
+    large = {"cpu": "4", "volumes": mounting("data")}
+    changes = [
+        (5, theirs("db", **large)),
+        (5.1, selecting("a")),
+        (10, theirs("p")),
+        (10.1, theirs("p", nodeName="b")),
+        (provisioned, taken_by("data", "a")),
+        (provisioned, bound_to("a")),
+        (provisioned + 1, theirs("db", nodeName="a", **large)),
+    ]
+    assert watched(start, *changes) == {"best": 2}
+
+
+@pytest.mark.parametrize("provisioner", ["csi", "kubernetes.io/no-provisioner"])
+def test_a_pods_new_volume_does_not_excuse_its_node(provisioner):
+    start = [node("a"), node("b"), busy("a"), waiting_class("disks", provisioner)]
+    start += [claim("data", "disks"), theirs("db", volumes=mounting("data"))]
+    made = provisioner == "csi"
+    start += [] if made else [local_volume(f"on-{each}", "disks", each) for each in "ab"]
+    changes = [
+        *[(5, selecting("a"))] * made,
+        (5.1, taken_by("data", "a")),
+        (5.2, bound_to("a")),
+        (6.2, theirs("db", volumes=mounting("data"), nodeName="a")),
+    ]
+    assert watched(start, *changes) == {"score": 1}
+
+
+def test_a_pods_new_devices_do_not_excuse_its_node():
+    start = [node("a"), node("b"), busy("a"), *gpus("a", "b"), gpu_claim("c")]
+    changes = [
+        (5, theirs("p", **using("c"))),
+        (5.1, gpu_claim("c", on="a", user="p")),
+        (5.2, theirs("p", nodeName="a", **using("c"))),
+    ]
+    assert watched(start, *changes) == {"score": 1}
+
+
+def test_a_pod_goes_where_room_was_made_though_the_binding_clears_its_nomination():
+    failed = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    nominee = theirs("p") | {"status": {"nominatedNodeName": "a", "conditions": [failed]}}
+    changes = (5, nominee), (40, theirs("p", nodeName="a"))
+    assert watched([node("a"), node("b"), busy("a")], *changes) == {"best": 1}
+
+
+def test_a_pod_that_came_and_was_bound_while_a_watch_was_broken_is_missed_once():
+    bindings, event = Bindings(), shown(5, pod("p", nodeName="a"))
+    assert [bindings.see(event, current=False) for _ in range(2)] == [True, False]
+
+
+def test_a_pod_whose_volume_could_not_be_made_is_judged_on_its_next_attempt():
+    start = [node("a", cpu="5"), node("b"), waiting_class("disks", "csi"), claim("data", "disks")]
+    changes = [
+        (5, theirs("db", volumes=mounting("data"))),
+        (5.1, selecting("a")),
+        (10, claim("data", "disks")),
+        (11, busy("a")),
+        (20, selecting("b")),
+        (25, theirs("db", volumes=mounting("data"), nodeName="b")),
+    ]
+    assert watched(start, *changes) == {"best": 1}

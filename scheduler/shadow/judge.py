@@ -59,11 +59,18 @@ class Judge:
         known = [*events, *later]
         for i, event in enumerate(events):
             if event.arrived is not None:
+                self._take_off_its_node(event.key)
                 self._judge(event, (known[j] for j in range(i + 1, len(known))))
             self._apply(event)
 
+    def _take_off_its_node(self, uid: str) -> None:
+        """It is counted there already if its volume was very slow to come."""
+        for each in filter(None, (self._mirror, self._policy)):
+            if uid in each.cluster.pods:
+                each.put(kinds.POD, uid, None)
+
     def _apply(self, event: Event) -> None:
-        mirror, (_, kind, key, record, _) = self._mirror, event
+        mirror, (_, kind, key, record, *_) = self._mirror, event
         old = mirror.cluster.pods.get(key) if kind is kinds.POD else mirror.get(kind, key)
         if kind is kinds.POD:
             placed = record if record and record.node_name else None

@@ -22,6 +22,8 @@ class Event(NamedTuple):
     record: Any
     arrived: float | None = None
     """For a pod that has just been bound, when it was first seen pending."""
+    early: bool = False
+    """A binding that stands before the changes to its pod's claims, which it caused."""
 
 
 def raced(
@@ -35,7 +37,8 @@ def raced(
     arrived = binding.arrived or 0
     before, after = ([e for e in each if e.arrived is not None] for each in (past, coming))
     unseen = [each for each in past if each.arrived is None][:_MOST_UNDONE]
-    foreseen = [each for each in coming if each.kind is not kinds.POD][:_MOST_FORESEEN]
+    others = (e for e in coming if e.kind is not kinds.POD and not _results_from(binding, e))
+    foreseen = list(islice(others, _MOST_FORESEEN))
     in_queue_order = [e for e in before if (e.arrived or 0) > arrived]
     in_queue_order += (e for e in after if (e.arrived or 0) < arrived)
 
@@ -55,3 +58,13 @@ def raced(
         for count in range(len(foreseen) + 1)
         for base in bases
     ) or any(agrees_along((), islice(each, _MOST_REORDERED)) for each in (before, after))
+
+
+def _results_from(binding: Event, change: Event) -> bool:
+    if not (binding.early and change.record):
+        return False
+    if change.kind is kinds.RESOURCE_CLAIM:
+        return bool(change.record.is_reserved_for(binding.key))
+    claim = change.record.claim if change.kind is kinds.VOLUME else change.key
+    is_storage = change.kind in (kinds.CLAIM, kinds.VOLUME)
+    return is_storage and any(use.key == claim for use in binding.record.claims)

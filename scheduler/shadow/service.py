@@ -4,9 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from msgspec import Raw
@@ -27,6 +25,7 @@ from scheduler.loader.recording import Writer
 from scheduler.model import kinds
 from scheduler.model.kinds import Kind
 from scheduler.model.release import Release
+from scheduler.shadow.bindings import Bindings
 from scheduler.shadow.judge import LAG_SECONDS, Judge
 from scheduler.shadow.races import Event
 from scheduler.shadow.tally import Tally
@@ -51,9 +50,7 @@ class Shadow:
         self.tally, self.worker = Tally(has_policy=policy is not None), Worker(policy or config)
         self._stop = asyncio.Event()
         self._watches: list[Watch[Any]] = []
-        self._events: deque[Event] = deque()
-        self._pending: dict[str, float] = {}
-        """By UID, when the pod was first seen without a node."""
+        self._bindings = Bindings()
         self._started: float | None = None
         """When the starting state was complete."""
 
@@ -87,8 +84,8 @@ class Shadow:
             logger.info("watching %s", login.description)
             watching = (each.run() for each in self._watches)
             await until_first_ends(self._follow(judge), login.keep_fresh(), *watching)
-        while self._events:
-            await self._hand_over(judge, math.inf)
+        while await self._hand_over(judge, math.inf):
+            pass
 
     def _watch(self, client: Client, kind: Kind[Any]) -> Watch[Any]:
         receive = partial(self._receive, kind)
@@ -109,15 +106,12 @@ class Shadow:
             self._writer.note_change(None if self._started is None else self._now(), kind, key, raw)
 
     def _receive(self, kind: Kind[Any], key: str, record: Any) -> None:
-        now, arrived = self._now(), None
         if record is None:
             self._record(kind, key, None)
-        if kind is kinds.POD and record is not None and not record.node_name:
-            self._pending.setdefault(key, now)
-        elif kind is kinds.POD and (since := self._pending.pop(key, None)) is not None and record:
-            arrived = None if self.problems() else since
-            self.tally.missed += arrived is None
-        self._events.append(Event(now, kind, key, record, arrived))
+        ready = self._started is not None
+        current = ready and not self.problems()
+        lost = self._bindings.see(Event(self._now(), kind, key, record), current=current)
+        self.tally.missed += lost and ready
 
     async def _follow(self, judge: Judge) -> None:
         """Stays a moment behind, so that the judge can see what came just after a binding."""
@@ -136,11 +130,8 @@ class Shadow:
             self._writer.note_time(self._now())
 
     async def _hand_over(self, judge: Judge, until: float) -> int:
-        events, due = self._events, list[Event]()
-        while events and events[0].time <= until and len(due) < _EVENTS_A_ROUND:
-            due.append(events.popleft())
-        if due:
-            later = list(islice(events, _EVENTS_A_ROUND))
+        if due := self._bindings.take(until, _EVENTS_A_ROUND):
+            later = self._bindings.peek(_EVENTS_A_ROUND)
             await self.worker.call(lambda: judge.follow(due, later), lengthy=True)
         return len(due)
 
