@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 from contextlib import contextmanager
+from copy import deepcopy
 from random import Random
 
 import numpy as np
@@ -17,7 +18,7 @@ from scheduler.lab import compare
 from scheduler.loader.recording import read_recording
 from scheduler.model import kinds
 from tests.support.asking import spread
-from tests.support.generate import PREFERRED, ZONE
+from tests.support.generate import PREFERRED, ZONE, make
 from tests.support.objects import beside, node, node_affinity, pod, term
 
 NAME = "tessera-shadow"
@@ -37,13 +38,28 @@ RULES = [
 
 
 @pytest.fixture
-def shadowing(plane, api, binaries, tmp_path):
-    objects = [e for e in render(binaries, "overlays/shadow") if e["kind"] != "Deployment"]
+def verbs():
+    """By API group, those that the role has in place of the overlay's."""
+    return {}
+
+
+@pytest.fixture
+def kubeconfig(plane, api, binaries, verbs):
+    objects = [
+        deepcopy(e) for e in render(binaries, "overlays/shadow") if e["kind"] != "Deployment"
+    ]
     [role] = (each for each in objects if each["kind"] == "ClusterRole")
     assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"list", "watch"}
+    for rule in role["rules"]:
+        rule["verbs"] = verbs.get(rule["apiGroups"][0], rule["verbs"])
     api.create(*objects)
-    kubeconfig = plane.write_kubeconfig(NAME, {"token": token(api, account=NAME)})
+    yield plane.write_kubeconfig(NAME, {"token": token(api, account=NAME)})
+    for each in objects:
+        api.delete(each)
 
+
+@pytest.fixture
+def shadowing(plane, api, kubeconfig):
     @contextmanager
     def shadowing(profile, *flags):
         """Yields the report, which is filled in when the block ends."""
@@ -65,9 +81,7 @@ def shadowing(plane, api, binaries, tmp_path):
                 process.kill()
                 plane.stop("kube-scheduler")
 
-    yield shadowing
-    for each in objects:
-        api.delete(each)
+    return shadowing
 
 
 def a_node(i):
@@ -146,3 +160,23 @@ def test_it_reports_a_scheduler_that_is_configured_otherwise(api, shadowing, tmp
             == each["theirs"]["total"]
             < each["ours"]["total"]
         )
+
+
+@pytest.mark.parametrize("verbs", [{"apps": ["list"]}])
+def test_a_role_that_cannot_watch_is_an_error(kubeconfig):
+    command = [*TESSERA, "shadow", "--kubeconfig", kubeconfig, "--duration", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "error: missing permission: watch " in done.stderr
+
+
+@pytest.mark.parametrize("verbs", [{"resource.k8s.io": ["get"]}])
+def test_a_pod_whose_claims_the_role_cannot_read_is_not_judged(api, shadowing, tmp_path):
+    path, uses = tmp_path / "recording.jsonl", [{"name": "c", "resourceClaimName": "c"}]
+    with shadowing({}, "--record", path) as report:
+        api.create(make("resource.k8s.io/v1", "ResourceClaim", "c", "default", spec={}))
+        api.wait_bound(api.create(pod("p", schedulerName="default-scheduler", resourceClaims=uses)))
+        last = stream(api, 0)["metadata"]["uid"]
+        eventually(lambda: last in path.read_text())
+    assert (report["disagreements"], report["exit"]) == ([], 0)
+    assert "1 binding came while a watch was broken" in report["warnings"][-1]

@@ -85,7 +85,7 @@ def _print(report: "Report") -> None:
     from scheduler.model.wording import counted
 
     if not report.observed:
-        say("No scheduler bound a pod in this time.")
+        say("No binding was judged in this time.")
         return
     say(f"Tessera agrees on {report.agreed:,} of {counted(report.observed, 'pod')}.")
     say()

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 # watch soon, and one that it does not end is dropped.
 WATCH_SECONDS = (15, 25)
 WATCH_GRACE_SECONDS = 5
+MISSING_PERMISSION = "missing permission"
 
 
 class _Event(msgspec.Struct):
@@ -178,7 +179,7 @@ class Watch(Generic[R]):
 
     def _note_fault(self, verb: str, error: RequestError) -> None:
         if isinstance(error, ApiError) and error.lacks_permission:
-            self.problem = f"missing permission: {verb} {self._name}"
+            self.problem = f"{MISSING_PERMISSION}: {verb} {self._name}"
         else:
             self.problem = f"cannot {verb} {self._name}: {error}"
         if self.problem != self._reported and not must_list_again(error):

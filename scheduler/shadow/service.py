@@ -18,12 +18,12 @@ from scheduler.kube.login import Login
 from scheduler.kube.optional_watch import OptionalWatch
 from scheduler.kube.tasks import until_first_ends
 from scheduler.kube.version import read_release
-from scheduler.kube.watch import Watch
+from scheduler.kube.watch import MISSING_PERMISSION, Watch
 from scheduler.live.informers import UNFINISHED
 from scheduler.live.worker import Worker
 from scheduler.loader.recording import Writer
 from scheduler.model import kinds
-from scheduler.model.kinds import Kind
+from scheduler.model.kinds import Kind, Unavailable
 from scheduler.model.release import Release
 from scheduler.shadow.bindings import Bindings
 from scheduler.shadow.judge import LAG_SECONDS, Judge
@@ -51,6 +51,7 @@ class Shadow:
         self._stop = asyncio.Event()
         self._watches: list[Watch[Any]] = []
         self._bindings = Bindings()
+        self._unreadable: set[Kind[Any]] = set()
         self._started: float | None = None
         """When the starting state was complete."""
 
@@ -90,13 +91,19 @@ class Shadow:
     def _watch(self, client: Client, kind: Kind[Any]) -> Watch[Any]:
         receive = partial(self._receive, kind)
         watch = (
-            OptionalWatch(client, kind, receive, lambda _: None)
+            OptionalWatch(client, kind, receive, partial(self._note_availability, kind))
             if kind in kinds.OPTIONAL
             else Watch(client, kind, receive, field_selector=UNFINISHED * (kind is kinds.POD))
         )
         if self._writer:
             watch.on_object = partial(self._record, kind)
         return watch
+
+    def _note_availability(self, kind: Kind[Any], unavailable: Unavailable | None) -> None:
+        if unavailable and unavailable.served and kind in kinds.DEVICES:
+            self._unreadable.add(kind)
+        else:
+            self._unreadable.discard(kind)
 
     def _now(self) -> float:
         return 0.0 if self._started is None else time.monotonic() - self._started
@@ -109,15 +116,23 @@ class Shadow:
         if record is None:
             self._record(kind, key, None)
         ready = self._started is not None
-        current = ready and not self.problems()
+        is_blind = kind is kinds.POD and record and record.resource_claims and self._unreadable
+        current = ready and not self.problems() and not is_blind
         lost = self._bindings.see(Event(self._now(), kind, key, record), current=current)
         self.tally.missed += lost and ready
+
+    def _is_complete(self) -> bool:
+        """Only a watch finds out that the role may list but not watch, and it retries for ever."""
+        problems = self.problems()
+        if refusals := [each for each in problems if each.startswith(MISSING_PERMISSION)]:
+            raise ClusterError("; ".join(refusals))
+        return not problems
 
     async def _follow(self, judge: Judge) -> None:
         """Stays a moment behind, so that the judge can see what came just after a binding."""
         marked = 0.0
         while not self._stop.is_set() and self._now() < self._duration:
-            if self._started is None and not self.problems():
+            if self._started is None and self._is_complete():
                 self._started = time.monotonic()
                 logger.info("ready")
                 if self._writer:
@@ -128,6 +143,10 @@ class Shadow:
             await asyncio.sleep(0 if handed else _ROUND_SECONDS)
         if self._writer and self._started is not None:
             self._writer.note_time(self._now())
+        if self._started is None or self.problems():
+            logger.warning(
+                "It ended without the cluster's current state, so bindings may be missing."
+            )
 
     async def _hand_over(self, judge: Judge, until: float) -> int:
         if due := self._bindings.take(until, _EVENTS_A_ROUND):
