@@ -7,8 +7,9 @@ from scheduler.lab import compare
 from scheduler.loader.recording import recording_to
 from scheduler.model.release import Release
 from tests.support.generate import make
-from tests.support.objects import node, pod
+from tests.support.objects import claim, local_volume, mounting, node, pod, waiting_class
 from tests.support.watching import seen
+from tests.test_shadow import bound_to, gpu_claim, gpus, selecting, taken_by, using
 
 GONE = "gone"
 
@@ -74,6 +75,43 @@ def test_a_pod_that_was_created_on_a_node_stays_there(path):
     start = [node("a"), node("b"), pod("old", cpu="2", nodeName="a")]
     record(path, start, (10, pod("p", nodeName="a")))
     assert ("p", "a") in [row[:2] for row in replayed(path)]
+
+
+def test_a_pod_that_was_created_on_a_cordoned_node_runs_there(path):
+    taints = [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
+    record(path, [node("a", unschedulable=True, taints=taints)], (10, pod("p", nodeName="a")))
+    assert replayed(path) == [("p", "a", 10, None)]
+
+
+def test_a_wait_ends_with_the_recording(path):
+    record(path, [node("a")], (90, pod("p", cpu="6")))
+    [row] = compare(["default"], recording=path, seeds=1, jobs=1).pods()
+    assert row["wait"] == pytest.approx(10, abs=0.01)
+
+
+def test_a_pod_that_leaves_frees_its_devices(path):
+    start = [node("a"), *gpus("a"), gpu_claim("c"), gpu_claim("d")]
+    changes = (10, pod("p", **using("c"))), (20, pod("q", **using("d"))), (30, pod("p"), GONE)
+    record(path, start, *changes)
+    assert [row[2] for row in replayed(path)] == [10, pytest.approx(30, abs=0.01)]
+
+
+@pytest.mark.parametrize("provisioner", ["local.example.com", "kubernetes.io/no-provisioner"])
+def test_a_volume_is_where_the_policy_put_its_first_pod(path, provisioner):
+    start = [node("a"), node("b"), pod("old", cpu="2", nodeName="a")]
+    start += [waiting_class("disks", provisioner), claim("data", "disks")]
+    made = provisioner.startswith("local")
+    start += [] if made else [local_volume(f"on-{each}", "disks", each) for each in "ab"]
+    first, second = (pod(name, volumes=mounting("data")) for name in "pq")
+    theirs = *[(11, selecting("b"))] * made, (12, taken_by("data", "b")), (12, bound_to("b"))
+    record(path, start, (10, first), *theirs, (20, first, GONE), (30, second))
+    assert {row[1] for row in replayed(path, "most-allocated")} == {"a"}
+
+
+def test_an_empty_file_that_others_could_read_becomes_private(path):
+    path.touch(0o644)
+    record(path, [node("a")])
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_private_fields_and_heartbeats_are_left_out(path):

@@ -75,9 +75,12 @@ class Replay:
             kind = _Kind.RUNNING_AT_START if times.from_start else _Kind.ARRIVAL
             self._plan(times.arrival, kind, pod)
         moments, scenario = [times.arrival for _, times in pods], run.scenario
+        self._end = math.inf
         if scenario.changes is not None:
+            # No pod leaves after a recording's end, so a wait would last for all of the patience.
+            self._end = scenario.seconds + _MILLISECOND / 2
             moments += (0, scenario.seconds)
-            self._plan_recorded(scenario.changes, scenario.seconds)
+            self._plan_recorded(scenario.changes, self._end)
         self._timeline = Timeline(run, gauges, moments)
 
     def perform(self) -> Generator[Decision, None, Observed]:
@@ -94,6 +97,8 @@ class Replay:
             ):
                 self._apply(heapq.heappop(self._events))
             yield from self._schedule()
+            if run.now >= self._end:
+                break
         return self._timeline.observed()
 
     def _next_event(self) -> _Event | None:

@@ -60,6 +60,7 @@ class ScenarioRun(Simulation):
             controllers=scenario.changes is None,
             objects=scenario.objects,
         )
+        self._releases_claims = True  # a recording has only the recorded scheduler's devices
         self.placements: dict[str, str] = {}
         """By pod, the node that it was given, in the order of the bindings. A victim has none."""
         self.changed: list[Pod] = []

@@ -5,6 +5,7 @@ Each line is written whole and at once, so a file whose writer was killed lacks 
 
 import logging
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -100,8 +101,10 @@ def recording_to(path: Path, annotations: tuple[str, ...] = ()) -> Iterator[Writ
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     with os.fdopen(descriptor, "wb") as stream:
-        if os.fstat(descriptor).st_size:
+        if (status := os.fstat(descriptor)).st_size:
             raise InputError(f"{path}: exists; a recording cannot be made again, so name another")
+        if stat.S_ISREG(status.st_mode):  # an empty one may have been there
+            path.chmod(0o600)
         yield Writer(path, stream, annotations)
 
 

@@ -97,7 +97,7 @@ class Simulation:
         """By UID, the replacements that count against quotas."""
         self.uncreated: dict[str, Pod] = {}
         """By UID, the submitted pods that are refused, or that their StatefulSet holds back."""
-        self._controllers = controllers
+        self._controllers = self._releases_claims = controllers
         self._trials: list[Trial] = []
         self._feeds = SimulatedFeeds(self)
         self.add(records)
@@ -149,7 +149,7 @@ class Simulation:
         )
         ended = self.cluster.pods.get(key) if record is None and kind is kinds.POD else None
         self.engine.handle(ObjectChanged(self.now, kind, key, record))
-        if ended and not ended.spec.plain and self._controllers:
+        if ended and not ended.spec.plain and self._releases_claims:
             release_claims(self, key)
 
     def submit(self, pod: Pod) -> None:
