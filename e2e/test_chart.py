@@ -60,6 +60,12 @@ def test_its_versions_are_the_products():
     assert chart["version"] == chart["appVersion"] == __version__
 
 
+def test_a_tag_of_digits_stays_as_it_is(helm, tmp_path):
+    (tmp_path / "values.yaml").write_text("image: {tag: 20261230}")
+    for flag in ("--set=image.tag=20261230", f"--values={tmp_path}/values.yaml"):
+        assert "'tessera:20261230'" in str(template(helm, flag))
+
+
 def test_a_change_of_configuration_or_plugin_rolls_the_pods(helm):
     plugin = f"--set-file=plugins.p={ROOT}/examples"
     changes = ["--set=replicas=2", *VALUES["overlays/pool"]]
@@ -72,6 +78,7 @@ def test_a_change_of_configuration_or_plugin_rolls_the_pods(helm):
     ("values", "cause"),
     [
         ("pool.enable=true", "enable"),
+        ("pool=null", "schema"),
         ("plugins.mine=mine.py", "--set-file"),
         ("config.leaderElection.resourceName=kube-scheduler", "resourceName: must be tessera"),
         ("config.leaderElection.leaderElect=false", "leaderElect: must be true"),

@@ -179,4 +179,4 @@ def test_a_pod_whose_claims_the_role_cannot_read_is_not_judged(api, shadowing, t
         last = stream(api, 0)["metadata"]["uid"]
         eventually(lambda: last in path.read_text())
     assert (report["disagreements"], report["exit"]) == ([], 0)
-    assert "1 binding came while a watch was broken" in report["warnings"][-1]
+    assert "1 binding could not be judged" in report["warnings"][-1]

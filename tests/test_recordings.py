@@ -8,8 +8,7 @@ from scheduler.loader.recording import recording_to
 from scheduler.model.release import Release
 from tests.support.generate import make
 from tests.support.objects import claim, local_volume, mounting, node, pod, waiting_class
-from tests.support.watching import seen
-from tests.test_shadow import bound_to, gpu_claim, gpus, selecting, taken_by, using
+from tests.support.watching import bound_to, gpu_claim, gpus, seen, selecting, taken_by, using
 
 GONE = "gone"
 
@@ -81,6 +80,15 @@ def test_a_pod_that_was_created_on_a_cordoned_node_runs_there(path):
     taints = [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
     record(path, [node("a", unschedulable=True, taints=taints)], (10, pod("p", nodeName="a")))
     assert replayed(path) == [("p", "a", 10, None)]
+
+
+@pytest.mark.parametrize("victim", "ab")
+def test_the_allocation_is_the_recorded_one_whichever_pod_is_preempted(path, victim):
+    old = {on: pod(f"on-{on}", cpu="3", nodeName=on) for on in "ab"}
+    changes = (10, pod("urgent", cpu="3", priority=9)), (11, old[victim], GONE)
+    record(path, [node("a"), node("b"), *old.values()], *changes)
+    running = {name for name, on, _, end in replayed(path) if on and end is None}
+    assert running == {"urgent", "on-a", "on-b"} - {f"on-{victim}"}
 
 
 def test_a_wait_ends_with_the_recording(path):
@@ -162,6 +170,7 @@ def test_it_can_be_saved_again_by_an_editor(path, caplog, saved):
     [
         ("tessera-recording", "other", "is not a recording"),
         ('"version":1', '"version":2', "is of format 2"),
+        ('"1.34"', '"new"', "recording.jsonl:1: kubernetesVersion"),
         ('"time":10,', '"time":"soon",', r"recording.jsonl:4: .*time"),
         ('"kind":"Node"', '"kind":"Knot"', "recording.jsonl:2: kind: Knot is unknown"),
         ('"cpu":"4"', '"cpu":"many"', "recording.jsonl:2: .*many"),

@@ -11,7 +11,6 @@ from scheduler.shadow import tally
 from scheduler.shadow.bindings import Bindings
 from scheduler.shadow.judge import Judge
 from scheduler.shadow.races import Event
-from tests.support.generate import make
 from tests.support.objects import (
     apart_from,
     claim,
@@ -21,10 +20,9 @@ from tests.support.objects import (
     pod,
     waiting_class,
 )
-from tests.support.watching import seen
+from tests.support.watching import bound_to, gpu_claim, gpus, seen, selecting, taken_by, using
 
 CORDON = {"unschedulable": True}
-DRA = "resource.k8s.io/v1"
 
 
 def shown(time, item, arrived=None):
@@ -156,51 +154,6 @@ def watched(start, *changes):
         bindings.see(shown(time, item), current=time > 0)
     judge.follow(bindings.take(math.inf, 99), [])
     return {name: count for name, count in found.report().outcomes.items() if count}
-
-
-def selecting(on):
-    item = claim("data", "disks")
-    item["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": on}
-    return item
-
-
-def taken_by(name, on):
-    item = local_volume(f"on-{on}", "disks", on) | {"status": {"phase": "Bound"}}
-    item["spec"]["claimRef"] = {"namespace": "default", "name": name, "uid": name}
-    return item
-
-
-def bound_to(on):
-    item = claim("data", "disks")
-    item["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
-    item["spec"]["volumeName"] = f"on-{on}"
-    return item
-
-
-def gpus(*nodes):
-    yield make(DRA, "DeviceClass", "gpu", spec={})
-    for name in nodes:
-        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
-        spec = {"driver": "gpu", "nodeName": name, "pool": pool, "devices": [{"name": "gpu-0"}]}
-        yield make(DRA, "ResourceSlice", name, spec=spec)
-
-
-def gpu_claim(name, on="", user=""):
-    spec = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
-    result = {"request": "gpu", "driver": "gpu", "pool": on, "device": "gpu-0"}
-    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [on]}]}
-    status = {
-        "allocation": {
-            "devices": {"results": [result]},
-            "nodeSelector": {"nodeSelectorTerms": [term]},
-        },
-        "reservedFor": [{"resource": "pods", "name": user, "uid": user}],
-    }
-    return make(DRA, "ResourceClaim", name, "default", spec=spec, status=status if on else {})
-
-
-def using(name):
-    return {"resourceClaims": [{"name": "gpu", "resourceClaimName": name}]}
 
 
 def theirs(name, **spec):

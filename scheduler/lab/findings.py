@@ -39,7 +39,7 @@ def _about_one_policy(runs: Sequence[Run]) -> Iterator[str]:
         yield f"{idle} returned None for every pod"
     if any(run.window and run.measures["unplaced"] for run in runs):
         yield (
-            "Some pods gave up. Their waits count as far as --patience, "
+            "Some pods gave up. Their waits count as far as --patience or a recording's end, "
             "and completion time and slowdown leave them out."
         )
     if any(run.measures.get("lost") for run in runs):

@@ -128,6 +128,10 @@ class ScenarioRun(Simulation):
         own = self.profile.users_steps("score")
         return [] if active is None else [step.hook.name for step in own if step not in active]
 
+    def _returns(self, victim: Pod) -> bool:
+        """A recorded pod is wanted until its recorded end: the cluster's victims may differ."""
+        return super()._returns(victim) if self._controllers else is_replaced(victim)
+
     def _recording(self, stages: Iterable[Effect | Decision]) -> Choices:
         for each in stages:
             match each:

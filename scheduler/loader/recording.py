@@ -150,7 +150,10 @@ def _release_in(name: str, line: bytes) -> Release | None:
         raise InputError(f"{name}: is not a recording; `tessera shadow --record` makes one")
     if header.version != VERSION:
         raise InputError(f"{name}: is of format {header.version}; this Tessera reads {VERSION}")
-    return Release.parse(header.kubernetes_version) if header.kubernetes_version else None
+    try:
+        return Release.parse(header.kubernetes_version) if header.kubernetes_version else None
+    except InputError as error:
+        raise InputError(f"{name}:1: kubernetesVersion: {error}") from None
 
 
 def _change(line: _Line, time: float) -> Change:

@@ -121,7 +121,9 @@ class Tally:
         warnings += (f"Scorer {k} failed and was left out: {v}" for k, v in self._failures.items())
         if self.missed:
             missed = counted(self.missed, "binding")
-            warnings.append(f"{missed} came while a watch was broken, and could not be judged.")
+            warnings.append(
+                f"{missed} could not be judged: a watch was broken, or claims unreadable."
+            )
         policy = PolicyReport(self._compared, self._differed, self._policy_differences)
         return Report(
             observed=self._outcomes.total(),

@@ -303,8 +303,7 @@ class Simulation:
             if isinstance(effect, ReleaseClaim):
                 self.put(kinds.RESOURCE_CLAIM, effect.claim.key, effect.after)
             for victim in effect.victims if isinstance(effect, Evict) else ():
-                returning = self._controllers and comes_back(victim)
-                self.ending.setdefault(victim.uid, victim if returning else None)
+                self.ending.setdefault(victim.uid, victim if self._returns(victim) else None)
                 ending = structs.replace(victim, terminating=True, preempted=True)
                 self.put(kinds.POD, victim.uid, ending)
             yield effect
@@ -314,6 +313,9 @@ class Simulation:
         return (
             pod if pod.created is not None else structs.replace(pod, created=self.cluster.clock())
         )
+
+    def _returns(self, victim: Pod) -> bool:
+        return self._controllers and comes_back(victim)
 
     def _create_next_in_order(self) -> bool:
         due = [self.uncreated[uid] for uid in self.ordered_sets.due() if uid in self.uncreated]
