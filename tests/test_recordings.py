@@ -91,6 +91,12 @@ def test_the_allocation_is_the_recorded_one_whichever_pod_is_preempted(path, vic
     assert running == {"urgent", "on-a", "on-b"} - {f"on-{victim}"}
 
 
+def test_a_fills_upper_bound_does_not_apply(path):
+    one_life(path)
+    results = compare(["default"], recording=path, seeds=1, jobs=1).to_dict()
+    assert (results["protocol"]["name"], results["bound"]) == ("replay", None)
+
+
 def test_a_wait_ends_with_the_recording(path):
     record(path, [node("a")], (90, pod("p", cpu="6")))
     [row] = compare(["default"], recording=path, seeds=1, jobs=1).pods()

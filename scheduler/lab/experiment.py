@@ -111,7 +111,7 @@ def compare(
         logger.warning("%s", warning)
 
     executors, folder = Executors(jobs, dask), Folder(Path(out)) if out else None
-    bound = bound and protocol == "fill" and not any(point.load for point in points)
+    bound = bound and setup.protocol.name == "fill" and not any(point.load for point in points)
     wanted = Wanted(bool(placements), bool(records), int(scores), by, bool(bound))
     contents = _digest(__version__, setup.release, setup.workload.contents())
     definitions, planned = {}, {}
