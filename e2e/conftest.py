@@ -15,6 +15,7 @@ from scheduler.sandbox.binaries import FOLDER_VARIABLE, UnsupportedPlatformError
 from scheduler.sandbox.control_plane import ControlPlane
 
 _DROPS_LABEL_KEYS = "matchLabelKeys is dropped from pod affinity"
+_NO_DEVICES = "resource.k8s.io/v1 is not served"
 # By a part of a test's ID: the oldest release that it can run on, and why.
 NEEDS_RELEASE = {
     "test_differential": ("1.34", "it compares with 1.34's kube-scheduler and API server"),
@@ -22,7 +23,9 @@ NEEDS_RELEASE = {
     "test_our_validation_agrees": ("1.34", "it compares with 1.34's validation"),
     "test_our_defaulting_agrees": ("1.31", _DROPS_LABEL_KEYS),
     "test_workloads_expand_as_the_controllers": ("1.31", _DROPS_LABEL_KEYS),
-    "e2e/test_devices.py": ("1.34", "resource.k8s.io/v1 is not served"),
+    "e2e/test_devices.py": ("1.34", _NO_DEVICES),
+    "test_a_pod_whose_claims_the_role": ("1.34", _NO_DEVICES),
+    "test_every_opcode_runs": ("1.31", "kube-scheduler has no /readyz"),
     "e2e/test_migration.py": ("1.34", "MutatingAdmissionPolicy is not served as v1beta1"),
     "test_the_pods_that_it_names": ("1.33", "kube-scheduler words a volume's affinity otherwise"),
     "test_a_victims_condition_names": ("1.34", "observedGeneration is dropped from conditions"),

@@ -56,6 +56,7 @@ def application(random):
     count, fields, others = random.randint(1, 5), {}, []
     if kind == "StatefulSet":
         fields = {"podManagementPolicy": random.choice(["OrderedReady", "Parallel"])}
+        fields["serviceName"] = "s"  # older releases require it
         fields["volumeClaimTemplates"] = [claim("data", "standard")] * (random.random() < 0.3)
     if kind == "Job":
         fields = {"parallelism": count}

@@ -78,7 +78,9 @@ def test_the_known_fields_are_the_api_servers(api):
         shape = shape.item if isinstance(shape, ListOf) else shape
         if isinstance(shape, Fields):
             if shape.unread is not None:
-                assert {*shape.read, *shape.unread} >= set(schema["properties"]), path
+                # 1.30's alpha form of a pod's resource claim is refused on purpose.
+                refused = ["source"] * path.endswith(".resourceClaims")
+                assert {*shape.read, *shape.unread, *refused} >= set(schema["properties"]), path
             for name in shape.read.keys() & schema.get("properties", {}).keys():
                 compare(shape.read[name], schema["properties"][name], f"{path}.{name}")
 

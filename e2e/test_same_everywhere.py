@@ -200,7 +200,7 @@ def noted(item, **annotations):
 def test_volumes_preemption_a_queue_sort_and_a_stateful_plugin(sandbox, tmp_path):
     template = {"metadata": {"name": "data"}, "spec": claim("", "standard")["spec"]}
     fields = {"podManagementPolicy": "Parallel", "volumeClaimTemplates": [template]}
-    database = workload("db", 3, "StatefulSet", fields)
+    database = workload("db", 3, "StatefulSet", fields | {"serviceName": "db"})
     database["spec"]["template"]["spec"]["schedulerName"] = "tessera"
     on = {name: {"nodeSelector": {"role": name}} for name in ("full", "one", "team")}
     objects = [
