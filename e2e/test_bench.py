@@ -70,6 +70,9 @@ def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sandbox:
         try:
             kubeconfig = Path(sandbox.stdout.readline().strip())
+            kubectl = [binaries / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", tmp_path]
+            pending = json.dumps(pod("waiting", schedulerName="none")).encode()
+            subprocess.run([*kubectl, "create", "-f", "-"], input=pending, check=True)
             flags = ["--existing-cluster", "--kubeconfig", kubeconfig, "--mode=e2e", "-o", "json"]
             results = json.loads(bench("-w", "required", *flags, "--out", tmp_path))
             assert [
@@ -79,7 +82,6 @@ def test_an_existing_cluster_is_left_as_it_was(binaries, tmp_path):
                 ("tessera", 50, []),
             ]
             assert results["plan"]["size"]["nodes"] == 12
-            kubectl = [binaries / "kubectl", "--kubeconfig", kubeconfig, "--cache-dir", tmp_path]
             eventually(
                 lambda: b"bench" not in subprocess.check_output([*kubectl, "get", "ns,pods", "-A"]),
                 90,

@@ -22,8 +22,10 @@ def settled_pods(workload: BenchWorkload, cluster: Iterable[Object]) -> list[Obj
     pods = {pod["metadata"]["name"]: pod for pod in workload.running(placed=False)}
     objects = ObjectSet([*cluster, *workload.owners(), *pods.values()])
     simulation = Simulation(load_config(name=workload.scope), objects.records, controllers=False)
+    own = {(pod["metadata"]["namespace"], name) for name, pod in pods.items()}
     for pod in simulation.unbound:
-        simulation.submit(pod)
+        if (pod.namespace, pod.name) in own:  # an existing cluster may have pending pods too
+            simulation.submit(pod)
     for effect in simulation.run():
         match effect:
             case Bind(pod=pod, node=node):
