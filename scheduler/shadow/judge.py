@@ -50,7 +50,8 @@ class Judge:
     def __init__(self, config: Config, policy: Config | None, tally: Tally) -> None:
         self._mirror, self._tally = _Mirror(config), tally
         self._policy = _Mirror(policy) if policy else None
-        for each in filter(None, (self._mirror, self._policy)):
+        self._mirrors = [each for each in (self._mirror, self._policy) if each]
+        for each in self._mirrors:
             tally.assumptions += each.warnings
         self._past: deque[Event] = deque(maxlen=_MOST_REMEMBERED)
 
@@ -65,7 +66,7 @@ class Judge:
 
     def _take_off_its_node(self, uid: str) -> None:
         """It is counted there already if its volume was very slow to come."""
-        for each in filter(None, (self._mirror, self._policy)):
+        for each in self._mirrors:
             if uid in each.cluster.pods:
                 each.put(kinds.POD, uid, None)
 
@@ -79,7 +80,7 @@ class Judge:
             matters = old != record
         if matters and event.time > 0:
             self._past.appendleft(event._replace(record=old))
-        for each in filter(None, (mirror, self._policy)):
+        for each in self._mirrors:
             each.put(kind, key, record)
 
     def _judge(self, binding: Event, following: Iterable[Event]) -> None:
