@@ -209,6 +209,7 @@ def arriving(scenario, percent):
     return scenario.filling(percent, Random("arrivals 0"))
 
 
+@pytest.mark.slow
 def test_no_policy_beats_the_bound_on_a_trace_or_generated_services(tmp_path):
     files = write_trace(tmp_path)
     scenario = Trace.read(**files, timed=False).scenario(0, 130)

@@ -36,6 +36,7 @@ def test_an_unreachable_cluster_gets_one_line(dead_cluster):
     assert line.startswith("error: cannot reach https://127.0.0.1:")
 
 
+@pytest.mark.slow
 def test_json_logs_stay_json_and_debug_adds_the_traceback(dead_cluster):
     logged = json.loads(tessera("run", *dead_cluster, "--log-format", "json").stderr)
     assert logged["level"] == "error"
@@ -52,6 +53,7 @@ def test_json_logs_stay_json_and_debug_adds_the_traceback(dead_cluster):
         (["--kubeconfig", "absent"], "absent: no such kubeconfig"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_exits_2(dead_cluster, arguments, message):
     result = tessera("run", *dead_cluster, *arguments)
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)

@@ -35,6 +35,7 @@ def test_configurations_load_without_a_warning(tmp_path, text):
     )
 
 
+@pytest.mark.slow
 def test_python_runs_and_the_examples_are_their_files():
     for code in blocks("python"):
         exec(code, {})

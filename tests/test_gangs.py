@@ -100,6 +100,7 @@ def test_a_gang_waits_for_its_group_its_members_and_room(convention):
 
 
 @pytest.mark.parametrize("convention", CONVENTIONS)
+@pytest.mark.slow
 def test_the_questions_say_what_the_scheduler_says_also_from_a_snapshot(convention):
     group, make_member = CONVENTIONS[convention]
     objects = [node("a"), group, *map(make_member, ["p0", "p1", "p2"])]

@@ -206,6 +206,7 @@ def test_no_pod_of_a_replay_takes_the_name_of_another(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_generated_clusters(tmp_path, seed):
     placed, pending = agreed(write(tmp_path, *crowded_cluster(seed)))
     assert placed or pending

@@ -180,6 +180,7 @@ def busy_trace(tmp_path, count):
     return jobs(tmp_path, rows, nodes=[(1000, 1000)] * 3)
 
 
+@pytest.mark.slow
 def test_each_seed_replays_another_trace_and_seed_0_the_given_one(tmp_path):
     trace = busy_trace(tmp_path, 120)
     result = quietly([FIRST_FIT, "best-fit"], **trace, seeds=3)

@@ -482,7 +482,7 @@ def _never(step):
     return False
 
 
-TestScheduling = Scheduling.TestCase
+TestScheduling = pytest.mark.slow(Scheduling.TestCase)
 
 
 def test_check_notices_a_drifted_count():

@@ -424,6 +424,7 @@ class TestAdmission:
             ),
         ],
     )
+    @pytest.mark.slow
     def test_bounds_replicas_alike_in_each_question(self, bound, spec, fits):
         nodes = [node(name) for name in "ab"]
         for each in nodes:

@@ -219,6 +219,7 @@ def test_a_count_that_stops_says_so(tmp_path):
     assert (answer["fits"], answer["exact"]) == (5, False)
 
 
+@pytest.mark.slow
 def test_counting_side_by_side_equals_placing_one_by_one(monkeypatch):
     def count(seed):
         g = Generator(seed)

@@ -50,6 +50,7 @@ def test_sigterm_during_imports_ends_it_cleanly(command, module, code):
 
 
 @pytest.mark.parametrize(("command", "flag"), [("run", "--listen"), ("extender", "--probe-listen")])
+@pytest.mark.slow
 def test_until_the_cluster_answers_it_is_alive_but_has_not_started(tmp_path, command, flag):
     [port] = free_ports(1)
     with socket.create_server(("127.0.0.1", 0)) as silent, requests.Session() as session:

@@ -59,6 +59,7 @@ class Counting(Stateful):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_state_follows_every_change_and_every_what_if(seed):
     chance, driver = random.Random(seed), Driver(plugins=[Counting])
     for _ in range(150):
